@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(mir VERSION 0.1.0 DESCRIPTION "A neural-network compiler" LANGUAGES CXX)
+
+option(MIR_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(MIR_WITH_OPENBLAS "Multiply float64 matrices with OpenBLAS" ON)
+option(MIR_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+include(cmake/targets.cmake)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(compiler/mir)
+add_subdirectory(compiler/mir-interpreter)
+add_subdirectory(compiler/mir-onnx-importer)
+add_subdirectory(compiler/mir-cpu-backend)
+add_subdirectory(compiler/mir-cuda-backend)
+add_subdirectory(compiler/mir-loader)
+add_subdirectory(compiler/mir-tools)
+
+if(MIR_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

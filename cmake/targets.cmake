@@ -1,0 +1,23 @@
+# Settings that every target of the project shares.
+function(mir_configure_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Contraction is off so that a * b + c rounds twice everywhere; kernels ask for FMA by name.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                         -ffp-contract=off $<$<BOOL:${MIR_WERROR}>:-Werror>)
+  # GCC 12 reports these for correct uses of std::string and std::vector (GCC bug 105329).
+  target_compile_options(${target} PRIVATE
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/compiler/mir/internal)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+endfunction()
+
+# The library mir::<name>, from include/ and src/ of the current folder.
+function(mir_add_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  add_library(mir-${name} STATIC ${sources})
+  add_library(mir::${name} ALIAS mir-${name})
+  mir_configure_target(mir-${name})
+  target_include_directories(mir-${name}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    PRIVATE src)
+endfunction()

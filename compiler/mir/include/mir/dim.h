@@ -1,0 +1,106 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace mir {
+
+/// The values of symbols for one run.
+class Bindings {
+ public:
+  void set(std::string_view symbol, int64_t value);
+  std::optional<int64_t> find(std::string_view symbol) const;
+  void clear() { values_.clear(); }
+
+  auto begin() const { return values_.begin(); }
+  auto end() const { return values_.end(); }
+
+ private:
+  std::vector<std::pair<std::string, int64_t>> values_;
+};
+
+struct DimTerm;
+
+/// An integer that may be known only at run time: a canonical polynomial over symbols, floor
+/// divisions, minima, maxima and broadcasts. Symbols are never negative.
+///
+/// `a == b` means "equal in every run", so `a != b` means only "not proved equal".
+/// Arithmetic throws Error on overflow.
+class Dim {
+ public:
+  Dim(int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
+  static Dim symbol(std::string name);
+
+  bool isConstant() const { return !terms_; }
+  std::optional<int64_t> constant() const;
+  /// The name, if this is a lone symbol.
+  std::optional<std::string_view> symbolName() const;
+  void collectSymbols(std::set<std::string>& symbols) const;
+
+  /// Throws if a symbol is unbound.
+  int64_t evaluate(const Bindings& bindings) const {
+    return terms_ ? evaluateTerms(bindings) : constant_;
+  }
+  /// Replaces the symbols that are bound, and keeps the others.
+  Dim substitute(const Bindings& bindings) const;
+  /// A typical magnitude, for heuristics that must order symbolic sizes.
+  double estimate() const;
+
+  std::string toString() const;
+
+  friend Dim operator+(const Dim& a, const Dim& b);
+  friend Dim operator*(const Dim& a, const Dim& b);
+  friend bool operator==(const Dim& a, const Dim& b);
+
+ private:
+  friend struct DimAlgebra;
+  int64_t evaluateTerms(const Bindings& bindings) const;
+
+  int64_t constant_ = 0;
+  std::shared_ptr<const std::vector<DimTerm>> terms_;
+};
+
+inline Dim operator-(const Dim& a) { return a * -1; }
+inline Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
+
+/// Rounds towards minus infinity. Division by zero gives zero.
+Dim floorDiv(const Dim& a, const Dim& b);
+inline Dim ceilDiv(const Dim& a, const Dim& b) { return floorDiv(a + b - 1, b); }
+/// The polynomial q with q * b == a, if there is one.
+std::optional<Dim> exactQuotient(const Dim& a, const Dim& b);
+
+Dim min(const Dim& a, const Dim& b);
+Dim max(const Dim& a, const Dim& b);
+
+/// The extent of `a` broadcast against `b`, supposing that they are compatible.
+/// It is not their maximum, because 0 against 1 gives 0.
+Dim broadcastExtent(const Dim& a, const Dim& b);
+
+/// True only if a <= b in every run.
+bool provablyAtMost(const Dim& a, const Dim& b);
+inline bool provablyDifferent(const Dim& a, const Dim& b) {
+  return provablyAtMost(a + 1, b) || provablyAtMost(b + 1, a);
+}
+
+/// Comparisons as arithmetic: each gives 1 or 0.
+Dim isLess(const Dim& a, const Dim& b);
+Dim isEqual(const Dim& a, const Dim& b);
+/// `condition` must be 1 or 0.
+inline Dim choose(const Dim& condition, const Dim& yes, const Dim& no) {
+  return condition * yes + (1 - condition) * no;
+}
+
+using Shape = std::vector<Dim>;
+
+Dim product(std::span<const Dim> extents);
+std::string toString(std::span<const Dim> shape);
+
+}  // namespace mir

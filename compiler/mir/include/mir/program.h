@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "mir/backend.h"
+#include "mir/evaluator.h"
+
+namespace mir {
+
+/// A graph compiled once for a backend, for all values of its symbols. It is immutable, and copies
+/// share it, so any number of threads may run it, each through its own Context.
+class Program {
+ public:
+  /// `fallback` runs the steps that the backend declines. A program with `ties` runs through a
+  /// Decoder.
+  Program(Graph graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
+          std::span<const Tie> ties = {});
+
+  const Graph& graph() const;
+  const Plan& plan() const;
+  bool isFallback(size_t step) const;
+
+ private:
+  friend class Context;
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+/// One caller's arena, and the shape that it last bound. Not for use by two threads at once.
+class Context {
+ public:
+  explicit Context(Program program);
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  /// Checks the inputs, given in the graph's order, and returns the shapes of the outputs.
+  const std::vector<Extents>& bind(std::span<const Tensor> inputs);
+
+  /// Writes into the caller's tensors, which must not overlap the inputs. It allocates nothing
+  /// while the shapes repeat and no step is a fallback.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+
+  /// Frees the arena, which the next run allocates again.
+  void releaseMemory();
+
+ private:
+  friend class Decoder;
+  Context(Program program, int64_t capacity);
+  void setCapacity(int64_t capacity);
+  Device& device();
+
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace mir

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "mir/ops.h"
+
+namespace mir {
+
+/// Whether the requirement holds in every run. Throws if it holds in none.
+bool alwaysHolds(const Requirement& requirement);
+
+/// Throws, with the values of the symbols involved, if it doesn't hold under `bindings`.
+void checkRequirement(const Requirement& requirement, const Bindings& bindings);
+
+}  // namespace mir

@@ -1,0 +1,131 @@
+#include "mir/tensor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "mir/support/format.h"
+#include "mir/support/memory.h"
+
+namespace mir {
+namespace {
+
+void checkCount(const Tensor& tensor, size_t count) {
+  if (static_cast<size_t>(tensor.size()) != count) {
+    fail("{} values can't fill {}", count, tensor.type().toString());
+  }
+}
+
+}  // namespace
+
+std::string Type::toString() const { return std::string(nameOf(element)) + mir::toString(shape); }
+
+int64_t elementCount(std::span<const int64_t> shape) {
+  constexpr int64_t kMostElements = int64_t{1} << 59;
+  if (shape.size() > kMaxRank) fail("rank {} is above the limit of {}", shape.size(), kMaxRank);
+  // Zeros are skipped, because the strides of an empty array must not overflow either.
+  int64_t count = 1;
+  bool empty = false;
+  for (const int64_t extent : shape) {
+    if (extent < 0) fail("the shape {} has a negative extent", listOf(shape));
+    empty = empty || extent == 0;
+    if (__builtin_mul_overflow(count, std::max<int64_t>(extent, 1), &count) ||
+        count > kMostElements) {
+      fail("the shape {} is too large", listOf(shape));
+    }
+  }
+  return empty ? 0 : count;
+}
+
+Extents evaluate(std::span<const Dim> shape, const Bindings& bindings) {
+  Extents extents;
+  extents.reserve(shape.size());
+  for (const Dim& extent : shape) extents.push_back(extent.evaluate(bindings));
+  return extents;
+}
+
+std::optional<Extents> staticExtents(std::span<const Dim> shape) {
+  if (!std::all_of(shape.begin(), shape.end(), [](const Dim& d) { return d.isConstant(); })) {
+    return std::nullopt;
+  }
+  return evaluate(shape, {});
+}
+
+Tensor::Tensor(ElementType element, Extents shape)
+    : element_(element),
+      shape_(std::move(shape)),
+      size_(elementCount(shape_)),
+      data_(allocateBytes(byteSize())) {}
+
+Tensor Tensor::borrow(ElementType element, Extents shape, const void* data,
+                      const std::shared_ptr<const void>& owner) {
+  Tensor tensor;
+  tensor.element_ = element;
+  tensor.size_ = elementCount(shape);
+  tensor.shape_ = std::move(shape);
+  tensor.data_ = {owner, static_cast<std::byte*>(const_cast<void*>(data))};
+  return tensor;
+}
+
+Tensor Tensor::borrowFromDevice(ElementType element, Extents shape, const void* data,
+                                const std::shared_ptr<const void>& owner) {
+  Tensor tensor = borrow(element, std::move(shape), data, owner);
+  tensor.isOnDevice_ = true;
+  return tensor;
+}
+
+Tensor Tensor::ofReals(ElementType element, Extents shape, std::span<const double> values) {
+  Tensor tensor(element, std::move(shape));
+  checkCount(tensor, values.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    tensor.set(i, castScalar(Scalar::ofReal(values[i]), ElementType::F64, element));
+  }
+  return tensor;
+}
+
+Tensor Tensor::ofIntegers(ElementType element, Extents shape, std::span<const int64_t> values) {
+  Tensor tensor(element, std::move(shape));
+  checkCount(tensor, values.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    tensor.set(i, castScalar(Scalar::ofInteger(values[i]), ElementType::I64, element));
+  }
+  return tensor;
+}
+
+Scalar Tensor::at(int64_t index) const {
+  return loadScalar(element_, data() + index * bytesOf(element_));
+}
+
+void Tensor::set(int64_t index, Scalar value) {
+  storeScalar(element_, data() + index * bytesOf(element_), value);
+}
+
+std::vector<double> Tensor::toReals() const {
+  if (element_ == ElementType::F32) return {elements<float>().begin(), elements<float>().end()};
+  std::vector<double> values(size_);
+  for (int64_t i = 0; i < size_; ++i)
+    values[i] = castScalar(at(i), element_, ElementType::F64).real();
+  return values;
+}
+
+std::vector<int64_t> Tensor::toIntegers() const {
+  std::vector<int64_t> values(size_);
+  for (int64_t i = 0; i < size_; ++i) {
+    values[i] = castScalar(at(i), element_, ElementType::I64).integer();
+  }
+  return values;
+}
+
+Tensor Tensor::reshaped(Extents shape) const {
+  Tensor tensor = borrow(element_, std::move(shape), data(), data_);
+  checkCount(tensor, size_);
+  tensor.isOnDevice_ = isOnDevice_;
+  return tensor;
+}
+
+bool Tensor::operator==(const Tensor& other) const {
+  return element_ == other.element_ && shape_ == other.shape_ &&
+         (size_ == 0 || data() == other.data() ||
+          std::memcmp(data(), other.data(), byteSize()) == 0);
+}
+
+}  // namespace mir

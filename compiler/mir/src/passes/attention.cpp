@@ -1,0 +1,123 @@
+// Attention, recognised after its scale, transposes and mask have folded into the first product.
+// That is why one rule serves every exporter's spelling.
+
+#include <algorithm>
+
+#include "mir/support/format.h"
+#include "passes/matching.h"
+
+namespace mir {
+namespace {
+
+// The p of Select(IsNaN(p), 0, p), which by now is one region; otherwise null.
+Value behindNaNGuard(Value value) {
+  const auto* region = value.definedBy<ops::Elementwise>();
+  if (region == nullptr || value.producer().operands().size() != 1) return {};
+  const Value weights = value.producer().operand(0);
+  if (!isFloat(weights.element())) return {};
+  Formula guard;
+  const int p = guard.operand(0, weights.element());
+  const int isNaN = guard.call(Function::IsNaN, std::array{p});
+  const int zero = guard.literal(Scalar::ofReal(0), weights.element());
+  const int result = guard.call(Function::Select, std::array{isNaN, zero, p});
+  return region->formula == guard.endingAt(result) ? weights : Value();
+}
+
+// What `product` does after multiplying, done to `raw` by separate operations.
+Value finishLike(const Operation& product, Value raw) {
+  const ops::FullyConnected& op = *product.as<ops::FullyConnected>();
+  const Value result = transpose(scaled(raw, op.scale), op.permResult);
+  if (op.epilogue.empty()) return result;
+  std::vector<Value> operands = {result};
+  operands.insert(operands.end(), product.operands().begin() + 2, product.operands().end());
+  return product.graph().add(ops::Elementwise{op.epilogue}, std::move(operands));
+}
+
+// FullyConnected(Softmax(FullyConnected(q, k')), v)  ->  Attention(q, k, v)
+Rewrite fuseAttention(Operation& root) {
+  const auto* second = root.as<ops::FullyConnected>();
+  if (second == nullptr) return noMatch();
+  const Value guarded = behindNaNGuard(root.operand(0));
+  const Value weights = guarded ? guarded : root.operand(0);
+  const auto* softmax = weights.definedBy<ops::Softmax>();
+  if (softmax == nullptr || softmax->log) return noMatch();
+  const Value scores = weights.producer().operand(0);
+  const auto* first = scores.definedBy<ops::FullyConnected>();
+  if (first == nullptr)
+    return declined(
+        fmt::format("the input of {} is not a product with an epilogue", nameInModel(weights)));
+
+  if (softmax->axis != weights.rank() - 1 || !second->permA.empty() || !first->permResult.empty()) {
+    return declined(fmt::format("{} does not normalise over the keys", nameInModel(weights)));
+  }
+  if (std::count(root.operands().begin(), root.operands().end(), root.operand(0)) > 1)
+    return noMatch();
+  for (const std::string& why :
+       {otherUseOf(root.operand(0), root), otherUseOf(scores, weights.producer()),
+        guarded ? otherUseOf(weights, root.operand(0).producer()) : ""}) {
+    if (!why.empty()) return declined(why);
+  }
+  std::vector<Value> operands = scores.producer().operands();
+  if (scores.element() != operands[0].element())
+    return declined("the scores are converted to another type");
+  if (second->scale != 1 && accumulatorOf(scores.element()) != scores.element()) {
+    return declined("the second product's scale must be applied before rounding");
+  }
+
+  operands[0] = transpose(operands[0], first->permA);
+  operands[1] = transposeMatrices(transpose(operands[1], first->permB));
+  operands.insert(operands.begin() + 2, transpose(root.operand(1), second->permB));
+  const ops::Attention attention = {first->scale, first->epilogue, static_cast<bool>(guarded)};
+  return replaced(root, finishLike(root, root.graph().add(attention, std::move(operands))));
+}
+
+// The x: [..., groups, 1, T, D] of Reshape(Broadcast(x)): [..., groups * repeats, T, D].
+Value behindHeadRepeat(Value repeated) {
+  if (repeated.rank() < 3 || repeated.definedBy<ops::Reshape>() == nullptr) return {};
+  const Value expanded = repeated.producer().operand(0);
+  if (expanded.definedBy<ops::Broadcast>() == nullptr || expanded.rank() != repeated.rank() + 1)
+    return {};
+  Shape merged = expanded.shape();
+  merged[merged.size() - 4] = expanded.extent(-4) * expanded.extent(-3);
+  merged.erase(merged.end() - 3);
+  return merged == repeated.shape() ? expanded : Value();
+}
+
+// Attention(q, repeat(k), repeat(v))  ->  Attention with the heads as [groups, repeats], along
+// which k and v broadcast. Otherwise every decoding step would copy the whole cache.
+Rewrite groupQueries(Operation& root) {
+  if (root.as<ops::Attention>() == nullptr) return noMatch();
+  const Value keys = behindHeadRepeat(root.operand(1));
+  const Value values = behindHeadRepeat(root.operand(2));
+  if (!keys || !values || keys.extent(-4) != values.extent(-4) ||
+      keys.extent(-3) != values.extent(-3))
+    return noMatch();
+  const Dim& groups = keys.extent(-4);
+  const Dim& repeats = keys.extent(-3);
+
+  std::vector<Value> operands = root.operands();
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (i == 1 || i == 2 || operands[i].rank() < 3) continue;
+    Shape shape = operands[i].shape();
+    const bool isShared = operands[i].extent(-3) == 1;
+    if (!isShared && operands[i].extent(-3) != groups * repeats) return noMatch();
+    shape[shape.size() - 3] = isShared ? 1 : repeats;
+    shape.insert(shape.end() - 3, isShared ? 1 : groups);
+    operands[i] = reshape(operands[i], shape);
+  }
+  operands[1] = keys;
+  operands[2] = values;
+  return replaced(root,
+                  reshape(root.graph().add(root.op(), std::move(operands)), root.result().shape()));
+}
+
+}  // namespace
+
+std::vector<Rule> attentionRules() {
+  return {
+      {"fuse-attention", priority::kFuseLayer, fuseAttention},
+      {"group-queries", priority::kFuseLayer, groupQueries},
+  };
+}
+
+}  // namespace mir

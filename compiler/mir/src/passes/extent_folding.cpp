@@ -1,0 +1,193 @@
+#include "mir/support/extent_folding.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "mir/builder.h"
+
+namespace mir {
+namespace {
+
+constexpr int64_t kMostExtents = 64;
+
+using Dims = std::vector<Dim>;
+
+bool isSmallAndStatic(Value value) {
+  const std::optional<Extents> shape = staticExtents(value.shape());
+  return shape && elementCount(*shape) <= kMostExtents;
+}
+
+// Rounds towards zero, as integer Div does.
+Dim truncatedQuotient(const Dim& a, const Dim& b) {
+  const Dim signOfA = 1 - 2 * isLess(a, 0);
+  const Dim signOfB = 1 - 2 * isLess(b, 0);
+  return signOfA * signOfB * floorDiv(a * signOfA, b * signOfB);
+}
+
+std::optional<Dim> applyToExtents(Function function, ElementType type, const Dims& x) {
+  const bool onBools = type == ElementType::Bool;
+  // clang-format off
+  switch (function) {
+    case Function::Neg: return -x[0];
+    case Function::Abs: return max(x[0], -x[0]);
+    case Function::Relu: return max(x[0], 0);
+    case Function::Add: return x[0] + x[1];
+    case Function::Sub: return x[0] - x[1];
+    case Function::Mul: return x[0] * x[1];
+    case Function::Div: return truncatedQuotient(x[0], x[1]);
+    case Function::Mod: return (x[0] - floorDiv(x[0], x[1]) * x[1]) * (1 - isEqual(x[1], 0));
+    case Function::Rem: return (x[0] - truncatedQuotient(x[0], x[1]) * x[1]) * (1 - isEqual(x[1], 0));
+    case Function::Min: return min(x[0], x[1]);
+    case Function::Max: return max(x[0], x[1]);
+    case Function::Equal: return isEqual(x[0], x[1]);
+    case Function::Less: return isLess(x[0], x[1]);
+    case Function::LessOrEqual: return 1 - isLess(x[1], x[0]);
+    case Function::Select: return choose(x[0], x[1], x[2]);
+    case Function::Not: return onBools ? std::optional(1 - x[0]) : std::nullopt;
+    case Function::And: return onBools ? std::optional(min(x[0], x[1])) : std::nullopt;
+    case Function::Or: return onBools ? std::optional(max(x[0], x[1])) : std::nullopt;
+    default: return std::nullopt;
+  }
+  // clang-format on
+}
+
+class ExtentFolder {
+ public:
+  ExtentFolder(const Operation& operation, Evaluator evaluator, std::vector<Dims> operands)
+      : operation_(operation), evaluator_(evaluator), operands_(std::move(operands)) {}
+
+  std::optional<Dims> fold() const {
+    const Op& op = operation_.op();
+    if (isView(op) || operation_.as<ops::Concat>() != nullptr)
+      return rearrange(op, 0, operands_.size());
+    if (operation_.as<ops::Gather>() != nullptr) return gather();
+    if (const auto* cast = operation_.as<ops::Cast>()) return convert(cast->to);
+    if (const auto* apply = operation_.as<ops::Apply>()) return map(apply->function);
+    if (const auto* reduce = operation_.as<ops::Reduce>()) return reduceAll(reduce->kind);
+    return std::nullopt;
+  }
+
+ private:
+  // Learns where an op moves the elements of some operands by running it on their positions.
+  Dims rearrange(const Op& op, size_t first, size_t count,
+                 std::span<const Tensor> indices = {}) const {
+    Dims pool;
+    std::vector<Tensor> positions;
+    for (size_t i = first; i < first + count; ++i) {
+      positions.emplace_back(ElementType::I64, *staticExtents(operation_.operand(i).shape()));
+      const std::span<int64_t> elements = positions.back().elements<int64_t>();
+      std::iota(elements.begin(), elements.end(), std::ssize(pool));
+      pool.insert(pool.end(), operands_[i].begin(), operands_[i].end());
+    }
+    positions.insert(positions.end(), indices.begin(), indices.end());
+    Dims result;
+    for (const int64_t position : evaluator_(op, positions)[0].toIntegers())
+      result.push_back(pool[position]);
+    return result;
+  }
+
+  std::optional<Dims> gather() const {
+    std::vector<Tensor> indices;
+    for (const Value index : std::span(operation_.operands()).subspan(1)) {
+      if (index.definedBy<ops::Constant>() == nullptr) return std::nullopt;
+      indices.push_back(index.definedBy<ops::Constant>()->value);
+    }
+    return rearrange(operation_.op(), 0, 1, indices);
+  }
+
+  std::optional<Dims> convert(ElementType to) const {
+    Dims result = operands_[0];
+    if (to == ElementType::I64) return result;
+    for (Dim& value : result) {
+      if (to == ElementType::Bool) {
+        value = 1 - isEqual(value, 0);
+      } else if (to != ElementType::I32) {
+        return std::nullopt;
+      } else if (const std::optional<int64_t> known = value.constant()) {
+        value = static_cast<int32_t>(*known);
+      } else {
+        operation_.graph().require({max(value, -value), Requirement::Relation::AtMost, INT32_MAX,
+                                    "a size must fit in 32 bits"});
+      }
+    }
+    return result;
+  }
+
+  std::optional<Dims> map(Function function) const {
+    std::vector<Dims> columns;
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      columns.push_back(rearrange(ops::Broadcast{operation_.result().shape()}, i, 1));
+    }
+    Dims result;
+    for (size_t element = 0; element < columns[0].size(); ++element) {
+      Dims arguments;
+      for (const Dims& column : columns) arguments.push_back(column[element]);
+      const std::optional<Dim> value =
+          applyToExtents(function, operation_.result().element(), arguments);
+      if (!value) return std::nullopt;
+      result.push_back(*value);
+    }
+    return result;
+  }
+
+  std::optional<Dims> reduceAll(ops::Reduction kind) const {
+    const Dims& values = operands_[0];
+    if (product(operation_.result().shape()) != 1 || values.empty() ||
+        kind == ops::Reduction::Mean) {
+      return std::nullopt;
+    }
+    Dim total = values[0];
+    for (const Dim& value : std::span(values).subspan(1)) {
+      if (kind == ops::Reduction::Sum) total = total + value;
+      if (kind == ops::Reduction::Product) total = total * value;
+      if (kind == ops::Reduction::Min) total = min(total, value);
+      if (kind == ops::Reduction::Max) total = max(total, value);
+    }
+    return Dims{total};
+  }
+
+  const Operation& operation_;
+  Evaluator evaluator_;
+  std::vector<Dims> operands_;
+};
+
+}  // namespace
+
+std::optional<Dims> extentsHeldBy(Value value) {
+  if (const auto* dims = value.definedBy<ops::Dims>()) return dims->values;
+  const auto* constant = value.definedBy<ops::Constant>();
+  if (constant == nullptr || isFloat(value.element()) || !isSmallAndStatic(value))
+    return std::nullopt;
+  const std::vector<int64_t> values = constant->value.toIntegers();
+  return Dims(values.begin(), values.end());
+}
+
+Value foldExtents(const Operation& operation, Evaluator evaluator) {
+  const Value result = operation.result();
+  if (operation.as<ops::Constant>() != nullptr || operation.as<ops::Input>() != nullptr ||
+      operation.resultCount() > 1 || isFloat(result.element()) || !isSmallAndStatic(result) ||
+      !isStatic(operation.op())) {
+    return {};
+  }
+  std::vector<Tensor> constants;
+  for (const Value operand : operation.operands()) {
+    const auto* known = operand.definedBy<ops::Constant>();
+    if (known != nullptr && isSmallAndStatic(operand)) constants.push_back(known->value);
+  }
+  if (constants.size() == operation.operands().size()) {
+    return constant(operation.graph(), evaluator(operation.op(), constants)[0]);
+  }
+
+  std::vector<Dims> operands;
+  for (const Value operand : operation.operands()) {
+    std::optional<Dims> held = extentsHeldBy(operand);
+    if (!held) return {};
+    operands.push_back(std::move(*held));
+  }
+  std::optional<Dims> folded = ExtentFolder(operation, evaluator, std::move(operands)).fold();
+  if (!folded) return {};
+  return dims(operation.graph(), std::move(*folded), *staticExtents(result.shape()),
+              result.element());
+}
+
+}  // namespace mir

@@ -1,0 +1,123 @@
+// Elementwise work joins into regions, and regions become the epilogues of what feeds them.
+
+#include <algorithm>
+
+#include "ir/attributes.h"
+#include "mir/support/format.h"
+#include "passes/matching.h"
+
+namespace mir {
+namespace {
+
+std::optional<Formula> formulaOf(const Operation& operation) {
+  std::vector<ElementType> elements;
+  for (const Value operand : operation.operands()) elements.push_back(operand.element());
+  return formulaOf(operation.op(), elements);
+}
+
+// Builds one formula out of several, and the list of values that it reads.
+class FormulaJoiner {
+ public:
+  // An epilogue's operand 0 is its owner's raw result, so the values that it reads start at 1.
+  explicit FormulaJoiner(bool isEpilogue) : firstOperand_(isEpilogue ? 1 : 0) {}
+
+  int rawResult(ElementType type) { return formula_.operand(0, type); }
+
+  int read(Value value) {
+    const auto* constant = value.definedBy<ops::Constant>();
+    if (constant != nullptr && constant->value.size() == 1)
+      return formula_.literal(constant->value.at(0), value.element());
+    const auto position = std::find(operands_.begin(), operands_.end(), value) - operands_.begin();
+    if (position == std::ssize(operands_)) operands_.push_back(value);
+    return formula_.operand(firstOperand_ + static_cast<int>(position), value.element());
+  }
+
+  // Inlines `body` over `arguments`, reading register `known` in place of the value `inner`.
+  int call(const Formula& body, std::span<const Value> arguments, Value inner = {}, int known = 0) {
+    std::vector<int> registers;
+    for (const Value argument : arguments)
+      registers.push_back(argument == inner ? known : read(argument));
+    return formula_.inlineCall(body, registers);
+  }
+
+  bool isTooLarge() const {
+    return formula_.instructions().size() > kMaxFormulaLength ||
+           operands_.size() + firstOperand_ > kMaxFormulaOperands;
+  }
+
+  Formula finish(int result) const { return formula_.endingAt(result); }
+  const std::vector<Value>& operands() const { return operands_; }
+
+ private:
+  int firstOperand_;
+  Formula formula_;
+  std::vector<Value> operands_;
+};
+
+// g(f(x), y)  ->  Elementwise(x, y), unless that would compute f more often than now.
+Rewrite fuseElementwise(Operation& root) {
+  const std::optional<Formula> outer = formulaOf(root);
+  if (!outer) return noMatch();
+  for (const Value inner : root.operands()) {
+    const std::optional<Formula> body = formulaOf(inner.producer());
+    if (!body || inner.soleUser() != &root ||
+        product(inner.shape()) != product(root.result().shape()))
+      continue;
+    FormulaJoiner joiner(false);
+    const int known = joiner.call(*body, inner.producer().operands());
+    const int result = joiner.call(*outer, root.operands(), inner, known);
+    if (joiner.isTooLarge() || joiner.operands().empty()) continue;
+    const Value region =
+        root.graph().add(ops::Elementwise{joiner.finish(result)}, joiner.operands());
+    return replaced(root, withRank(region, root.result().rank()));
+  }
+  return noMatch();
+}
+
+// f(FullyConnected(a, b), y)  ->  FullyConnected(a, b, y, epilogue = f), and likewise for every
+// op that has an epilogue.
+Rewrite fuseEpilogue(Operation& root) {
+  const std::optional<Formula> outer = formulaOf(root);
+  if (!outer) return noMatch();
+  std::string reason;
+  for (const Value inner : root.operands()) {
+    const Operation& owner = inner.producer();
+    Op op = owner.op();
+    Formula* epilogue = epilogueOf(op);
+    if (epilogue == nullptr) continue;
+    if (reason = otherUseOf(inner, root); !reason.empty()) continue;
+    if (inner.shape() != root.result().shape()) {
+      reason = fmt::format("it would broadcast the result of {} from {} to {}", nameInModel(inner),
+                           toString(inner.shape()), toString(root.result().shape()));
+      continue;
+    }
+    // A null value stands for the raw result, which the old epilogue reads as its operand 0.
+    const auto extras = owner.operands().begin() + static_cast<ptrdiff_t>(firstExtraOperand(op));
+    std::vector<Value> arguments = {Value()};
+    arguments.insert(arguments.end(), extras, owner.operands().end());
+    FormulaJoiner joiner(true);
+    const int raw = joiner.rawResult(rawElementOf(op, owner.operand(0).element()));
+    const int known = joiner.call(*epilogue, arguments, Value(), raw);
+    const int result = joiner.call(*outer, root.operands(), inner, known);
+    if (joiner.isTooLarge()) {
+      reason = "the epilogue would be too long";
+      continue;
+    }
+    *epilogue = joiner.finish(result);
+    std::vector<Value> operands(owner.operands().begin(), extras);
+    operands.insert(operands.end(), joiner.operands().begin(), joiner.operands().end());
+    return replaced(root, root.graph().add(std::move(op), std::move(operands)));
+  }
+  return declined(reason);
+}
+
+}  // namespace
+
+std::vector<Rule> fusionRules() {
+  return {
+      {"fuse-elementwise", priority::kFuseRegion, fuseElementwise},
+      {"fuse-epilogue", priority::kFuseEpilogue, fuseEpilogue},
+  };
+}
+
+}  // namespace mir

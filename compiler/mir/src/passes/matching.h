@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mir/builder.h"
+#include "mir/passes.h"
+
+/// What the built-in rules share.
+namespace mir {
+
+/// The value of a one-element constant, of any rank.
+std::optional<double> scalarValue(Value value);
+
+/// The operand of `value` if it is the result of the unary `function`; otherwise null.
+Value argumentOf(Value value, Function function);
+
+/// If `value` is the commutative `function` of two operands, one of which satisfies `matches`,
+/// the other one; otherwise null.
+Value otherOperand(Value value, Function function, const std::function<bool(Value)>& matches);
+
+/// A float value times, or divided by, a one-element constant that leaves its shape alone or only
+/// adds leading axes.
+struct Scaling {
+  Value source;
+  double factor;
+};
+std::optional<Scaling> matchScaling(const Operation& operation);
+
+/// The producer's name in the model, quoted, for a near miss's reason.
+std::string nameInModel(Value value);
+
+/// Why `value` can't be absorbed into `user`, such as "'fc1' is also an output"; or "" if it can.
+std::string otherUseOf(Value value, const Operation& user);
+
+/// Adds an op like `operation`'s, with one operand replaced.
+Value withOperand(const Operation& operation, size_t index, Value operand);
+
+// Each file of rules exports its table.
+std::vector<Rule> constantRules(Evaluator evaluator);
+std::vector<Rule> simplifyRules();
+std::vector<Rule> activationRules();
+std::vector<Rule> normRules();
+std::vector<Rule> productRules();
+std::vector<Rule> fusionRules();
+std::vector<Rule> attentionRules();
+
+}  // namespace mir

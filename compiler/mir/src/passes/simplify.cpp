@@ -1,0 +1,126 @@
+// Identities that remove work and leave each computation with one spelling.
+
+#include <cmath>
+
+#include "passes/matching.h"
+
+namespace mir {
+namespace {
+
+bool isExactly(Value value, double expected) {
+  const std::optional<double> actual = scalarValue(value);
+  return actual == expected;
+}
+
+Rewrite replacedByBroadcastOf(const Operation& root, Value value) {
+  return replaced(root, broadcastTo(value, root.result().shape()));
+}
+
+// The constant that changes nothing as the second operand.
+std::optional<double> neutralElement(Function function, ElementType type) {
+  if (function == Function::Mul || function == Function::Div || function == Function::Pow) return 1;
+  // x + 0 turns -0 into 0, so for floats only subtraction qualifies.
+  if (function == Function::Sub || (function == Function::Add && !isFloat(type))) return 0;
+  if (type == ElementType::Bool && function == Function::And) return 1;
+  if (function == Function::Or || function == Function::Xor) return 0;
+  return std::nullopt;
+}
+
+Rewrite removeIdentity(Operation& root) {
+  if (root.operands().empty()) return noMatch();
+  const Value first = root.operand(0);
+  if (const auto* apply = root.as<ops::Apply>()) {
+    if (const std::optional<double> flag = scalarValue(first);
+        flag && apply->function == Function::Select) {
+      return replacedByBroadcastOf(root, root.operand(*flag != 0 ? 1 : 2));
+    }
+    const std::optional<double> neutral = neutralElement(apply->function, first.element());
+    if (!neutral) return noMatch();
+    const auto isNeutral = [&](Value x) {
+      return isExactly(x, *neutral) && !std::signbit(*scalarValue(x));
+    };
+    if (isNeutral(root.operand(1))) return replacedByBroadcastOf(root, first);
+    if (isCommutative(apply->function) && isNeutral(first))
+      return replacedByBroadcastOf(root, root.operand(1));
+    return noMatch();
+  }
+  if (root.operands().size() != 1 || first.type() != root.result().type()) return noMatch();
+  const auto* transpose = root.as<ops::Transpose>();
+  const auto* slice = root.as<ops::Slice>();
+  const bool changesNothing =
+      root.as<ops::Cast>() != nullptr || root.as<ops::Reshape>() != nullptr ||
+      root.as<ops::Broadcast>() != nullptr || root.as<ops::Concat>() != nullptr ||
+      (transpose != nullptr && isIdentity(transpose->perm)) ||
+      (slice != nullptr && slice->start == 0 && slice->step == 1);
+  return changesNothing ? replaced(root, first) : noMatch();
+}
+
+// Reshape(Transpose(Reshape(x))), where the Reshapes only merge and restore leading axes, is a
+// Transpose of x. PyTorch's dynamo exporter transposes attention's keys this way.
+Value transposeBehindReshapes(const Operation& outer) {
+  const Value middle = outer.operand(0);
+  const auto* swap = middle.definedBy<ops::Transpose>();
+  if (swap == nullptr || swap->perm != Axes{0, 2, 1}) return {};
+  const Value merged = middle.producer().operand(0);
+  if (merged.definedBy<ops::Reshape>() == nullptr) return {};
+  const Value x = merged.producer().operand(0);
+  if (x.rank() < 3 || x.extent(-1) != merged.extent(-1) || x.extent(-2) != merged.extent(-2))
+    return {};
+  Shape swapped = x.shape();
+  std::swap(swapped[swapped.size() - 2], swapped.back());
+  return swapped == outer.result().shape() ? transposeMatrices(x) : Value();
+}
+
+Rewrite mergeViews(Operation& root) {
+  if (!isView(root.op())) return noMatch();
+  if (root.as<ops::Reshape>() != nullptr) {
+    if (const Value transposed = transposeBehindReshapes(root)) return replaced(root, transposed);
+  }
+  const Operation& inner = root.operand(0).producer();
+  if (inner.op().index() != root.op().index()) return noMatch();
+  const Value source = inner.operand(0);
+  if (const auto* outer = root.as<ops::Transpose>()) {
+    return replaced(root,
+                    transpose(source, permuted(inner.as<ops::Transpose>()->perm, outer->perm)));
+  }
+  if (const auto* outer = root.as<ops::Slice>()) {
+    const ops::Slice& first = *inner.as<ops::Slice>();
+    if (first.axis != outer->axis || first.step != 1) return noMatch();
+    return replaced(
+        root, slice(source, first.axis, first.start + outer->start, outer->extent, outer->step));
+  }
+  return replaced(root, withOperand(root, 0, source));
+}
+
+// f(Broadcast(x)) -> Broadcast(f(x)), so that a mask is computed at its own size, not the scores'.
+Rewrite sinkBroadcast(Operation& root) {
+  if (root.as<ops::Apply>() == nullptr && root.as<ops::Cast>() == nullptr) return noMatch();
+  std::vector<Value> operands = root.operands();
+  for (Value& operand : operands) {
+    if (operand.definedBy<ops::Broadcast>() != nullptr) operand = operand.producer().operand(0);
+  }
+  if (operands == root.operands()) return noMatch();
+  return replacedByBroadcastOf(root, root.graph().add(root.op(), std::move(operands)));
+}
+
+// Small whole powers become products, which every backend computes far faster.
+Rewrite expandPower(Operation& root) {
+  if (!root.is(Function::Pow)) return noMatch();
+  const Value x = root.operand(0);
+  if (isExactly(root.operand(1), 2)) return replacedByBroadcastOf(root, x * x);
+  if (isExactly(root.operand(1), 3)) return replacedByBroadcastOf(root, x * x * x);
+  return noMatch();
+}
+
+}  // namespace
+
+std::vector<Rule> simplifyRules() {
+  return {
+      {"remove-identity", priority::kSimplify, removeIdentity},
+      {"merge-views", priority::kSimplify, mergeViews},
+      {"sink-broadcast", priority::kSimplify, sinkBroadcast},
+      {"expand-power", priority::kSimplify, expandPower},
+  };
+}
+
+}  // namespace mir

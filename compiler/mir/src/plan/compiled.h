@@ -1,0 +1,17 @@
+#pragma once
+
+#include "mir/program.h"
+
+namespace mir {
+
+struct Program::Compiled {
+  Graph graph;
+  std::shared_ptr<const Backend> backend;
+  Plan plan;
+  std::vector<std::unique_ptr<Kernel>> kernels;  ///< One for each step.
+  std::vector<bool> isFallback;
+  /// For each buffer: a Constant's elements on the device, if a kernel reads them.
+  std::vector<std::shared_ptr<const std::byte>> constants;
+};
+
+}  // namespace mir

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "mir/backend.h"
+#include "mir/evaluator.h"
+
+namespace mir {
+
+/// Runs a step on the host through the evaluator, copying its operands in and its results out.
+std::unique_ptr<Kernel> makeFallbackKernel(const Step& step, Evaluator evaluator);
+
+}  // namespace mir

@@ -1,0 +1,298 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/attributes.h"
+#include "mir/builder.h"
+#include "mir/plan.h"
+#include "mir/support/format.h"
+#include "plan/arena.h"
+#include "plan/views.h"
+
+namespace mir {
+namespace {
+
+Axes rowMajor(const Type& type) { return identityPermutation(type.rank()); }
+
+Dim bytesOf(const Type& type) {
+  return product(type.shape) * static_cast<int64_t>(bytesOf(type.element));
+}
+
+size_t positionOf(const std::vector<NamedValue>& values, const std::string& name,
+                  std::string_view role) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i].name == name) return i;
+  }
+  fail("the model has no {} named {}", role, quote(name));
+}
+
+bool isGraphOutput(Value value) {
+  return std::any_of(value.uses().begin(), value.uses().end(),
+                     [](const Use& use) { return use.user == nullptr; });
+}
+
+// The order in which to write `value` so that the Reshape or the graph output that it reaches
+// through Transposes is dense, and needs no copy.
+std::optional<Axes> orderWantedDownstream(Value value) {
+  constexpr size_t kLongestChain = 8;
+  std::vector<Value> chain = {value};
+  size_t end = 0;
+  while (chain.size() < kLongestChain) {
+    const Operation* user = chain.back().soleUser();
+    if (user == nullptr ||
+        (user->as<ops::Transpose>() == nullptr && user->as<ops::Reshape>() == nullptr))
+      break;
+    chain.push_back(user->result());
+    if (user->as<ops::Reshape>() != nullptr) end = chain.size();
+  }
+  if (isGraphOutput(chain.back())) end = chain.size();
+  if (end == 0) return std::nullopt;
+
+  std::optional<View> view = denseView(0, chain[end - 1].type(), rowMajor(chain[end - 1].type()));
+  for (size_t i = end - 1; i > 0 && view; --i) {
+    const auto* transpose = chain[i].definedBy<ops::Transpose>();
+    view = transpose != nullptr ? transposeView(*view, inverse(transpose->perm))
+                                : reshapeView(*view, chain[i - 1].shape());
+  }
+  return view ? std::optional(view->order()) : std::nullopt;
+}
+
+void broadcastViews(std::span<View> views, const Shape& shape) {
+  for (View& view : views) view = broadcastView(view, shape);
+}
+
+// Gives each matrix operand the batch axes of the result.
+void broadcastBatches(std::span<View> matrices, const Shape& result) {
+  for (View& view : matrices) {
+    Shape shape = result;
+    std::copy(view.type.shape.end() - 2, view.type.shape.end(), shape.end() - 2);
+    view = broadcastView(view, shape);
+  }
+}
+
+// Moves permutations and broadcasts out of the op and into the step's views.
+void normalise(Step& step) {
+  const std::span<View> operands = step.operands;
+  View& result = step.results[0];
+  std::vector<ElementType> elements;
+  for (const View& view : operands) elements.push_back(view.type.element);
+
+  if (std::optional<Formula> formula = formulaOf(step.op, elements)) {
+    step.op = ops::Elementwise{std::move(*formula)};
+    broadcastViews(operands, result.type.shape);
+  }
+  if (epilogueOf(step.op) != nullptr) {
+    broadcastViews(operands.subspan(firstExtraOperand(step.op)), result.type.shape);
+  }
+  if (auto* product = std::get_if<ops::FullyConnected>(&step.op)) {
+    const Axes undo = inverse(std::exchange(product->permResult, {}));
+    operands[0] = transposeView(operands[0], std::exchange(product->permA, {}));
+    operands[1] = transposeView(operands[1], std::exchange(product->permB, {}));
+    for (View& extra : operands.subspan(2)) extra = transposeView(extra, undo);
+    result = transposeView(result, undo);
+    broadcastBatches(operands.first(2), result.type.shape);
+  }
+  if (std::holds_alternative<ops::Attention>(step.op)) {
+    broadcastBatches(operands.first(3), result.type.shape);
+    Shape scores = result.type.shape;
+    scores.back() = operands[1].type.shape[scores.size() - 2];
+    broadcastViews(operands.subspan(3), scores);
+  }
+  if (const auto* gather = std::get_if<ops::Gather>(&step.op)) {
+    const int64_t trailing = operands[0].type.rank() - gather->axis - (std::ssize(operands) - 1);
+    const Shape& shape = result.type.shape;
+    broadcastViews(operands.subspan(1), {shape.begin() + gather->axis, shape.end() - trailing});
+  }
+}
+
+class Planner {
+ public:
+  explicit Planner(const LayoutPolicy& policy) : policy_(policy) {}
+
+  Plan plan(const Graph& graph, std::span<const Tie> ties) && {
+    for (size_t i = 0; i < graph.inputs().size(); ++i) {
+      defineDense(graph.inputs()[i].value, Buffer::Kind::Input, i);
+    }
+    for (const Tie& tie : ties) defineCache(graph, tie);
+    for (const Operation* operation : graph.operations()) place(*operation);
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      const auto isThis = [&](const Plan::Cache& cache) { return cache.output == i; };
+      if (std::none_of(plan_.caches.begin(), plan_.caches.end(), isThis))
+        deliver(graph.outputs()[i].value, i);
+    }
+    assignSlots(plan_);
+    return std::move(plan_);
+  }
+
+ private:
+  const View& viewOf(Value value) const { return views_.at(value.output()); }
+
+  View allocate(const Type& type, const Axes& order) {
+    plan_.buffers.push_back({.bytes = bytesOf(type)});
+    return denseView(plan_.buffers.size() - 1, type, order);
+  }
+
+  void defineDense(Value value, Buffer::Kind kind, size_t index = 0) {
+    plan_.buffers.push_back({kind, index, bytesOf(value.type()), &value.producer()});
+    views_[value.output()] =
+        denseView(plan_.buffers.size() - 1, value.type(), rowMajor(value.type()));
+  }
+
+  void defineCache(const Graph& graph, const Tie& tie) {
+    const size_t input = positionOf(graph.inputs(), tie.input, "input");
+    const size_t output = positionOf(graph.outputs(), tie.output, "output");
+    const Value past = graph.inputs()[input].value;
+    const Value present = graph.outputs()[output].value;
+    const auto* concat = present.definedBy<ops::Concat>();
+    if (concat == nullptr || present.producer().operand(0) != past) {
+      fail("output {} can't be tied to input {}, because it is not that input with more appended",
+           quote(tie.output), quote(tie.input));
+    }
+    for (const Plan::Cache& cache : plan_.caches) {
+      if (cache.input == input) fail("input {} is tied twice", quote(tie.input));
+    }
+    plan_.caches.push_back({input, output, concat->axis});
+    Type room = past.type();
+    room.shape[concat->axis] = Dim::symbol(std::string(kCapacitySymbol));
+    View view = denseView(viewOf(past).buffer, room, rowMajor(room));
+    view.type = past.type();
+    views_[past.output()] = view;
+    view.type = present.type();
+    views_[present.output()] = view;
+  }
+
+  void copy(const View& from, const View& to, const Operation& origin, std::string kind = "Copy") {
+    Formula identity;
+    identity.operand(0, from.type.element);
+    plan_.steps.push_back({std::move(kind), ops::Elementwise{identity}, {from}, {to}, &origin});
+  }
+
+  // Several readers that want the same layout share one copy.
+  View denseCopy(Value value, const Axes& order, const Operation& reader) {
+    std::vector<View>& copies = copies_[value.output()];
+    for (const View& earlier : copies) {
+      if (earlier.isDense(order)) return earlier;
+    }
+    copies.push_back(allocate(value.type(), order));
+    copy(viewOf(value), copies.back(), isView(value.producer().op()) ? value.producer() : reader);
+    return copies.back();
+  }
+
+  void place(const Operation& operation) {
+    if (operation.as<ops::Input>() != nullptr) return;
+    if (operation.as<ops::Constant>() != nullptr)
+      return defineDense(operation.result(), Buffer::Kind::Constant);
+    if (operation.as<ops::Iota>() != nullptr || operation.as<ops::Dims>() != nullptr) {
+      return defineDense(operation.result(), Buffer::Kind::Table);
+    }
+    if (isView(operation.op())) {
+      views_[operation.result().output()] = viewThrough(operation);
+    } else if (const auto* concat = operation.as<ops::Concat>()) {
+      placeConcat(operation, concat->axis);
+    } else {
+      placeKernel(operation);
+    }
+  }
+
+  View viewThrough(const Operation& operation) {
+    const Value source = operation.operand(0);
+    const Shape& shape = operation.result().shape();
+    if (const auto* op = operation.as<ops::Transpose>())
+      return transposeView(viewOf(source), op->perm);
+    if (const auto* op = operation.as<ops::Slice>()) return sliceView(viewOf(source), *op);
+    if (operation.as<ops::Broadcast>() != nullptr) return broadcastView(viewOf(source), shape);
+    if (std::optional<View> view = reshapeView(viewOf(source), shape)) return *view;
+    return reshapeView(denseCopy(source, rowMajor(source.type()), operation), shape).value();
+  }
+
+  Axes suggestOrder(const Operation& operation) const {
+    const Value result = operation.result();
+    if (std::optional<Axes> order = orderWantedDownstream(result)) return *order;
+    // Other ops keep the layout of their largest operand, so that a layout stays put between
+    // layers.
+    if (operation.as<ops::FullyConnected>() != nullptr ||
+        operation.as<ops::Attention>() != nullptr || operation.as<ops::Gather>() != nullptr ||
+        operation.as<ops::Norm>() != nullptr) {
+      return rowMajor(result.type());
+    }
+    const View* largest = nullptr;
+    for (const Value operand : operation.operands()) {
+      const View& view = viewOf(operand);
+      if (operand.rank() != result.rank()) continue;
+      if (largest == nullptr || storedElements(view) > storedElements(*largest)) largest = &view;
+    }
+    return largest != nullptr ? largest->order() : rowMajor(result.type());
+  }
+
+  static double storedElements(const View& view) {
+    double count = 1;
+    for (size_t axis = 0; axis < view.strides.size(); ++axis) {
+      if (view.strides[axis] != 0) count *= view.type.shape[axis].estimate();
+    }
+    return count;
+  }
+
+  void placeConcat(const Operation& operation, int64_t axis) {
+    // A cache already has its view, and its first part is already in place.
+    const Value result = operation.result();
+    const bool isCache = views_.contains(result.output());
+    if (!isCache) views_[result.output()] = allocate(result.type(), suggestOrder(operation));
+    const View whole = viewOf(result);
+    Dim start = isCache ? operation.operand(0).extent(axis) : 0;
+    for (const Value part : std::span(operation.operands()).subspan(isCache ? 1 : 0)) {
+      View from = viewOf(part);
+      const View to = sliceView(whole, {axis, start, part.extent(axis)});
+      from.type = to.type;
+      copy(from, to, operation, "Concat");
+      start = start + part.extent(axis);
+    }
+  }
+
+  void placeKernel(const Operation& operation) {
+    Step step = {std::string(nameOf(operation.op())), operation.op(), {}, {}, &operation};
+    for (size_t i = 0; i < operation.operands().size(); ++i) {
+      const Value operand = operation.operand(i);
+      const std::optional<Axes> order = policy_.operandOrder(operation, i, viewOf(operand));
+      step.operands.push_back(order ? denseCopy(operand, *order, operation) : viewOf(operand));
+    }
+    for (size_t i = 0; i < operation.resultCount(); ++i) {
+      const Value result = operation.result(i);
+      const Axes order = i == 0 ? policy_.resultOrder(operation, suggestOrder(operation))
+                                : rowMajor(result.type());
+      step.results.push_back(views_[result.output()] = allocate(result.type(), order));
+    }
+    normalise(step);
+    plan_.steps.push_back(std::move(step));
+  }
+
+  // A kernel writes straight into the caller's output whenever the output is all of its buffer.
+  void deliver(Value value, size_t index) {
+    View view = viewOf(value);
+    const Buffer& held = plan_.buffers[view.buffer];
+    if (held.kind != Buffer::Kind::Scratch || view.offset != 0 ||
+        !view.isDense(rowMajor(view.type)) || held.bytes != bytesOf(view.type)) {
+      view = allocate(value.type(), rowMajor(value.type()));
+      copy(viewOf(value), view, value.producer());
+    }
+    plan_.buffers[view.buffer].kind = Buffer::Kind::Output;
+    plan_.buffers[view.buffer].index = index;
+  }
+
+  const LayoutPolicy& policy_;
+  Plan plan_;
+  std::unordered_map<const Output*, View> views_;
+  std::unordered_map<const Output*, std::vector<View>> copies_;
+};
+
+}  // namespace
+
+const Tensor* Plan::constantBehind(const View& view) const {
+  const Buffer& buffer = buffers[view.buffer];
+  return buffer.kind == Buffer::Kind::Constant ? &buffer.source->as<ops::Constant>()->value
+                                               : nullptr;
+}
+
+Plan makePlan(const Graph& graph, const LayoutPolicy& policy, std::span<const Tie> ties) {
+  return Planner(policy).plan(graph, ties);
+}
+
+}  // namespace mir

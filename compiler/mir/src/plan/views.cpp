@@ -1,0 +1,119 @@
+#include "plan/views.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "mir/backend.h"
+#include "mir/builder.h"
+
+namespace mir {
+namespace {
+
+// Neighbouring axes that one stride can walk.
+struct Run {
+  Dim extent;
+  Dim stride;
+};
+
+std::vector<Run> runsFromInnermost(const View& view) {
+  std::vector<Run> runs;
+  for (int64_t axis = view.type.rank(); axis-- > 0;) {
+    const Dim& extent = view.type.shape[axis];
+    if (extent == 1) continue;
+    if (!runs.empty() && view.strides[axis] == runs.back().stride * runs.back().extent) {
+      runs.back().extent = runs.back().extent * extent;
+    } else {
+      runs.push_back({extent, view.strides[axis]});
+    }
+  }
+  return runs;
+}
+
+}  // namespace
+
+Axes View::order() const {
+  // An axis with no stride of its own stays behind the axis before it.
+  std::vector<double> keys;
+  double previous = HUGE_VAL;
+  for (int64_t axis = 0; axis < type.rank(); ++axis) {
+    if (type.shape[axis] != 1 && strides[axis] != 0) previous = std::abs(strides[axis].estimate());
+    keys.push_back(previous);
+  }
+  Axes axes = identityPermutation(type.rank());
+  std::stable_sort(axes.begin(), axes.end(),
+                   [&](int64_t a, int64_t b) { return keys[a] > keys[b]; });
+  return axes;
+}
+
+bool View::isDense(const Axes& order) const {
+  const std::vector<Run> runs = runsFromInnermost(transposeView(*this, order));
+  return runs.empty() || (runs.size() == 1 && runs[0].stride == 1);
+}
+
+BoundView bindView(const View& view, const Bindings& bindings) {
+  BoundView bound = {.element = view.type.element, .rank = static_cast<int>(view.type.rank())};
+  for (int axis = 0; axis < bound.rank; ++axis) {
+    bound.shape[axis] = view.type.shape[axis].evaluate(bindings);
+    bound.strides[axis] = view.strides[axis].evaluate(bindings);
+  }
+  return bound;
+}
+
+View denseView(size_t buffer, Type type, const Axes& order) {
+  std::vector<Dim> strides(type.shape.size());
+  Dim stride = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    strides[*axis] = stride;
+    stride = stride * type.shape[*axis];
+  }
+  return {buffer, std::move(type), 0, std::move(strides)};
+}
+
+View transposeView(View view, const Axes& perm) {
+  view.type.shape = permuted(view.type.shape, perm);
+  view.strides = permuted(view.strides, perm);
+  return view;
+}
+
+View broadcastView(const View& view, const Shape& shape) {
+  View result = {
+      view.buffer, {view.type.element, shape}, view.offset, std::vector<Dim>(shape.size())};
+  const size_t added = shape.size() - view.strides.size();
+  for (size_t axis = 0; axis < view.strides.size(); ++axis) {
+    const Dim& extent = view.type.shape[axis];
+    // Whether an unrelated symbol broadcasts is settled when it is bound.
+    const Dim steps = extent == shape[added + axis] ? 1 : isLess(1, extent);
+    result.strides[added + axis] = view.strides[axis] * steps;
+  }
+  return result;
+}
+
+View sliceView(View view, const ops::Slice& slice) {
+  Dim& stride = view.strides[slice.axis];
+  view.offset = view.offset + slice.start * stride;
+  if (slice.extent != 1) stride = stride * slice.step;
+  view.type.shape[slice.axis] = slice.extent;
+  return view;
+}
+
+std::optional<View> reshapeView(const View& view, const Shape& shape) {
+  View result = {
+      view.buffer, {view.type.element, shape}, view.offset, std::vector<Dim>(shape.size())};
+  std::vector<Run> runs = runsFromInnermost(view);
+  if (runs.empty() || product(shape) == 0) runs = {{1, 1}};
+  // Each run must be covered exactly by whole axes. The last needs no proof: the sizes agree.
+  size_t run = 0;
+  Dim covered = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (run + 1 < runs.size() && covered == runs[run].extent) {
+      ++run;
+      covered = 1;
+    }
+    result.strides[axis] = runs[run].stride * covered;
+    covered = covered * shape[axis];
+  }
+  if (run + 1 < runs.size()) return std::nullopt;
+  return result;
+}
+
+}  // namespace mir

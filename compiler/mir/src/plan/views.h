@@ -1,0 +1,17 @@
+#pragma once
+
+#include "mir/plan.h"
+
+namespace mir {
+
+/// The whole of `buffer`, with the axes lying in memory in `order`.
+View denseView(size_t buffer, Type type, const Axes& order);
+
+/// An empty permutation is the identity.
+View transposeView(View view, const Axes& perm);
+View broadcastView(const View& view, const Shape& shape);
+View sliceView(View view, const ops::Slice& slice);
+/// Nothing if no strides can express it.
+std::optional<View> reshapeView(const View& view, const Shape& shape);
+
+}  // namespace mir

@@ -1,0 +1,241 @@
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "ir/attributes.h"
+#include "mir/builder.h"
+#include "mir/support/format.h"
+#include "mir/text.h"
+#include "text/base64.h"
+#include "text/lexer.h"
+#include "text/structure.h"
+
+namespace mir {
+namespace {
+
+// A value's label. A number is only a label, where anything else is also the value's name.
+struct Label {
+  std::string key;
+  std::string name;
+};
+
+class Parser {
+ public:
+  explicit Parser(TensorSource source) : source_(std::move(source)) {}
+
+  Graph parse(std::string_view text) {
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    for (size_t number = 1; !text.empty(); ++number) {
+      const size_t length = std::min(text.find('\n'), text.size());
+      line_ = Lexer(text.substr(0, length));
+      text.remove_prefix(std::min(length + 1, text.size()));
+      if (line_.atEnd()) continue;
+      withErrorContext([&] { return fmt::format("line {}", number); }, [&] { statement(); });
+    }
+    if (!awaitedData_.empty())
+      fail("data @{} is missing; the file may be truncated", awaitedData_.begin()->first);
+    if (graph_.outputs().empty()) fail("the graph has no output; the file may be truncated");
+    verify(graph_);
+    return std::move(graph_);
+  }
+
+ private:
+  void statement() {
+    if (!std::exchange(sawHeader_, true)) {
+      line_.expect("mir");
+      const int64_t version = line_.integer();
+      if (version != 1)
+        fail("this is version {} of the text form, and this release reads version 1", version);
+    } else if (line_.accept("input")) {
+      const Label label = readLabel();
+      line_.expect(":");
+      define(label, graph_.addInput(label.name, line_.type()));
+    } else if (line_.accept("output")) {
+      std::string name = line_.string();
+      line_.expect("=");
+      graph_.addOutput(std::move(name), readValue());
+    } else if (line_.accept("require")) {
+      requirement();
+    } else if (line_.accept("data")) {
+      data();
+    } else {
+      operation();
+    }
+    if (!line_.atEnd()) line_.unexpected("the end of the line");
+  }
+
+  void requirement() {
+    Requirement requirement;
+    requirement.left = line_.dim();
+    if (line_.accept("<=")) {
+      requirement.relation = Requirement::Relation::AtMost;
+    } else if (line_.accept("broadcasts_to")) {
+      requirement.relation = Requirement::Relation::BroadcastsTo;
+    } else {
+      line_.expect("==");
+    }
+    requirement.right = line_.dim();
+    line_.expect("else");
+    requirement.what = line_.string();
+    graph_.require(std::move(requirement));
+  }
+
+  // Large tensors come last, to keep the graph readable, and fill Constants that already exist.
+  void data() {
+    line_.expect("@");
+    const int64_t number = line_.integer();
+    auto awaited = awaitedData_.extract(number);
+    if (!awaited) fail("no constant is waiting for data @{}", number);
+    line_.expect("=");
+    readBase64(line_.rawString(), {awaited.mapped().data(), awaited.mapped().byteSize()});
+  }
+
+  void operation() {
+    std::vector<Label> labels;
+    line_.listUntil("=", [&] { labels.push_back(readLabel()); });
+    const std::string_view name = line_.word();
+    std::optional<Op> op = opNamed(name);
+    if (!op) fail("there is no operation {}", quote(name));
+    std::vector<Value> operands;
+    if (line_.peek() == '%' || line_.atNumber() || elementTypeNamed(line_.peekWord())) {
+      do operands.push_back(readOperand(operands));
+      while (line_.accept(","));
+    }
+    if (line_.accept("{")) line_.listUntil("}", [&] { attribute(*op, operands); });
+    std::vector<Type> declared;
+    for (bool more = line_.accept(":"); more; more = line_.accept(","))
+      declared.push_back(line_.type());
+    std::vector<std::string> sources;
+    for (bool more = line_.accept("from"); more; more = line_.accept(","))
+      sources.push_back(line_.string());
+
+    graph_.setCurrentSources(std::move(sources));
+    const Operation& added = graph_.add(std::move(*op), std::move(operands)).producer();
+    graph_.setCurrentSources({});
+    if (labels.size() != added.resultCount()) fail("{} has {} results", name, added.resultCount());
+    for (size_t i = 0; i < labels.size(); ++i) {
+      if (i < declared.size() && declared[i] != added.result(i).type()) {
+        fail("the result has type {}, not {}", added.result(i).type().toString(),
+             declared[i].toString());
+      }
+      define(labels[i], added.result(i));
+    }
+  }
+
+  // A bare number is a scalar of the type of the operand before it.
+  Value readOperand(const std::vector<Value>& earlier) {
+    if (line_.peek() == '%') return readValue();
+    if (!line_.atNumber()) return constant(graph_, readTensor());
+    if (earlier.empty()) fail("a first operand needs its type, as in f32(2)");
+    Tensor value(earlier.back().element(), {});
+    value.set(0, line_.scalar(value.element()));
+    return constant(graph_, std::move(value));
+  }
+
+  void attribute(Op& op, const std::vector<Value>& operands) {
+    const std::string_view name = line_.word();
+    const std::vector<Field> fields = fieldsOf(op);
+    const auto field =
+        std::find_if(fields.begin(), fields.end(), [&](const Field& f) { return f.name == name; });
+    if (field == fields.end()) fail("{} has no attribute {}", nameOf(op), quote(name));
+    line_.expect("=");
+    std::visit(
+        Overloaded{
+            [&](bool* flag) {
+              *flag = readChoice(std::array<std::string_view, 2>{"false", "true"}) == 1;
+            },
+            [&](int64_t* integer) { *integer = line_.integer(); },
+            [&](double* real) { *real = line_.scalar(ElementType::F64).real(); },
+            [&](ElementType* type) { *type = line_.elementType(); },
+            [&](const Choice& choice) { *choice.index = readChoice(choice.words); },
+            [&](Extents* list) { *list = readExtents(line_.shape()); },
+            [&](Dim* dim) { *dim = line_.dim(); },
+            [&](std::vector<Dim>* list) { *list = line_.shape(); },
+            [&](Tensor* tensor) { *tensor = readTensor(); },
+            [&](Formula* formula) { *formula = line_.formula(formulaOperands(op, operands)); },
+        },
+        field->pointer);
+  }
+
+  static std::vector<ElementType> formulaOperands(const Op& op,
+                                                  const std::vector<Value>& operands) {
+    std::vector<ElementType> types;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (i == 0) types.push_back(rawElementOf(op, operands[0].element()));
+      if (i >= firstExtraOperand(op)) types.push_back(operands[i].element());
+    }
+    return types;
+  }
+
+  uint8_t readChoice(std::span<const std::string_view> words) {
+    std::string wanted;
+    for (size_t i = 0; i < words.size(); ++i) {
+      if (line_.accept(words[i])) return static_cast<uint8_t>(i);
+      wanted += (i > 0 ? " or " : "") + quote(words[i]);
+    }
+    line_.unexpected(wanted);
+  }
+
+  static Extents readExtents(const Shape& shape) {
+    const std::optional<Extents> extents = staticExtents(shape);
+    if (!extents) fail("{} must hold only numbers", toString(shape));
+    return *extents;
+  }
+
+  Tensor readTensor() {
+    const Type type = line_.type();
+    if (source_ && line_.accept("@"))
+      return source_(line_.integer(), type.element, readExtents(type.shape));
+    Tensor tensor(type.element, readExtents(type.shape));
+    if (line_.accept("@")) {
+      const int64_t number = line_.integer();
+      if (!awaitedData_.emplace(number, tensor).second) fail("data @{} is used twice", number);
+      return tensor;
+    }
+    int64_t count = 0;
+    line_.expect("(");
+    line_.listUntil(")", [&] {
+      const Scalar value = line_.scalar(type.element);
+      if (count++ < tensor.size()) tensor.set(count - 1, value);
+    });
+    if (count != tensor.size())
+      fail("{} needs {} values, not {}", type.toString(), tensor.size(), count);
+    return tensor;
+  }
+
+  Label readLabel() {
+    line_.expect("%");
+    const bool isNumber = line_.peek() >= '0' && line_.peek() <= '9';
+    const std::string text = line_.peek() == '"' ? line_.string() : std::string(line_.word());
+    return isNumber ? Label{text, ""} : Label{quote(text), text};
+  }
+
+  Value readValue() {
+    const Label label = readLabel();
+    const auto found = values_.find(label.key);
+    if (found == values_.end()) fail("the value {} is not defined above", label.key);
+    return found->second;
+  }
+
+  void define(const Label& label, Value value) {
+    if (!values_.emplace(label.key, value).second) fail("the value {} is defined twice", label.key);
+    value.setName(label.name);
+  }
+
+  TensorSource source_;
+  Graph graph_;
+  Lexer line_{""};
+  bool sawHeader_ = false;
+  std::unordered_map<std::string, Value> values_;
+  std::map<int64_t, Tensor> awaitedData_;
+};
+
+}  // namespace
+
+Graph parseStructure(std::string_view text, const TensorSource& source) {
+  return Parser(source).parse(text);
+}
+
+Graph parseText(std::string_view text) { return parseStructure(text, nullptr); }
+
+}  // namespace mir
