@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "mir/builder.h"
+#include "mir/support/strided.h"
+#include "operations.h"
+
+namespace mir::reference {
+namespace {
+
+using ops::Reduction;
+
+Function functionOf(Reduction kind) {
+  if (kind == Reduction::Product) return Function::Mul;
+  if (kind == Reduction::Min) return Function::Min;
+  return kind == Reduction::Max ? Function::Max : Function::Add;
+}
+
+// Applies `change` to each run of elements along the last axis.
+Tensor mapRows(const Tensor& x, auto&& change) {
+  std::vector<double> values = x.toReals();
+  const auto length = static_cast<size_t>(x.shape().back());
+  for (size_t start = 0; start < values.size(); start += length)
+    change(std::span(values).subspan(start, length));
+  return Tensor::ofReals(x.element(), x.shape(), values);
+}
+
+}  // namespace
+
+Tensor reduce(const ops::Reduce& op, const Tensor& x, const Extents& shape) {
+  const ElementType type = x.element();
+  const Function function = functionOf(op.kind);
+  Tensor result(type, shape);
+  std::vector<Scalar> totals(result.size(), identityOf(op.kind, type));
+  const Extents strides = broadcastStrides(shape, x.shape());
+  int64_t next = 0;
+  forEachIndex(x.shape(), [&](std::span<const int64_t> index) {
+    Scalar& total = totals[offsetOf(index, strides)];
+    total = applyFunction(function, type, std::array{total, x.at(next++)});
+  });
+  for (int64_t i = 0; i < result.size(); ++i) {
+    if (op.kind == Reduction::Mean) {
+      const int64_t count = x.size() / result.size();
+      const Scalar divisor =
+          isFloat(type) ? Scalar::ofReal(static_cast<double>(count)) : Scalar::ofInteger(count);
+      totals[i] = applyFunction(Function::Div, type, std::array{totals[i], divisor});
+    }
+    result.set(i, totals[i]);
+  }
+  return result;
+}
+
+Tensor softmax(const ops::Softmax& op, const Tensor& x) {
+  Axes swap = identityPermutation(std::ssize(x.shape()));
+  std::swap(swap[op.axis], swap.back());
+  const auto normalise = [&](std::span<double> row) {
+    const double largest = *std::max_element(row.begin(), row.end());
+    double sum = 0;
+    for (const double value : row) sum += std::exp(value - largest);
+    for (double& value : row)
+      value = op.log ? value - largest - std::log(sum) : std::exp(value - largest) / sum;
+  };
+  return transpose(mapRows(transpose(x, swap), normalise), swap);
+}
+
+Tensor norm(const ops::Norm& op, Operands operands) {
+  const auto normalise = [&](std::span<double> row) {
+    const auto count = static_cast<double>(row.size());
+    const double mean = op.centered ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
+    for (double& value : row) value -= mean;
+    const double variance = std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / count;
+    for (double& value : row) value /= std::sqrt(variance + op.epsilon);
+  };
+  return applyEpilogue(op.epilogue, mapRows(operands[0], normalise), operands.subspan(1));
+}
+
+}  // namespace mir::reference
