@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <cmath>
+
+#include "converters/converters.h"
+
+namespace mir::onnx {
+namespace {
+
+using enum Function;
+using Parameters = std::vector<double>;
+
+Value isNegative(Value x) { return less(x, scalarLike(x, 0)); }
+Value clamp(Value x, double low, double high) {
+  return minimum(maximum(x, scalarLike(x, low)), scalarLike(x, high));
+}
+Value leaky(Value x, Value slope) { return select(isNegative(x), x * slope, x); }
+Value elu(Value x, double alpha) {
+  return select(isNegative(x), scaled(apply(Expm1, {x}), alpha), x);
+}
+
+// log(1 + exp(x)), arranged so that exp can't overflow.
+Value softplus(Value x) {
+  return apply(Relu, {x}) + apply(Log1p, {apply(Exp, {apply(Neg, {apply(Abs, {x})})})});
+}
+
+Value shrink(Value x, double bias, double threshold) {
+  const Value above = select(less(scalarLike(x, threshold), x), x - bias, scalarLike(x, 0));
+  return select(less(x, scalarLike(x, -threshold)), x + bias, above);
+}
+
+// A function of one tensor and some float attributes.
+struct Activation {
+  std::string name;
+  int64_t since;  // 0 if only onnxruntime's fused operators know it.
+  std::vector<std::pair<const char*, double>> attributes;
+  Value (*lower)(Value x, const Parameters& p);
+};
+
+const std::vector<Activation>& activations() {
+  using P = const Parameters&;
+  static const std::vector<Activation> kAll = {
+      {"Relu", 0, {}, [](Value x, P) { return apply(Relu, {x}); }},
+      {"Tanh", 0, {}, [](Value x, P) { return apply(Tanh, {x}); }},
+      {"Sigmoid", 0, {}, [](Value x, P) { return apply(Sigmoid, {x}); }},
+      {"Clip",
+       0,
+       {{"min", -HUGE_VAL}, {"max", HUGE_VAL}},
+       [](Value x, P p) { return clamp(x, p[0], p[1]); }},
+      {"Affine", 0, {{"alpha", 1}, {"beta", 0}}, [](Value x, P p) { return x * p[0] + p[1]; }},
+      {"ScaledTanh",
+       0,
+       {{"alpha", 1}, {"beta", 1}},
+       [](Value x, P p) { return apply(Tanh, {x * p[1]}) * p[0]; }},
+      {"ParametricSoftplus",
+       0,
+       {{"alpha", 1}, {"beta", 1}},
+       [](Value x, P p) { return softplus(x * p[1]) * p[0]; }},
+      {"LeakyRelu",
+       1,
+       {{"alpha", 0.01F}},
+       [](Value x, P p) { return leaky(x, scalarLike(x, p[0])); }},
+      {"Elu", 1, {{"alpha", 1}}, [](Value x, P p) { return elu(x, p[0]); }},
+      {"Selu",
+       1,
+       {{"alpha", 1.67326319F}, {"gamma", 1.05070102F}},
+       [](Value x, P p) { return elu(x, p[0]) * p[1]; }},
+      {"Celu",
+       12,
+       {{"alpha", 1}},
+       [](Value x, P p) { return select(isNegative(x), apply(Expm1, {x / p[0]}) * p[0], x); }},
+      {"ThresholdedRelu",
+       10,
+       {{"alpha", 1}},
+       [](Value x, P p) { return select(less(scalarLike(x, p[0]), x), x, scalarLike(x, 0)); }},
+      {"HardSigmoid",
+       1,
+       {{"alpha", 0.2F}, {"beta", 0.5}},
+       [](Value x, P p) { return clamp(x * p[0] + p[1], 0, 1); }},
+      {"HardSwish", 14, {}, [](Value x, P) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }},
+      {"Softplus", 1, {}, [](Value x, P) { return softplus(x); }},
+      {"Softsign", 1, {}, [](Value x, P) { return x / (apply(Abs, {x}) + 1); }},
+      {"Mish", 18, {}, [](Value x, P) { return x * apply(Tanh, {softplus(x)}); }},
+      {"Swish",
+       24,
+       {{"alpha", 1}},
+       [](Value x, P p) { return x * apply(Sigmoid, {scaled(x, p[0])}); }},
+      {"Shrink",
+       9,
+       {{"bias", 0}, {"lambd", 0.5}},
+       [](Value x, P p) { return shrink(x, p[0], p[1]); }},
+  };
+  return kAll;
+}
+
+Value lowerPRelu(const Node& node) {
+  return leaky(node.input(0), fitting(node.input(1), node.input(0).shape()));
+}
+
+// Before opset 7, a vector of slopes has one for each channel.
+Value lowerPReluByChannel(const Node& node) {
+  const Value x = node.input(0);
+  const Value slope = node.input(1);
+  if (product(slope.shape()) == 1) return leaky(x, reshape(slope, {}));
+  return leaky(x, fitting(slope.rank() == 1 && x.rank() > 1 ? alongAxis(slope, 1, x.rank()) : slope,
+                          x.shape()));
+}
+
+Value lowerGelu(const Node& node) {
+  const std::string form = node.text("approximate", "none");
+  if (form != "none" && form != "tanh")
+    fail("approximate is {}, which is neither 'none' nor 'tanh'", quote(form));
+  return apply(form == "tanh" ? GeluTanh : Gelu, {node.input(0)});
+}
+
+Value withBias(const Node& node) {
+  return node.has(1) ? node.input(0) + node.input(1) : node.input(0);
+}
+
+Value lowerQuickGelu(const Node& node) {
+  const Value x = node.input(0);
+  return x * apply(Sigmoid, {scaled(x, node.number("alpha", 1.702F))});
+}
+
+}  // namespace
+
+Value namedActivation(const std::string& name, Value x, const Parameters& parameters) {
+  const auto found = std::find_if(activations().begin(), activations().end(),
+                                  [&](const Activation& a) { return a.name == name; });
+  if (found == activations().end()) fail("the activation {} is not supported", quote(name));
+  if (parameters.size() < found->attributes.size()) {
+    fail("the activation {} needs {} parameters, not {}", name, found->attributes.size(),
+         parameters.size());
+  }
+  return found->lower(x, parameters);
+}
+
+std::vector<Converter> activationConverters() {
+  std::vector<Converter> rows = {
+      {"PRelu", 1, lowerPReluByChannel},
+      {"PRelu", 7, lowerPRelu},
+      {"Gelu", 20, lowerGelu},
+      {"Gelu", 1, [](const Node& n) { return apply(Gelu, {n.input(0)}); }, kMicrosoft},
+      {"BiasGelu", 1, [](const Node& n) { return apply(Gelu, {withBias(n)}); }, kMicrosoft},
+      {"FastGelu", 1, [](const Node& n) { return apply(GeluTanh, {withBias(n)}); }, kMicrosoft},
+      {"QuickGelu", 1, lowerQuickGelu, kMicrosoft},
+  };
+  for (const Activation& activation : activations()) {
+    const auto convert = [&activation](const Node& node) {
+      Parameters parameters;
+      for (const auto& [name, fallback] : activation.attributes)
+        parameters.push_back(node.number(name, fallback));
+      return activation.lower(node.input(0), parameters);
+    };
+    if (activation.since > 0) rows.push_back({activation.name, activation.since, convert});
+  }
+  return rows;
+}
+
+}  // namespace mir::onnx

@@ -1,0 +1,7 @@
+#include "converters/converters.h"
+
+namespace mir::onnx {
+
+std::vector<Converter> attentionConverters() { return {}; }
+
+}  // namespace mir::onnx

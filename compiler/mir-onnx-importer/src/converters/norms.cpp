@@ -1,0 +1,126 @@
+#include "converters/converters.h"
+
+namespace mir::onnx {
+namespace {
+
+using ops::Reduction;
+
+// y * weight + bias, from the inputs at these positions; the bias is optional.
+Value affine(const Node& node, Value y, size_t weight, std::optional<size_t> bias) {
+  y = cast(y, node.input(weight).element()) * fitting(node.input(weight), y.shape());
+  return bias && node.has(*bias) ? y + fitting(node.input(*bias), y.shape()) : y;
+}
+
+Value perChannel(const Node& node, size_t index, Value like) {
+  return fitting(alongAxis(node.input(index), 1, like.rank()), like.shape());
+}
+
+Value inverseDeviation(Value deviation, const Axes& axes, double epsilon) {
+  const Value variance = reduce(Reduction::Mean, deviation * deviation, axes);
+  return scalarLike(variance, 1) / apply(Function::Sqrt, {variance + epsilon});
+}
+
+Results lowerLayerNorm(const Node& node, bool centered) {
+  const Value x = node.input(0);
+  const int64_t axis = normalisedAxis(node.integer("axis", -1), x.rank());
+  const double epsilon = node.number("epsilon", 1e-5F);
+  Results results = affine(node, normalise(x, axis, epsilon, centered), 1,
+                           centered ? std::optional<size_t>(2) : std::nullopt);
+  if (node.outputCount() == 1) return results;
+
+  const Axes all = identityPermutation(x.rank());
+  const Axes axes(all.begin() + axis, all.end());
+  const Value stashed = cast(x, node.elementType("stash_type", ElementType::F32));
+  if (centered) results.push_back(reduce(Reduction::Mean, stashed, axes));
+  results.push_back(inverseDeviation(centered ? stashed - results[1] : stashed, axes, epsilon));
+  return results;
+}
+
+Value lowerBatchNorm(const Node& node) {
+  if (node.flag("training_mode")) fail("training mode is not supported");
+  const Value x = node.input(0);
+  const ElementType wide = accumulatorOf(x.element());
+  const auto statistic = [&](size_t index) {
+    const Value given = node.input(index);
+    // Before opset 9, spatial=0 gave each position its own statistics.
+    return cast(
+        given.rank() > 1 || x.rank() == 1 ? fitting(given, x.shape()) : perChannel(node, index, x),
+        wide);
+  };
+  const Value scale =
+      statistic(1) / apply(Function::Sqrt, {statistic(4) + node.number("epsilon", 1e-5F)});
+  return cast((cast(x, wide) - statistic(3)) * scale + statistic(2), x.element());
+}
+
+Value normaliseGroups(const Node& node, const Dim& groups) {
+  const Value x = node.input(0);
+  const Dim size = floorDiv(x.extent(1), groups) * product(std::span(x.shape()).subspan(2));
+  return normalise(reshape(x, {x.extent(0), groups, size}), 2, node.number("epsilon", 1e-5F), true);
+}
+
+Value channelledInput(const Node& node) {
+  const Value x = node.input(0);
+  if (x.rank() < 2) fail("the input {} has no channel axis", x.type().toString());
+  return x;
+}
+
+Value lowerInstanceNorm(const Node& node) {
+  const Value x = channelledInput(node);
+  const Value y = normalise(flattenFrom(x, 2), 2, node.number("epsilon", 1e-5F), true);
+  return reshape(y * perChannel(node, 1, y) + perChannel(node, 2, y), x.shape());
+}
+
+// The weight and bias are for each group in opset 18, and for each channel from 21.
+Value lowerGroupNorm(const Node& node) {
+  const Value x = channelledInput(node);
+  Value y = normaliseGroups(node, node.integer("num_groups"));
+  if (node.version() >= 21) y = reshape(y, x.shape());
+  return reshape(y * perChannel(node, 1, y) + perChannel(node, 2, y), x.shape());
+}
+
+// The inputs are x, skip, weight, [the norm's bias,] and a bias for the sum.
+Results lowerSkipNorm(const Node& node, bool centered) {
+  const size_t sumBias = centered ? 4 : 3;
+  const Value x = node.has(sumBias) ? node.input(0) + node.input(sumBias) : node.input(0);
+  const Value sum = x + node.input(1);
+  const Value y = normalise(sum, sum.rank() - 1, node.number("epsilon", 1e-12F), centered);
+  return {affine(node, y, 2, centered ? std::optional<size_t>(3) : std::nullopt), {}, {}, sum};
+}
+
+Results lowerEmbedLayerNorm(const Node& node) {
+  const Value ids = inputOfRank(node, 0, 2);
+  const Value positions = node.has(8) ? node.input(8) : iota(node.graph(), ids.extent(1));
+  Value sum = gather(node.input(2), {ids}, 0) + gather(node.input(3), {positions}, 0);
+  if (node.has(1)) sum = sum + gather(node.input(4), {node.input(1)}, 0);
+  const Value y = affine(node, normalise(sum, 2, node.number("epsilon", 1e-12F), true), 5, 6);
+  // The number of tokens in each row that the mask keeps; 0 without a mask.
+  const Value mask = node.has(7) ? node.input(7) : broadcastTo(scalarLike(ids, 0), ids.shape());
+  const Value kept = cast(apply(Function::Equal, {mask, scalarLike(mask, 1)}), ElementType::I32);
+  return {y, squeeze(reduce(Reduction::Sum, kept, {1}), 1), sum};
+}
+
+}  // namespace
+
+Value normalise(Value x, int64_t axis, double epsilon, bool centered) {
+  if (axis < 0) fail("a scalar can't be normalised");
+  return reshape(x.graph().add(ops::Norm{epsilon, centered}, {flattenFrom(x, axis)}), x.shape());
+}
+
+std::vector<Converter> normConverters() {
+  return {
+      // onnxruntime writes these two into the default domain at any opset.
+      {"LayerNormalization", 1, [](const Node& n) { return lowerLayerNorm(n, true); }},
+      {"SimplifiedLayerNormalization", 1, [](const Node& n) { return lowerLayerNorm(n, false); }},
+      {"RMSNormalization", 23, [](const Node& n) { return lowerLayerNorm(n, false); }},
+      {"BatchNormalization", 1, lowerBatchNorm},
+      {"InstanceNormalization", 1, lowerInstanceNorm},
+      {"GroupNormalization", 18, lowerGroupNorm},
+      {"SkipLayerNormalization", 1, [](const Node& n) { return lowerSkipNorm(n, true); },
+       kMicrosoft},
+      {"SkipSimplifiedLayerNormalization", 1, [](const Node& n) { return lowerSkipNorm(n, false); },
+       kMicrosoft},
+      {"EmbedLayerNormalization", 1, lowerEmbedLayerNorm, kMicrosoft},
+  };
+}
+
+}  // namespace mir::onnx

@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <cfloat>
+
+#include "converters/converters.h"
+
+namespace mir::onnx {
+namespace {
+
+using enum Function;
+using ops::Reduction;
+using Lowering = std::function<Value(Value, const Axes&)>;
+
+Value sum(Value x, const Axes& axes) { return reduce(Reduction::Sum, x, axes); }
+
+Lowering plain(Reduction kind) {
+  return [kind](Value x, const Axes& axes) { return reduce(kind, x, axes); };
+}
+
+// Integers have no roots or logarithms, and float16 would overflow in between.
+Lowering widened(const Lowering& lower) {
+  return [lower](Value x, const Axes& axes) {
+    const ElementType wide = isFloat(x.element()) ? accumulatorOf(x.element()) : ElementType::F64;
+    return cast(lower(cast(x, wide), axes), x.element());
+  };
+}
+
+Value logSumExp(Value x, const Axes& axes) {
+  // Subtracting an infinite maximum would give NaN.
+  const Value limit = scalarLike(x, x.element() == ElementType::F64 ? DBL_MAX : FLT_MAX);
+  const Value shift = minimum(maximum(reduce(Reduction::Max, x, axes), apply(Neg, {limit})), limit);
+  return apply(Log, {sum(apply(Exp, {x - shift}), axes)}) + shift;
+}
+
+Value lowerReduction(const Node& node, const Lowering& lower) {
+  const Value x = node.input(0);
+  Axes axes = normalisedAxes(node.integersFrom("axes", 1).value_or(Axes()), x.rank());
+  if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = identityPermutation(x.rank());
+  std::sort(axes.begin(), axes.end());
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  const Value y = lower(x, axes);
+  if (node.flag("keepdims", true)) return y;
+  Shape shape = y.shape();
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  return reshape(y, shape);
+}
+
+Value lowerGlobalPool(const Node& node, Reduction kind) {
+  const Value x = node.input(0);
+  if (x.rank() < 2) fail("the input {} has no channel axis", x.type().toString());
+  const Axes all = identityPermutation(x.rank());
+  return reduce(kind, x, {all.begin() + 2, all.end()});
+}
+
+// Before opset 13, it covers all the axes from `axis` on.
+Value lowerSoftmax(const Node& node, bool log) {
+  const Value x = node.input(0);
+  const int64_t axis = normalisedAxis(node.integer("axis", node.version() < 13 ? 1 : -1), x.rank());
+  return node.version() < 13 ? reshape(softmax(flattenFrom(x, axis), axis, log), x.shape())
+                             : softmax(x, axis, log);
+}
+
+}  // namespace
+
+Value softmax(Value x, int64_t axis, bool log) {
+  return x.graph().add(ops::Softmax{axis, log}, {x});
+}
+
+std::vector<Converter> reductionConverters() {
+  std::vector<Converter> rows = {
+      {"GlobalAveragePool", 1, [](const Node& n) { return lowerGlobalPool(n, Reduction::Mean); }},
+      {"GlobalMaxPool", 1, [](const Node& n) { return lowerGlobalPool(n, Reduction::Max); }},
+      {"Softmax", 1, [](const Node& n) { return lowerSoftmax(n, false); }},
+      {"LogSoftmax", 1, [](const Node& n) { return lowerSoftmax(n, true); }},
+  };
+  const std::vector<std::pair<const char*, Lowering>> reductions = {
+      {"ReduceSum", plain(Reduction::Sum)},
+      {"ReduceMean", plain(Reduction::Mean)},
+      {"ReduceProd", plain(Reduction::Product)},
+      {"ReduceMin", plain(Reduction::Min)},
+      {"ReduceMax", plain(Reduction::Max)},
+      {"ReduceL1", [](Value x, const Axes& axes) { return sum(apply(Abs, {x}), axes); }},
+      {"ReduceSumSquare", [](Value x, const Axes& axes) { return sum(x * x, axes); }},
+      {"ReduceL2",
+       widened([](Value x, const Axes& axes) { return apply(Sqrt, {sum(x * x, axes)}); })},
+      {"ReduceLogSum",
+       widened([](Value x, const Axes& axes) { return apply(Log, {sum(x, axes)}); })},
+      {"ReduceLogSumExp", widened(logSumExp)}};
+  for (const auto& [name, lower] : reductions) {
+    rows.push_back({name, 1, [f = lower](const Node& n) { return lowerReduction(n, f); }});
+  }
+  return rows;
+}
+
+}  // namespace mir::onnx
