@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "mir/backend.h"
+#include "mir/loader.h"
+
+namespace mir {
+
+struct BackendOptions {
+  /// "cpu", "cuda" or "interpreter".
+  std::string name = "cpu";
+  /// 0 uses every CPU that the process may run on.
+  int threads = 0;
+  /// "f32", "bf16", "f16" or "tf32". Empty computes in the model's own types.
+  std::string precision = {};
+};
+
+/// The interpreter's Backend declines every step; a Session uses no plan for it at all.
+std::shared_ptr<const Backend> createBackend(const BackendOptions& options);
+
+/// A model that is ready to run. Any number of threads may call `run` at once.
+///
+/// It is compiled once for all sizes. A model whose structure depends on its inputs, as when axes
+/// arrive as an input, is instead compiled when they are known, and the last few are kept.
+class Session {
+ public:
+  explicit Session(const std::filesystem::path& path, const BackendOptions& backend = {},
+                   const LoadOptions& load = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const std::vector<std::string>& inputNames() const;
+  const std::vector<std::string>& outputNames() const;
+  /// Null if the model is compiled only when its inputs are known.
+  const Graph* graph() const;
+
+  /// Inputs and outputs are in the order of their names.
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace mir

@@ -1,0 +1,68 @@
+#include "common/model_options.h"
+
+#include <charconv>
+#include <iostream>
+
+#include "mir/support/format.h"
+
+namespace mir::tools {
+namespace {
+
+void printRemarks(const std::vector<Remark>& remarks) {
+  for (const auto& [rule, sources, reason] : remarks) {
+    const std::string where = sources.empty() ? "constants" : quoteAll(sources);
+    std::cerr << (reason.empty() ? fmt::format("fired     {}: {}\n", rule, where)
+                                 : fmt::format("declined  {}: {}: {}\n", rule, where, reason));
+  }
+}
+
+}  // namespace
+
+void LoadFlags::declare(Arguments& arguments) {
+  arguments.option("-O", level_, 0, 1, "-O0 only imports, and runs no pass");
+  arguments.option("--dim", dimensions_, "Fix a dynamic dimension: NAME=N");
+  arguments.option("--disable-pass", disabledPasses_, "Leave out one pass");
+  arguments.flag("--explain", explain_,
+                 "Print each rule that fired, and why each near miss did not");
+}
+
+LoadOptions LoadFlags::options() const {
+  LoadOptions options = {.optimize = level_ > 0, .disabledPasses = disabledPasses_};
+  for (const std::string& text : dimensions_) {
+    const size_t equals = text.rfind('=');
+    const char* end = text.data() + text.size();
+    int64_t value = -1;
+    if (equals == std::string::npos ||
+        std::from_chars(text.data() + equals + 1, end, value).ptr != end || value < 0) {
+      fail("--dim takes NAME=N with N at least 0, not {}", quote(text));
+    }
+    options.import.dimensions.set(text.substr(0, equals), value);
+  }
+  return options;
+}
+
+Graph LoadFlags::load(const std::string& path) const {
+  std::vector<Remark> remarks;
+  Graph graph = loadGraph(path, options(), explain_ ? &remarks : nullptr);
+  printRemarks(remarks);
+  return graph;
+}
+
+Session LoadFlags::open(const std::string& path, const BackendOptions& backend) const {
+  Session session(path, backend, options());
+  if (explain_ && session.graph() != nullptr) load(path);
+  return session;
+}
+
+void declareBackendFlags(Arguments& arguments, BackendOptions& options) {
+  constexpr int kMostThreads = 1024;
+  arguments.option("--backend", options.name, "Where to run (default: cpu)",
+                   {"cpu", "interpreter", "cuda"});
+  arguments.option("--threads", options.threads, 0, kMostThreads,
+                   "CPU threads (default: all that are allowed)");
+  arguments.option("--precision", options.precision,
+                   "The arithmetic of products (default: the model's own)",
+                   {"f32", "bf16", "f16", "tf32"});
+}
+
+}  // namespace mir::tools

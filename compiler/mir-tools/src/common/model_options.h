@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/command_line.h"
+#include "mir/session.h"
+
+namespace mir::tools {
+
+/// The flags that say how a model is loaded.
+class LoadFlags {
+ public:
+  void declare(Arguments& arguments);
+  LoadOptions options() const;
+
+  /// Loads the model and, with --explain, prints the passes' remarks to standard error.
+  Graph load(const std::string& path) const;
+  Session open(const std::string& path, const BackendOptions& backend) const;
+
+ private:
+  int level_ = 1;
+  bool explain_ = false;
+  std::vector<std::string> dimensions_;
+  std::vector<std::string> disabledPasses_;
+};
+
+void declareBackendFlags(Arguments& arguments, BackendOptions& options);
+
+}  // namespace mir::tools

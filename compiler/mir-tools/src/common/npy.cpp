@@ -1,0 +1,139 @@
+#include "common/npy.h"
+
+#include <fmt/format.h>
+#include <zip.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <ostream>
+
+#include "mir/support/format.h"
+#include "mir/support/memory.h"
+#include "mir/support/strided.h"
+
+namespace mir::tools {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+// Such as "f4", without the byte order.
+std::string descriptorOf(ElementType type) {
+  return fmt::format("{}{}", nameOf(type)[0], bytesOf(type));
+}
+
+ElementType elementTypeOf(std::string_view descriptor) {
+  using enum ElementType;
+  for (const ElementType type : {F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool}) {
+    if (descriptor.size() > 1 && descriptor.substr(1) == descriptorOf(type)) return type;
+  }
+  fail("the array's type {} is not supported", quote(descriptor));
+}
+
+// The header is a Python dict. Returns the value of `key` from just after `open` up to `close`.
+std::string_view headerField(std::string_view header, std::string_view key, std::string_view open,
+                             std::string_view close) {
+  const size_t start = header.find_first_of(open, header.find(':', header.find(key)));
+  const size_t end =
+      start == std::string_view::npos ? start : header.find_first_of(close, start + 1);
+  if (end == std::string_view::npos) fail("the .npy header has no {}", quote(key));
+  return header.substr(start + 1, end - start - 1);
+}
+
+Extents parseShape(std::string_view text) {
+  Extents shape;
+  // Python 2 wrote long integers as 3L.
+  for (size_t next = 0; (next = text.find_first_not_of(" ,L", next)) != std::string_view::npos;) {
+    const auto [end, error] =
+        std::from_chars(text.begin() + next, text.end(), shape.emplace_back());
+    if (error != std::errc()) fail("the .npy header has the shape {}", quote(text));
+    next = end - text.begin();
+  }
+  return shape;
+}
+
+std::string readEntry(zip_t* archive, zip_uint64_t index, size_t size) {
+  checkAllocation(size);
+  std::string bytes(size + 1, 0);  // Reading past the end is what checks the CRC.
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive, index, 0),
+                                                               zip_fclose);
+  if (!file || std::cmp_not_equal(zip_fread(file.get(), bytes.data(), bytes.size()), size))
+    fail("it is damaged");
+  bytes.pop_back();
+  return bytes;
+}
+
+}  // namespace
+
+bool isNpy(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+Tensor parseNpy(std::string_view bytes) {
+  constexpr size_t kVersionEnd = 8;
+  if (!isNpy(bytes) || bytes.size() < kVersionEnd + 4) fail("this is not a .npy file");
+  const size_t lengthBytes = bytes[kMagic.size()] == 1 ? 2 : 4;
+  size_t length = 0;
+  std::memcpy(&length, bytes.data() + kVersionEnd, lengthBytes);
+  const std::string_view header = bytes.substr(kVersionEnd + lengthBytes, length);
+  const std::string_view data = bytes.substr(kVersionEnd + lengthBytes + header.size());
+
+  const std::string_view descriptor = headerField(header, "descr", "'\"", "'\"");
+  const ElementType element = elementTypeOf(descriptor);
+  const Extents shape = parseShape(headerField(header, "shape", "(", ")"));
+  const size_t width = bytesOf(element);
+  if (data.size() < elementCount(shape) * width) {
+    fail("the file is truncated: it has {} bytes of data, but {}{} needs {}", data.size(),
+         nameOf(element), listOf(shape), elementCount(shape) * width);
+  }
+
+  Extents strides = denseStrides(shape);
+  if (headerField(header, "fortran_order", ":", ",}").find("True") != std::string_view::npos) {
+    strides = denseStrides(Extents(shape.rbegin(), shape.rend()));
+    std::reverse(strides.begin(), strides.end());
+  }
+  Tensor tensor(element, shape);
+  copyStrided(shape, width, reinterpret_cast<const std::byte*>(data.data()), strides, tensor.data(),
+              denseStrides(shape));
+  for (int64_t i = 0; descriptor[0] == '>' && i < tensor.size(); ++i) {
+    std::reverse(tensor.data() + i * width, tensor.data() + (i + 1) * width);
+  }
+  for (int64_t i = 0; element == ElementType::Bool && i < tensor.size(); ++i)
+    tensor.set(i, tensor.at(i));
+  return tensor;
+}
+
+void writeNpy(const Tensor& tensor, std::ostream& out) {
+  const Tensor stored = tensor.element() == ElementType::BF16
+                            ? Tensor::ofReals(ElementType::F32, tensor.shape(), tensor.toReals())
+                            : tensor;
+  std::string header =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  bytesOf(stored.element()) == 1 ? '|' : '<', descriptorOf(stored.element()),
+                  fmt::join(stored.shape(), ", "), stored.shape().size() == 1 ? "," : "");
+  // The data starts on a multiple of 64 bytes.
+  constexpr size_t kPrefix = 10;
+  header.resize((kPrefix + header.size() + 64) / 64 * 64 - kPrefix, ' ');
+  header.back() = '\n';
+  out << kMagic << '\x01' << '\0' << static_cast<char>(header.size() % 256)
+      << static_cast<char>(header.size() / 256) << header;
+  out.write(reinterpret_cast<const char*>(stored.data()),
+            static_cast<std::streamsize>(stored.byteSize()));
+}
+
+std::map<std::string, Tensor> readNpz(const std::filesystem::path& path) {
+  const std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
+      zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
+  if (!archive) fail("this is neither a folder nor a readable .npz file");
+  std::map<std::string, Tensor> arrays;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive.get(), i, 0, &entry) != 0) fail("the archive is damaged");
+    const std::string_view name = entry.name;
+    if (!name.ends_with(".npy")) continue;
+    arrays[std::string(name.substr(0, name.size() - 4))] =
+        withErrorContext([&] { return quote(name); },
+                         [&] { return parseNpy(readEntry(archive.get(), i, entry.size)); });
+  }
+  return arrays;
+}
+
+}  // namespace mir::tools

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "mir/tensor.h"
+
+namespace mir::tools {
+
+/// NumPy's format, in any version, byte order and axis order.
+Tensor parseNpy(std::string_view bytes);
+bool isNpy(std::string_view bytes);
+
+/// NumPy has no bfloat16, so that is widened to float32.
+void writeNpy(const Tensor& tensor, std::ostream& out);
+
+/// The arrays of a .npz file, by name.
+std::map<std::string, Tensor> readNpz(const std::filesystem::path& path);
+
+}  // namespace mir::tools

@@ -1,0 +1,102 @@
+#include "common/tensor_files.h"
+
+#include <algorithm>
+
+#include "common/npy.h"
+#include "mir/support/files.h"
+#include "mir/support/format.h"
+
+namespace mir::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<Tensor> findInput(const fs::path& folder, const std::string& name, size_t position) {
+  for (const fs::path& path :
+       {folder / fmt::format("input_{}.pb", position), folder / (fileNameFor(name) + ".npy")}) {
+    if (fs::exists(path)) return readTensorFile(path);
+  }
+  return std::nullopt;
+}
+
+// Either side of NAME=FILE may hold an '=', so the model's names decide where it splits.
+std::pair<std::string, std::string> splitNamedFile(const std::string& text,
+                                                   const std::vector<std::string>& names) {
+  for (size_t equals = text.find('='); equals != std::string::npos;
+       equals = text.find('=', equals + 1)) {
+    const std::string name = text.substr(0, equals);
+    if (std::count(names.begin(), names.end(), name) > 0) return {name, text.substr(equals + 1)};
+  }
+  fail("-i takes NAME=FILE, but {} names no input; the inputs are {}", quote(text),
+       quoteAll(names));
+}
+
+}  // namespace
+
+Tensor readTensorFile(const fs::path& path) {
+  return withErrorContext([&] { return path.string(); },
+                          [&] {
+                            const MappedFile file = mapFile(path);
+                            return isNpy(file.bytes) || path.extension() == ".npy"
+                                       ? parseNpy(file.bytes)
+                                       : onnx::readTensor(path);
+                          });
+}
+
+std::string fileNameFor(const std::string& name) {
+  std::string result;
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool isUnsafe = byte < ' ' ||
+                          std::string_view("/\\%<>\"|?*\x7f").find(c) != std::string_view::npos ||
+                          (result.empty() && (c == '.' || c == '-'));
+    result += isUnsafe ? fmt::format("%{:02X}", byte) : std::string(1, c);
+  }
+  // File systems stop at 255 bytes.
+  constexpr size_t kLongest = 200;
+  if (result.size() <= kLongest) return result;
+  return fmt::format("{}-{:016x}", result.substr(0, kLongest), std::hash<std::string>()(name));
+}
+
+std::vector<Tensor> readInputFolder(const fs::path& folder, const std::vector<std::string>& names) {
+  std::vector<Tensor> inputs;
+  for (const std::string& name : names) {
+    std::optional<Tensor> input = findInput(folder, name, inputs.size());
+    if (!input)
+      fail("{} has no input_{}.pb or {}.npy for input {}", folder.string(), inputs.size(),
+           fileNameFor(name), quote(name));
+    inputs.push_back(std::move(*input));
+  }
+  return inputs;
+}
+
+void InputFlags::declare(Arguments& arguments) {
+  arguments.option("-i,--input", named_, "One input: NAME=FILE, where FILE is .npy or .pb");
+  arguments.option("--inputs", collection_, "A folder of input_K.pb or NAME.npy, or a .npz file");
+}
+
+std::vector<Tensor> InputFlags::read(const Session& session) const {
+  const std::vector<std::string>& names = session.inputNames();
+  const bool isFolder = fs::is_directory(collection_);
+  if (isFolder && named_.empty()) return readInputFolder(collection_, names);
+
+  std::map<std::string, Tensor> given;
+  if (!collection_.empty() && !isFolder) {
+    given = withErrorContext([&] { return collection_; }, [&] { return readNpz(collection_); });
+  }
+  for (const std::string& text : named_) {
+    const auto [name, file] = splitNamedFile(text, names);
+    given[name] = readTensorFile(file);
+  }
+  std::vector<Tensor> inputs;
+  for (const std::string& name : names) {
+    std::optional<Tensor> input;
+    if (given.contains(name)) input = given[name];
+    if (!input && isFolder) input = findInput(collection_, name, inputs.size());
+    if (!input) fail("input {} is not given; the inputs are {}", quote(name), quoteAll(names));
+    inputs.push_back(std::move(*input));
+  }
+  return inputs;
+}
+
+}  // namespace mir::tools

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "common/command_line.h"
+#include "mir/session.h"
+
+namespace mir::tools {
+
+/// A .npy file or a TensorProto, told apart by content. Errors name the file.
+Tensor readTensorFile(const std::filesystem::path& path);
+
+/// A file name for any tensor's name: what is unsafe in one becomes %XX, so that distinct names
+/// stay distinct and none leaves its folder.
+std::string fileNameFor(const std::string& name);
+
+/// Reads input_K.pb or NAME.npy for each name.
+std::vector<Tensor> readInputFolder(const std::filesystem::path& folder,
+                                    const std::vector<std::string>& names);
+
+/// The flags that give a run its inputs.
+class InputFlags {
+ public:
+  void declare(Arguments& arguments);
+  bool isGiven() const { return !named_.empty() || !collection_.empty(); }
+  /// In the session's order. Throws unless each input is given.
+  std::vector<Tensor> read(const Session& session) const;
+
+ private:
+  std::vector<std::string> named_;
+  std::string collection_;
+};
+
+}  // namespace mir::tools

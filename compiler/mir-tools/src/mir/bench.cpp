@@ -1,0 +1,123 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+
+#include "common/json.h"
+#include "common/model_options.h"
+#include "common/tensor_files.h"
+#include "mir/commands.h"
+#include "mir/support/format.h"
+
+namespace mir::tools {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double millisecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+// Integers are all 1, which is a valid token, token type and mask alike. Sizes default to 1.
+std::vector<Tensor> madeUpInputs(const Graph& graph) {
+  Bindings sizes;
+  std::mt19937 random(0);  // NOLINT(cert-msc32-c,cert-msc51-cpp): runs must be comparable.
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  std::vector<Tensor> inputs;
+  for (const NamedValue& input : graph.inputs()) {
+    for (const Dim& extent : input.value.shape()) {
+      if (const auto symbol = extent.symbolName()) sizes.set(*symbol, 1);
+    }
+    Tensor& tensor =
+        inputs.emplace_back(input.value.element(), evaluate(input.value.shape(), sizes));
+    for (int64_t i = 0; i < tensor.size(); ++i) {
+      tensor.set(
+          i, isFloat(tensor.element()) ? Scalar::ofReal(uniform(random)) : Scalar::ofInteger(1));
+    }
+  }
+  return inputs;
+}
+
+int64_t peakResidentBytes() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
+
+class BenchCommand : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.option("MODEL", model_, "The model");
+    arguments.flag("--json", json_, "Print JSON");
+    arguments.option("--seconds", seconds_, "How long to repeat the run (default: 2)");
+    inputs_.declare(arguments);
+    load_.declare(arguments);
+    declareBackendFlags(arguments, backend_);
+  }
+
+  int run() override {
+    const Clock::time_point start = Clock::now();
+    const Session session = load_.open(model_, backend_);
+    const double load = millisecondsSince(start);
+    if (!inputs_.isGiven() && session.graph() == nullptr)
+      fail("{}: its structure depends on its inputs, so give --inputs", model_);
+    const std::vector<Tensor> inputs =
+        inputs_.isGiven() ? inputs_.read(session) : madeUpInputs(*session.graph());
+
+    constexpr size_t kFewestRuns = 4;
+    constexpr size_t kMostRuns = 1'000'000;
+    std::vector<double> times;
+    for (const Clock::time_point began = Clock::now();
+         times.size() < kFewestRuns ||
+         (millisecondsSince(began) < 1000 * seconds_ && times.size() < kMostRuns);) {
+      const Clock::time_point before = Clock::now();
+      session.run(inputs);
+      times.push_back(millisecondsSince(before));
+    }
+    const double first = times[0];
+    times.erase(times.begin());
+    std::sort(times.begin(), times.end());
+
+    Json result = {{"backend", backend_.name},
+                   {"inputs", Json::object()},
+                   {"load_ms", load},
+                   {"first_run_ms", first},
+                   {"runs", times.size()},
+                   {"min_ms", times[0]},
+                   {"median_ms", times[times.size() / 2]},
+                   {"p90_ms", times[times.size() * 9 / 10]},
+                   {"peak_memory_bytes", peakResidentBytes()}};
+    for (size_t i = 0; i < inputs.size(); ++i)
+      result["inputs"][session.inputNames()[i]] = inputs[i].shape();
+    json_ ? printJson(result) : printAsText(result);
+    return kDone;
+  }
+
+ private:
+  static void printAsText(const Json& result) {
+    for (const auto& [name, shape] : result["inputs"].items()) {
+      std::cout << fmt::format("Input {}: {}\n", quote(name), listOf(shape.get<Extents>()));
+    }
+    const auto number = [&](const char* key) { return result[key].get<double>(); };
+    std::cout << fmt::format(
+        "Load:        {:.1f} ms\nFirst run:   {:.3f} ms\n"
+        "Latency:     {:.3f} ms (median of {}; least {:.3f}, 90th percentile {:.3f})\nPeak memory: "
+        "{}\n",
+        number("load_ms"), number("first_run_ms"), number("median_ms"), number("runs"),
+        number("min_ms"), number("p90_ms"), humanBytes(number("peak_memory_bytes")));
+  }
+
+  std::string model_;
+  bool json_ = false;
+  double seconds_ = 2;
+  InputFlags inputs_;
+  LoadFlags load_;
+  BackendOptions backend_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> makeBenchCommand() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace mir::tools

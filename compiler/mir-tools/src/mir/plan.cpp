@@ -1,0 +1,73 @@
+#include "common/json.h"
+#include "common/model_options.h"
+#include "mir/commands.h"
+#include "mir/interpreter.h"
+#include "mir/program.h"
+#include "mir/support/format.h"
+
+namespace mir::tools {
+namespace {
+
+void printAsJson(const Program& program, std::string_view backend) {
+  Json kernels = Json::array();
+  for (const Step& step : program.plan().steps) {
+    kernels.push_back({{"kind", step.kind},
+                       {"sources", step.origin->sources()},
+                       {"fallback", program.isFallback(kernels.size())},
+                       {"result", step.results[0].type.toString()}});
+  }
+  printJson({{"backend", backend},
+             {"kernels", kernels},
+             {"arena_bytes", toJson(program.plan().arenaBytes())}});
+}
+
+void printAsText(const Program& program, std::string_view backend) {
+  constexpr size_t kMostNames = 3;
+  const std::vector<Step>& steps = program.plan().steps;
+  size_t fallbacks = 0;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const std::span<const std::string> sources = steps[i].origin->sources();
+    const size_t shown = std::min(sources.size(), kMostNames);
+    fallbacks += program.isFallback(i) ? 1 : 0;
+    std::cout << fmt::format(
+        "{:>4}  {:<15} {:<32} {}{}{}\n", i, steps[i].kind, steps[i].results[0].type.toString(),
+        quoteAll(sources.first(shown)),
+        shown < sources.size() ? fmt::format(" and {} more", sources.size() - shown) : "",
+        program.isFallback(i) ? "  [on the host, by the interpreter]" : "");
+  }
+  const Dim arena = program.plan().arenaBytes();
+  std::cout << fmt::format(
+      "Kernels: {} on {}, {} of them left to the interpreter\nArena: {}\n", steps.size(), backend,
+      fallbacks, arena.isConstant() ? humanBytes(arena.estimate()) : arena.toString() + " bytes");
+}
+
+class PlanCommand : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.option("MODEL", model_, "The model");
+    arguments.flag("--json", json_, "Print JSON");
+    load_.declare(arguments);
+    declareBackendFlags(arguments, backend_);
+  }
+
+  int run() override {
+    std::shared_ptr<const Backend> backend = createBackend(backend_);
+    Graph graph = load_.load(model_);
+    const Program program = withErrorContext(
+        [&] { return model_; }, [&] { return Program(std::move(graph), backend, evaluateOp); });
+    json_ ? printAsJson(program, backend_.name) : printAsText(program, backend_.name);
+    return kDone;
+  }
+
+ private:
+  std::string model_;
+  bool json_ = false;
+  LoadFlags load_;
+  BackendOptions backend_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> makePlanCommand() { return std::make_unique<PlanCommand>(); }
+
+}  // namespace mir::tools

@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Checks formatting, clang-tidy, ruff and mypy on the given files, or on all
+install_packages lint
+install_python test lint
+mapfile -t files < <(git ls-files --cached --others --exclude-standard -- "$@")
+
+matching() { printf '%s\n' "${files[@]}" | grep -E "$1" || true; }
+
+matching '\.(c|cpp|h|cuh)$' | xargs -r clang-format --dry-run --Werror
+matching '\.pyi?$' | xargs -r "$VENV/bin/ruff" check --quiet
+matching '\.pyi?$' | xargs -r "$VENV/bin/ruff" format --check --quiet
+# Scripts in different folders may share a name, so mypy takes one folder at a time.
+matching '\.py$' | { grep -v '^tests/' || true; } | xargs -r dirname | sort -u |
+  xargs -r -n 1 "$VENV/bin/mypy" --no-error-summary
+
+build mir-onnx-schema
+matching '\.cpp$' | xargs -r -n 1 -P "${MIR_JOBS:-$(nproc)}" \
+  clang-tidy -p "$BUILD" --quiet --extra-arg=-Wno-unknown-warning-option \
+  2> >(grep -v 'warnings\? generated' >&2)
