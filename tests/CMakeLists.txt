@@ -15,6 +15,7 @@ function(mir_add_gtest name)
   target_compile_options(test-${name} PRIVATE -O0)
   target_link_libraries(test-${name} PRIVATE mir-test-support GTest::gtest_main ${ARGN})
   add_test(NAME ${name} COMMAND test-${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "MIR_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
 endfunction()
 
 set(MIR_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python
@@ -26,7 +27,7 @@ set(MIR_ACCEPTANCE ${PROJECT_SOURCE_DIR}/../shared
 function(mir_add_pytest name)
   add_test(NAME ${name} COMMAND ${MIR_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "MIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};MIR_ACCEPTANCE=${MIR_ACCEPTANCE};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support")
+    "MIR_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache;MIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};MIR_ACCEPTANCE=${MIR_ACCEPTANCE};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support")
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,2 +1,20 @@
 mir_add_library(cpu-backend)
 target_link_libraries(mir-cpu-backend PUBLIC mir::mir PRIVATE Threads::Threads)
+
+# One body of kernels is compiled for each instruction set, and chosen at run time.
+set(portable_flags -O3)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -O3 -mavx2 -mfma -mf16c)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+foreach(set portable avx2 avx512)
+  set_source_files_properties(src/simd/${set}.cpp PROPERTIES COMPILE_OPTIONS "${${set}_flags}")
+endforeach()
+
+if(MIR_WITH_OPENBLAS)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET GLOBAL openblas)
+  target_include_directories(mir-cpu-backend SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
+  target_link_libraries(mir-cpu-backend PRIVATE ${OPENBLAS_LINK_LIBRARIES})
+  target_compile_definitions(mir-cpu-backend PRIVATE MIR_WITH_OPENBLAS)
+endif()

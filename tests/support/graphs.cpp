@@ -89,8 +89,20 @@ void expectAgreement(const std::vector<Tensor>& got, const std::vector<Tensor>& 
 void expectBackendAgrees(const std::shared_ptr<const Backend>& backend, const Graph& graph,
                          const std::vector<std::vector<Tensor>>& inputSets,
                          const Tolerance& tolerance) {
-  std::vector<std::vector<Tensor>> expected;
-  for (const std::vector<Tensor>& inputs : inputSets) expected.push_back(interpret(graph, inputs));
+  expectBackendGives(backend, graph, inputSets, interpretEach(graph, inputSets), tolerance);
+}
+
+std::vector<std::vector<Tensor>> interpretEach(const Graph& graph,
+                                               const std::vector<std::vector<Tensor>>& inputSets) {
+  std::vector<std::vector<Tensor>> outputs;
+  for (const std::vector<Tensor>& inputs : inputSets) outputs.push_back(interpret(graph, inputs));
+  return outputs;
+}
+
+void expectBackendGives(const std::shared_ptr<const Backend>& backend, const Graph& graph,
+                        const std::vector<std::vector<Tensor>>& inputSets,
+                        const std::vector<std::vector<Tensor>>& expected,
+                        const Tolerance& tolerance) {
   for (const bool fuse : {false, true}) {
     SCOPED_TRACE(fuse ? "optimised" : "unoptimised");
     const Program program(fuse ? optimized(graph) : graph.clone(), backend, evaluateOp);

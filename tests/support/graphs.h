@@ -45,6 +45,13 @@ void expectAgreement(const std::vector<Tensor>& got, const std::vector<Tensor>& 
 void expectBackendAgrees(const std::shared_ptr<const Backend>& backend, const Graph& graph,
                          const std::vector<std::vector<Tensor>>& inputSets,
                          const Tolerance& tolerance = kTight);
+/// The same in two parts, so that several backends can share the interpreter's work.
+std::vector<std::vector<Tensor>> interpretEach(const Graph& graph,
+                                               const std::vector<std::vector<Tensor>>& inputSets);
+void expectBackendGives(const std::shared_ptr<const Backend>& backend, const Graph& graph,
+                        const std::vector<std::vector<Tensor>>& inputSets,
+                        const std::vector<std::vector<Tensor>>& expected,
+                        const Tolerance& tolerance);
 /// The same, on random inputs of each of these sizes.
 void expectBackendAgrees(const std::shared_ptr<const Backend>& backend, std::string_view text,
                          const std::vector<Bindings>& sizeSets = {{}},

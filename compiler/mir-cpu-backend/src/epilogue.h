@@ -1,0 +1,46 @@
+#pragma once
+
+#include "formula_runner.h"
+#include "nest.h"
+
+namespace mir::cpu {
+
+/// The end of a product or a convolution. Scale, bias, residual and ReLU are done on the sums while
+/// they are in registers; the rest of the formula follows while the block is in cache.
+class Epilogue {
+ public:
+  /// `raw` is the type of the formula's operand 0. `extras` are the views of its other operands,
+  /// of which `columnAxis` runs along the product's columns. Null keeps everything out of the
+  /// registers.
+  Epilogue(const Simd& simd, Formula formula, ElementType raw, double scale,
+           std::span<const View> extras, std::optional<size_t> columnAxis);
+
+  /// Whether sums can be made in the result's own memory, if its column stride is 1.
+  bool sumsFitInResult() const { return bytesOf(result_) == 4 && laneOf(result_) == result_; }
+  /// Whether the product may be computed as its transpose.
+  bool isSymmetric() const { return addends_.empty(); }
+  size_t scratchBytes() const { return rest_.scratchBytes(); }
+
+  /// In both, `extras` are the whole planes, and the block starts at this row and column.
+  Finish finishAt(std::span<const Plane> extras, int64_t row, int64_t column) const;
+  void complete(const Plane& result, const Plane& sums, std::span<const Plane> extras, int64_t row,
+                int64_t column, int64_t rows, int64_t columns, Scratch scratch) const;
+
+  int64_t resultWidth() const { return resultWidth_; }
+
+ private:
+  Formula takeRegisterPart(Formula formula, std::span<const View> extras,
+                           std::optional<size_t> columnAxis);
+
+  ElementType raw_;
+  ElementType result_;
+  int64_t resultWidth_;
+  float scale_;
+  std::vector<size_t> addends_;
+  bool relu_ = false;
+  bool hasRest_ = false;
+  std::vector<int64_t> extraWidths_;
+  FormulaRunner rest_;
+};
+
+}  // namespace mir::cpu

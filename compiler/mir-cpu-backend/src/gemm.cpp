@@ -1,0 +1,274 @@
+// A block of a stays in the second-level cache while b streams past it, one panel at a time. This
+// is the classic blocking with the operands' roles exchanged: weights are usually read from memory
+// exactly once, in the order in which they were packed, and activations are not packed at all.
+
+#include "gemm.h"
+
+namespace mir::cpu {
+namespace {
+
+// The most words of depth in one pass. Deeper passes save loads and stores of the sums, but leave
+// room for fewer rows.
+constexpr int64_t kBlockDepth = 384;
+// The columns that are packed, multiplied and finished together, while they are in cache.
+constexpr int64_t kChunkColumns = 128;
+// The most columns of b that are held packed for later rows to reuse.
+constexpr int64_t kRepackedColumns = 2048;
+// Up to this many rows, packing b would cost about as much as the product.
+constexpr int64_t kFewRows = 12;
+// With few rows, a large b is read this many rows at a time, which the prefetchers can follow.
+constexpr int64_t kStreamedDepth = 8;
+constexpr int64_t kStreamedColumns = 4096;
+
+// A pitch that is an odd number of cache lines, so that rows fall in different cache sets.
+int64_t paddedPitch(int64_t words) { return roundUp(words, 16) | 16; }
+
+}  // namespace
+
+// One block of rows against one range of the depth.
+struct Gemm::Pass {
+  Access access;
+  Part part;
+  int64_t word;
+  int64_t words;
+  bool isLast;
+  bool mustPack;     // This is the first block of rows to read this part of b.
+  bool keepsPacked;  // Later blocks of rows will read it too.
+  float* left;       // Scratch for a, b and the sums. The last is null if the result holds them.
+  float* right;
+  float* sums;
+  Scratch scratch;
+};
+
+Partition::Partition(const Simd& simd, int64_t rows, int64_t columns, int64_t count)
+    : rows_(rows),
+      columns_(columns),
+      rowStep_(rows),
+      columnStep_(columns),
+      rowParts_(1),
+      columnParts_(1) {
+  if (count <= 1) return;
+  // Splitting the columns rereads a, and splitting the rows rereads b.
+  constexpr int64_t kFewestColumns = 64;
+  constexpr int64_t kFewestRows = 96;
+  const int64_t mostRowParts = std::max<int64_t>(
+      rows / kFewestRows, columns < 2 * kFewestColumns ? rows / (2 * simd.tileRows) : 1);
+  rowStep_ = roundUp(ceilDivide(rows, std::clamp<int64_t>(mostRowParts, 1, count)), simd.tileRows);
+  rowParts_ = ceilDivide(rows, rowStep_);
+  columnStep_ = roundUp(ceilDivide(columns, ceilDivide(count, rowParts_)),
+                        std::max(simd.panelWidth, rows <= 2 ? kFewestColumns : 0));
+  columnParts_ = ceilDivide(columns, columnStep_);
+}
+
+Part Partition::operator[](int64_t index) const {
+  if (size() == 1) return {0, rows_, 0, columns_};
+  const int64_t row = index / columnParts_ * rowStep_;
+  const int64_t column = index % columnParts_ * columnStep_;
+  return {row, std::min(rowStep_, rows_ - row), column, std::min(columnStep_, columns_ - column)};
+}
+
+bool Gemm::supports(ElementType type) {
+  return laneOf(type) == ElementType::F32 || type == ElementType::I8 || type == ElementType::U8;
+}
+
+Gemm::Gemm(const Machine& machine, ElementType a, ElementType b, Epilogue epilogue)
+    : machine_(machine),
+      simd_(machine.simd),
+      aType_(a),
+      bType_(b),
+      aWidth_(static_cast<int64_t>(bytesOf(a))),
+      bWidth_(static_cast<int64_t>(bytesOf(b))),
+      isInteger_(isInteger(a)),
+      readA_(simd_, a, isInteger_ ? ElementType::I16 : ElementType::F32),
+      readB_(simd_, b, isInteger_ ? ElementType::I16 : ElementType::F32),
+      epilogue_(std::move(epilogue)) {}
+
+int64_t Gemm::packedSize(int64_t depth, int64_t columns) const {
+  return wordsIn(depth) * roundUp(columns, simd_.panelWidth);
+}
+
+void Gemm::pack(float* packed, const Plane& b, int64_t depth, int64_t columns) const {
+  if (bType_ == ElementType::F32 && b.column == 1)
+    return simd_.packPanels(packed, floatsOf(b), b.row, depth, columns);
+  const int64_t panel = simd_.panelWidth;
+  for (int64_t column = 0; column < columns; column += panel) {
+    const Plane from = offset(b, bWidth_, 0, column);
+    const int64_t width = std::min(panel, columns - column);
+    auto* to = reinterpret_cast<std::byte*>(packed + column * wordsIn(depth));
+    if (!isInteger_) {
+      readB_({to, panel, 1}, from, depth, width);
+      continue;
+    }
+    // Even rows fill the low halves of the words, and odd rows the high. If the last word has no
+    // odd row, a's zero there makes its high half harmless.
+    for (const int64_t half : {0, 1}) {
+      readB_({to + 2 * half, 2 * panel, 2},
+             {from.data + half * from.row, 2 * from.row, from.column}, (depth + 1 - half) / 2,
+             width);
+    }
+  }
+}
+
+int64_t Gemm::blockRows(int64_t words) const {
+  constexpr int64_t kMostRows = 384;
+  return std::min(kMostRows, machine_.level2Bytes / 2 / (4 * std::max<int64_t>(words, 1)));
+}
+
+size_t Gemm::scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isPacked) const {
+  // With few rows, a pass may take the whole depth.
+  const int64_t words = wordsIn(depth);
+  const int64_t height = std::min(rows, blockRows(1) + simd_.tileRows);
+  const int64_t left = std::max(height * paddedPitch(std::min(words, kBlockDepth)),
+                                std::min(rows, kFewRows) * paddedPitch(words));
+  const int64_t right = isPacked
+                            ? 0
+                            : std::min(words, kBlockDepth) *
+                                  roundUp(std::min(columns, kRepackedColumns), simd_.panelWidth);
+  return Scratch::bytesFor<float>(left) + Scratch::bytesFor<float>(right) +
+         Scratch::bytesFor<float>(height * paddedPitch(kChunkColumns)) + epilogue_.scratchBytes();
+}
+
+Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const {
+  if (product.packed != nullptr) return Access::Packed;
+  if (bType_ != ElementType::F32) return Access::Repacked;
+  constexpr int64_t kLevel1Floats = 8192;
+  const bool isCompact = product.depth * std::abs(product.b.row) <= kLevel1Floats;
+  if (product.b.column == 1 && (part.rows <= kFewRows || isCompact)) return Access::InPlace;
+  // A dot product ends in a sum across the lanes, which only a long one pays for.
+  const bool isLong = product.depth >= 24 * part.rows;
+  return product.b.row == 1 && part.rows <= kFewRows && isLong ? Access::Dots : Access::Repacked;
+}
+
+void Gemm::run(const Product& product, const Part& part, Scratch scratch) const {
+  const Access access = chooseAccess(product, part);
+  const bool sumsInResult = epilogue_.sumsFitInResult() && product.result.column == 1;
+  int64_t width = part.columns;
+  if (access == Access::Repacked) width = kRepackedColumns;
+  if (access == Access::InPlace && part.rows > 1) width = kStreamedColumns / 4;
+  if (!sumsInResult) width = kChunkColumns;
+  // Unless b's packing is to be shared, a block of rows is finished before the next is begun.
+  const int64_t height =
+      access == Access::Repacked && sumsInResult
+          ? part.rows
+          : evenPart(part.rows, blockRows(evenPart(wordsIn(product.depth), kBlockDepth)),
+                     simd_.tileRows);
+  for (int64_t row = 0; row < part.rows; row += height) {
+    for (int64_t column = 0; column < part.columns; column += width) {
+      runColumns(product,
+                 {part.row + row, std::min(height, part.rows - row), part.column + column,
+                  std::min(width, part.columns - column)},
+                 access, scratch);
+    }
+  }
+}
+
+void Gemm::runColumns(const Product& product, const Part& part, Access access,
+                      Scratch scratch) const {
+  const int64_t words = wordsIn(product.depth);
+  const bool hasFewRows = part.rows <= kFewRows;
+  int64_t step = evenPart(words, kBlockDepth);
+  if (access == Access::Dots || (access == Access::Packed && hasFewRows))
+    step = std::max<int64_t>(words, 1);
+  if (access == Access::InPlace && hasFewRows && part.columns > 2 * kChunkColumns)
+    step = kStreamedDepth;
+  const int64_t height =
+      hasFewRows ? part.rows : evenPart(part.rows, blockRows(step) + simd_.tileRows, 1);
+  const bool sumsInResult = epilogue_.sumsFitInResult() && product.result.column == 1;
+
+  float* left = scratch.take<float>(height * paddedPitch(std::min(step, words)));
+  float* right = scratch.take<float>(
+      access == Access::Repacked ? std::min(step, words) * roundUp(part.columns, simd_.panelWidth)
+                                 : 0);
+  float* sums =
+      sumsInResult ? nullptr : scratch.take<float>(part.rows * paddedPitch(kChunkColumns));
+  // An empty depth still takes one pass, which writes the epilogue of zero.
+  for (int64_t word = 0; word == 0 || word < words; word += step) {
+    for (int64_t row = 0; row < part.rows; row += height) {
+      const Part rows = {part.row + row, std::min(height, part.rows - row), part.column,
+                         part.columns};
+      multiplyRows(product,
+                   {access, rows, word, std::min(step, words - word), word + step >= words,
+                    row == 0, height < part.rows, left, right,
+                    sumsInResult ? nullptr : sums + row * paddedPitch(kChunkColumns), scratch});
+    }
+  }
+}
+
+void Gemm::readLeft(const Product& product, const Pass& pass, Block& block) const {
+  const int64_t perWord = isInteger_ ? 2 : 1;
+  const int64_t k = pass.word * perWord;
+  const int64_t depth = std::min(pass.words * perWord, product.depth - k);
+  const int64_t pitch = paddedPitch(pass.words);
+  block.a = pass.left;
+  block.aRow = pitch;
+  if (product.patches != nullptr)
+    return product.patches->read(rowMajorPlane(pass.left, pitch), pass.part.row, pass.part.rows, k,
+                                 depth);
+
+  const Plane a = offset(product.a, aWidth_, pass.part.row, k);
+  // Rows that lie a multiple of 2 KiB apart crowd into a few cache sets. That matters if they are
+  // reread.
+  const bool isCrowded =
+      a.row % 512 == 0 && pass.part.rows > kFewRows && pass.part.columns > kChunkColumns;
+  if (aType_ == ElementType::F32 && a.column == 1 && !isCrowded) {
+    block.a = floatsOf(a);
+    block.aRow = a.row;
+    return;
+  }
+  for (int64_t row = 0; depth % perWord != 0 && row < pass.part.rows; ++row)
+    pass.left[row * pitch + pass.words - 1] = 0;
+  readA_(rowMajorPlane(pass.left, pitch * perWord), a, pass.part.rows, depth);
+}
+
+void Gemm::multiplyRows(const Product& product, const Pass& pass) const {
+  const Part& part = pass.part;
+  const int64_t panel = simd_.panelWidth;
+  const int64_t perWord = isInteger_ ? 2 : 1;
+  const int64_t k = pass.word * perWord;
+  Block block = {.rows = part.rows, .depth = pass.words, .accumulate = pass.word > 0};
+  readLeft(product, pass, block);
+
+  const int64_t chunk =
+      pass.access == Access::Repacked || part.rows > kFewRows ? kChunkColumns : part.columns;
+  for (int64_t done = 0; done < part.columns; done += chunk) {
+    const int64_t column = part.column + done;
+    block.columns = std::min(chunk, part.columns - done);
+    if (pass.access == Access::Packed) {
+      block.bPanel = panel * wordsIn(product.depth);
+      block.bRow = panel;
+      block.b = product.packed + column * wordsIn(product.depth) + pass.word * panel;
+      block.prefetch = product.packedIsCold;
+    } else if (pass.access == Access::Repacked) {
+      float* packed = pass.right + (pass.keepsPacked ? done * pass.words : 0);
+      if (pass.mustPack) {
+        pack(packed, offset(product.b, bWidth_, k, column),
+             std::min(pass.words * perWord, product.depth - k), block.columns);
+      }
+      block.bPanel = panel * pass.words;
+      block.bRow = panel;
+      block.b = packed;
+      block.prefetch = !pass.mustPack;
+    } else {
+      block.bPanel = panel;
+      block.bRow = pass.access == Access::Dots ? product.b.column : product.b.row;
+      block.b = floatsOf(offset(product.b, bWidth_, k, column));
+    }
+    const Plane sums = pass.sums != nullptr ? rowMajorPlane(pass.sums, paddedPitch(kChunkColumns))
+                                            : offset(product.result, 4, part.row, column);
+    block.c = floatsOf(sums);
+    block.cRow = sums.row;
+    const Finish finish = epilogue_.finishAt(product.extras, part.row, column);
+    block.finish = pass.isLast ? &finish : nullptr;
+
+    if (pass.access == Access::Dots) {
+      simd_.multiplyByDots(block);
+    } else {
+      isInteger_ ? simd_.multiplyPairs(block) : simd_.multiply(block);
+    }
+    if (pass.isLast)
+      epilogue_.complete(product.result, sums, product.extras, part.row, column, part.rows,
+                         block.columns, pass.scratch);
+  }
+}
+
+}  // namespace mir::cpu

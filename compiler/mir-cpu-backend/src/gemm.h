@@ -1,0 +1,98 @@
+#pragma once
+
+#include "epilogue.h"
+
+namespace mir::cpu {
+
+/// Writes rows and columns of a left operand that is not in memory, such as a convolution's
+/// patches, as row-major floats.
+class PatchSource {
+ public:
+  virtual void read(const Plane& to, int64_t row, int64_t rows, int64_t k, int64_t depth) const = 0;
+
+ protected:
+  ~PatchSource() = default;
+};
+
+/// One product: result = epilogue(a @ b).
+struct Product {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  Plane a = {};
+  const PatchSource* patches = nullptr;  ///< If set, it stands in for `a`.
+  Plane b = {};
+  const float* packed = nullptr;  ///< If set, all of b as Gemm::pack leaves it.
+  bool packedIsCold = false;      ///< Weights, not something packed a moment ago.
+  Plane result = {};
+  std::span<const Plane> extras = {};
+};
+
+/// A range of a product's rows and columns. Columns start on a multiple of the panel width.
+struct Part {
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+};
+
+/// Cuts a product into about `count` parts for threads, along whichever axis repeats less work.
+class Partition {
+ public:
+  Partition(const Simd& simd, int64_t rows, int64_t columns, int64_t count);
+  int64_t size() const { return rowParts_ * columnParts_; }
+  Part operator[](int64_t index) const;
+
+ private:
+  int64_t rows_;
+  int64_t columns_;
+  int64_t rowStep_;
+  int64_t columnStep_;
+  int64_t rowParts_;
+  int64_t columnParts_;
+};
+
+/// The blocked matrix product, on one thread, for floats of up to 32 bits and for 8-bit integers.
+/// It serves FullyConnected, Conv and Attention.
+class Gemm {
+ public:
+  Gemm(const Machine& machine, ElementType a, ElementType b, Epilogue epilogue);
+
+  static bool supports(ElementType type);
+
+  /// In floats.
+  int64_t packedSize(int64_t depth, int64_t columns) const;
+  void pack(float* packed, const Plane& b, int64_t depth, int64_t columns) const;
+
+  size_t scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isPacked) const;
+  void run(const Product& product, const Part& part, Scratch scratch) const;
+  void run(const Product& product, Scratch scratch) const {
+    run(product, {0, product.rows, 0, product.columns}, scratch);
+  }
+
+  const Epilogue& epilogue() const { return epilogue_; }
+
+ private:
+  enum class Access : uint8_t { Packed, Repacked, InPlace, Dots };
+  struct Pass;
+
+  int64_t wordsIn(int64_t depth) const { return isInteger_ ? ceilDivide(depth, 2) : depth; }
+  int64_t blockRows(int64_t words) const;
+  Access chooseAccess(const Product& product, const Part& part) const;
+  void runColumns(const Product& product, const Part& part, Access access, Scratch scratch) const;
+  void readLeft(const Product& product, const Pass& pass, Block& block) const;
+  void multiplyRows(const Product& product, const Pass& pass) const;
+
+  const Machine& machine_;
+  const Simd& simd_;
+  ElementType aType_;
+  ElementType bType_;
+  int64_t aWidth_;
+  int64_t bWidth_;
+  bool isInteger_;
+  Conversion readA_;
+  Conversion readB_;
+  Epilogue epilogue_;
+};
+
+}  // namespace mir::cpu

@@ -1,0 +1,155 @@
+#include <cmath>
+#include <type_traits>
+
+#include "conversion.h"
+#include "kernels/kernels.h"
+#include "nest.h"
+
+namespace mir::cpu {
+namespace {
+
+using ops::Reduction;
+
+constexpr int64_t kBlock = 1024;
+
+// Elements are read as `Lane`, a block at a time, and totalled as `Total`, which is 64 bits wide.
+template <class Lane, class Total>
+class ReduceKernel : public Kernel {
+ public:
+  ReduceKernel(const Machine& machine, const ops::Reduce& op, const Step& step, ElementType total)
+      : machine_(machine),
+        op_(op),
+        type_(step.operands[0].type.element),
+        order_(step.operands[0].order()),
+        load_(machine.simd, type_, *laneOf(type_)),
+        narrow_(machine.simd, total, *laneOf(type_)),
+        store_(machine.simd, *laneOf(type_), type_) {
+    const Scalar identity = identityOf(op.kind, type_);
+    identity_ = isFloat(type_) ? static_cast<Total>(identity.real())
+                               : static_cast<Total>(identity.integer());
+  }
+
+  void run(const Launch& launch) const override {
+    const BoundView& x = launch.operands[0];
+    Nest kept(launch.operands, launch.results[0]);
+    Nest reduced({}, x);
+    for (const int64_t axis : order_) {
+      Nest& nest = std::binary_search(op_.axes.begin(), op_.axes.end(), axis) ? reduced : kept;
+      nest.push(nest.along(static_cast<int>(axis)));
+    }
+    // Vectors run along whichever of the two is contiguous in the input.
+    const int64_t count = reduced.size();
+    const bool alongResult = kept.innermost().strides[0] == 1;
+    const Loop columns = kept.pop();
+    const Loop terms = reduced.pop();
+    const int64_t step = alongResult ? kBlock / 4 : 16;
+    const int64_t blocks = ceilDivide(columns.extent, step);
+    const auto width = static_cast<int64_t>(bytesOf(type_));
+
+    const double work = 4.0 * static_cast<double>(count * std::min(step, columns.extent));
+    machine_.forRanges(
+        kept.size() * blocks, work, [&](int64_t first, int64_t last, int /*worker*/) {
+          Nest::Planes planes;
+          Nest::Planes inner;
+          std::array<Total, kBlock / 4> totals;
+          for (int64_t item = first; item < last; ++item) {
+            kept.locate(item / blocks, {}, columns, planes);
+            const int64_t column = item % blocks * step;
+            const int64_t size = std::min(step, columns.extent - column);
+            std::fill_n(totals.begin(), size, identity_);
+            for (int64_t outer = 0; count > 0 && outer < reduced.size(); ++outer) {
+              reduced.locate(outer, terms, {}, inner);
+              const Plane block = {
+                  offset(planes[0], width, 0, column).data + (inner[0].data - x.data),
+                  terms.strides[0], planes[0].column};
+              accumulate({totals.data(), static_cast<size_t>(size)}, block, terms.extent,
+                         alongResult);
+            }
+            finish(offset(planes[1], width, 0, column), {totals.data(), static_cast<size_t>(size)},
+                   count);
+          }
+        });
+  }
+
+ private:
+  // Calls `visit` with the reduction's function, so that the choice is made outside the loops.
+  void withCombiner(const auto& visit) const {
+    using Wrapping = std::conditional_t<std::is_integral_v<Total>, uint64_t, Total>;
+    if (op_.kind == Reduction::Min)
+      return visit([](Total a, Total b) { return a < b || std::isnan(a) ? a : b; });
+    if (op_.kind == Reduction::Max)
+      return visit([](Total a, Total b) { return a > b || std::isnan(a) ? a : b; });
+    if (op_.kind == Reduction::Product)
+      return visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a * b); });
+    visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a + b); });
+  }
+
+  const Lane* read(const Plane& from, int64_t count, std::array<Lane, kBlock>& buffer) const {
+    if (from.column == 1 && laneOf(type_) == type_) return reinterpret_cast<const Lane*>(from.data);
+    load_(rowMajorPlane(buffer.data(), 0), from, 1, count);
+    return buffer.data();
+  }
+
+  // Each row of `block` holds one term of every total.
+  void accumulate(std::span<Total> totals, const Plane& block, int64_t terms,
+                  bool alongResult) const {
+    const auto width = static_cast<int64_t>(bytesOf(type_));
+    std::array<Lane, kBlock> buffer;
+    withCombiner([&](auto combine) {
+      for (int64_t term = 0; alongResult && term < terms; ++term) {
+        const Lane* row = read(offset(block, width, term, 0), std::ssize(totals), buffer);
+        for (size_t i = 0; i < totals.size(); ++i) totals[i] = combine(totals[i], row[i]);
+      }
+      for (int64_t i = 0; !alongResult && i < std::ssize(totals); ++i) {
+        for (int64_t term = 0; term < terms; term += kBlock) {
+          const int64_t count = std::min(kBlock, terms - term);
+          const Lane* run = read(offset(transposed(block), width, i, term), count, buffer);
+          if constexpr (std::is_same_v<Lane, float>) {
+            if (op_.kind != Reduction::Product) {
+              totals[i] = combine(totals[i], machine_.simd.reduce(vectorFunction(), run, count));
+              continue;
+            }
+          }
+          for (int64_t k = 0; k < count; ++k) totals[i] = combine(totals[i], run[k]);
+        }
+      }
+    });
+  }
+
+  Function vectorFunction() const {
+    if (op_.kind == Reduction::Min) return Function::Min;
+    return op_.kind == Reduction::Max ? Function::Max : Function::Add;
+  }
+
+  void finish(const Plane& out, std::span<Total> totals, int64_t count) const {
+    if (op_.kind == Reduction::Mean && (count > 0 || isFloat(type_))) {
+      for (Total& total : totals) total /= static_cast<Total>(count);
+    }
+    std::array<Lane, kBlock / 4> lanes;
+    narrow_(rowMajorPlane(lanes.data(), 0), rowMajorPlane(totals.data(), 0), 1, std::ssize(totals));
+    store_(out, rowMajorPlane(lanes.data(), 0), 1, std::ssize(totals));
+  }
+
+  const Machine& machine_;
+  ops::Reduce op_;
+  ElementType type_;
+  Axes order_;
+  Total identity_;
+  Conversion load_;
+  Conversion narrow_;
+  Conversion store_;
+};
+
+}  // namespace
+
+KernelPointer makeReduce(const Machine& machine, const ops::Reduce& op, const Step& step) {
+  using enum ElementType;
+  const ElementType lane = *laneOf(step.operands[0].type.element);
+  if (lane == F32) return std::make_unique<ReduceKernel<float, double>>(machine, op, step, F64);
+  if (lane == F64) return std::make_unique<ReduceKernel<double, double>>(machine, op, step, F64);
+  if (lane == I32) return std::make_unique<ReduceKernel<int32_t, int64_t>>(machine, op, step, I64);
+  if (lane == I64) return std::make_unique<ReduceKernel<int64_t, int64_t>>(machine, op, step, I64);
+  return std::make_unique<ReduceKernel<uint64_t, uint64_t>>(machine, op, step, U64);
+}
+
+}  // namespace mir::cpu

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "mir/backend.h"
+#include "simd/simd.h"
+
+namespace mir::cpu {
+
+/// A kernel's fixed operands, its formula's, and its result.
+inline constexpr size_t kMaxViews = kMaxFormulaOperands + 4;
+
+/// One loop, with its stride in each of the views that it walks.
+struct Loop {
+  int64_t extent = 1;
+  std::array<int64_t, kMaxViews> strides = {};
+};
+
+/// Loops over the axes that several views share, outermost first. Neighbours that one stride can
+/// walk in every view are merged, and loops of extent 1 are dropped.
+class Nest {
+ public:
+  /// The views are numbered in the order of `operands`, with `result` last.
+  Nest(std::span<const BoundView> operands, const BoundView& result);
+
+  size_t resultIndex() const { return viewCount_ - 1; }
+
+  /// The loop over this axis, which a view that lacks it doesn't move along.
+  Loop along(int axis) const;
+  /// Adds a loop inside the others.
+  void push(const Loop& loop);
+  /// Adds the axes from `first` up to `last`.
+  void pushAxes(int first, int last);
+  /// The innermost loop, which has extent 1 if there is none.
+  Loop innermost() const { return depth_ > 0 ? loops_[depth_ - 1] : Loop(); }
+  Loop pop();
+  /// Removes the innermost loop along which `view` is contiguous, or else the innermost.
+  Loop popContiguousIn(size_t view);
+
+  int64_t size() const;
+  /// Where each view is at iteration `index` of the remaining loops, as a plane of these two.
+  using Planes = std::array<Plane, kMaxViews>;
+  void locate(int64_t index, const Loop& rows, const Loop& columns, Planes& planes) const;
+
+ private:
+  const BoundView& view(size_t index) const {
+    return index + 1 < viewCount_ ? operands_[index] : result_;
+  }
+
+  std::span<const BoundView> operands_;
+  const BoundView& result_;
+  size_t viewCount_;
+  std::array<int64_t, kMaxViews> widths_;
+  size_t depth_ = 0;
+  std::array<Loop, kMaxRank> loops_;
+};
+
+/// The part of `plane`, whose elements are `width` bytes, that starts at this row and column.
+inline Plane offset(const Plane& plane, int64_t width, int64_t row, int64_t column) {
+  return {plane.data + (row * plane.row + column * plane.column) * width, plane.row, plane.column};
+}
+
+inline Plane transposed(const Plane& plane) { return {plane.data, plane.column, plane.row}; }
+
+inline Plane rowMajorPlane(const void* data, int64_t row) {
+  return {static_cast<std::byte*>(const_cast<void*>(data)), row, 1};
+}
+
+inline float* floatsOf(const Plane& plane) { return reinterpret_cast<float*>(plane.data); }
+
+}  // namespace mir::cpu

@@ -1,0 +1,86 @@
+#pragma once
+
+// Rearranging 32-bit words for the register tiles.
+
+#include "simd/products.h"
+
+namespace mir::cpu {
+namespace {
+
+__attribute__((flatten)) void packPanels(float* packed, const float* b, int64_t bRow, int64_t depth,
+                                         int64_t columns) {
+  // A few rows at a time, so that both the reads and the writes come in runs.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
+    const int64_t last = lesser(depth, first + kRowsAtOnce);
+    for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      for (int64_t k = first; k < last; ++k) {
+        const float* from = b + k * bRow + column;
+        float* to = packed + column * depth + k * kPanelWidth;
+        __builtin_prefetch(from + kRowsAtOnce * bRow);
+        if (column + kPanelWidth <= columns) {
+          MIR_UNROLL for (int j = 0; j < kPanelWidth; j += kLanes) store(to + j, load(from + j));
+        } else {
+          forEachVector(columns - column, [&](int64_t j, int64_t count) {
+            store(to + j, loadSome(from + j, count));
+          });
+        }
+      }
+    }
+  }
+}
+
+using Quad = int32_t __attribute__((vector_size(16)));
+
+#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+constexpr int kTransposeWidth = 8;
+
+// Four words of each of eight rows become eight words of each of four. Loading the halves
+// separately does the step across halves without a shuffle.
+MIR_INLINE void transposeTile(float* to, int64_t toRow, const float* from, int64_t fromRow) {
+  __m256 x[4];
+  MIR_UNROLL for (int i = 0; i < 4; ++i) x[i] =
+      _mm256_loadu2_m128(from + (i + 4) * fromRow, from + i * fromRow);
+  const __m256 low01 = _mm256_unpacklo_ps(x[0], x[1]);
+  const __m256 high01 = _mm256_unpackhi_ps(x[0], x[1]);
+  const __m256 low23 = _mm256_unpacklo_ps(x[2], x[3]);
+  const __m256 high23 = _mm256_unpackhi_ps(x[2], x[3]);
+  _mm256_storeu_ps(to, _mm256_shuffle_ps(low01, low23, 0x44));
+  _mm256_storeu_ps(to + toRow, _mm256_shuffle_ps(low01, low23, 0xEE));
+  _mm256_storeu_ps(to + 2 * toRow, _mm256_shuffle_ps(high01, high23, 0x44));
+  _mm256_storeu_ps(to + 3 * toRow, _mm256_shuffle_ps(high01, high23, 0xEE));
+}
+#else
+constexpr int kTransposeWidth = 4;
+
+MIR_INLINE void transposeTile(float* to, int64_t toRow, const float* from, int64_t fromRow) {
+  Quad x[4];
+  MIR_UNROLL for (int i = 0; i < 4; ++i) __builtin_memcpy(&x[i], from + i * fromRow, sizeof(Quad));
+  MIR_UNROLL for (int i = 0; i < 4; ++i) {
+    const Quad column = {x[0][i], x[1][i], x[2][i], x[3][i]};
+    __builtin_memcpy(to + i * toRow, &column, sizeof column);
+  }
+}
+#endif
+
+void transposeWords(float* to, int64_t toRow, const float* from, int64_t fromRow, int64_t rows,
+                    int64_t columns) {
+  const auto copyWords = [&](int64_t firstRow, int64_t lastRow, int64_t firstColumn,
+                             int64_t lastColumn) {
+    for (int64_t i = firstRow; i < lastRow; ++i) {
+      for (int64_t j = firstColumn; j < lastColumn; ++j)
+        __builtin_memcpy(to + i * toRow + j, from + j * fromRow + i, 4);
+    }
+  };
+  const int64_t wholeRows = rows / 4 * 4;
+  const int64_t wholeColumns = columns / kTransposeWidth * kTransposeWidth;
+  for (int64_t j = 0; j < wholeColumns; j += kTransposeWidth) {
+    for (int64_t i = 0; i < wholeRows; i += 4)
+      transposeTile(to + i * toRow + j, toRow, from + j * fromRow + i, fromRow);
+  }
+  copyWords(wholeRows, rows, 0, wholeColumns);
+  if (wholeColumns < columns) copyWords(0, rows, wholeColumns, columns);
+}
+
+}  // namespace
+}  // namespace mir::cpu

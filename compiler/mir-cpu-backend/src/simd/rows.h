@@ -1,0 +1,84 @@
+#pragma once
+
+// Loops over one contiguous row.
+
+#include "simd/math.h"
+
+namespace mir::cpu {
+namespace {
+
+// Folds `term(x)` over a row with `combine`, whose neutral element is `neutral`. Four chains hide
+// the latency of one, and keep long sums more accurate.
+MIR_INLINE float foldRow(const float* x, int64_t length, float neutral, auto term, auto combine) {
+  constexpr int kChains = 4;
+  Floats totals[kChains] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
+  int64_t done = 0;
+  for (; done + kChains * kLanes <= length; done += kChains * kLanes) {
+    MIR_UNROLL for (int i = 0; i < kChains; ++i) totals[i] =
+        combine(totals[i], term(load(x + done + i * kLanes)));
+  }
+  forEachVector(length - done, [&](int64_t index, int64_t count) {
+    const Floats terms = term(loadSome(x + done + index, count));
+    totals[0] =
+        combine(totals[0], count == kLanes ? terms : (firstLanes(count) ? terms : splat(neutral)));
+  });
+  return foldLanes(combine(combine(totals[0], totals[1]), combine(totals[2], totals[3])), combine);
+}
+
+constexpr auto kItself = [](Floats x) { return x; };
+constexpr auto kAdd = [](Floats a, Floats b) { return a + b; };
+
+__attribute__((flatten)) float reduceRow(Function function, const float* x, int64_t count) {
+  if (function == Function::Add) return foldRow(x, count, 0, kItself, kAdd);
+  if (function == Function::Min)
+    return foldRow(x, count, x[0], kItself, [](Floats a, Floats b) { return minimumOrNaN(a, b); });
+  return foldRow(x, count, x[0], kItself, [](Floats a, Floats b) { return maximumOrNaN(a, b); });
+}
+
+__attribute__((flatten)) float exponentiateRow(float* out, const float* x, int64_t length,
+                                               float* largest) {
+  // A NaN needn't win here: it reaches the sum by itself.
+  const float top = foldRow(x, length, -__builtin_inff(), kItself,
+                            [](Floats a, Floats b) { return larger(a, b); });
+  Floats sums = {};
+  forEachVector(length, [&](int64_t index, int64_t count) {
+    const Floats weights = exp2OfNonPositive((loadSome(x + index, count) - top) * kLog2E);
+    storeSome(out + index, weights, count);
+    sums += count == kLanes ? weights : fromBits(bitsOf(weights) & firstLanes(count));
+  });
+  *largest = top;
+  return sumOfLanes(sums);
+}
+
+__attribute__((flatten)) void normaliseRow(float* out, const float* x, int64_t length,
+                                           const RowNorm& given) {
+  const RowNorm norm = given;
+  const auto size = static_cast<float>(length);
+  const float mean = norm.centered ? foldRow(x, length, 0, kItself, kAdd) / size : 0;
+  const float variance =
+      foldRow(
+          x, length, 0, [&](Floats v) { return (v - mean) * (v - mean); }, kAdd) /
+      size;
+  const float scale = 1 / __builtin_sqrtf(variance + norm.epsilon);
+  forEachVector(length, [&](int64_t index, int64_t count) {
+    Floats y = (loadSome(x + index, count) - mean) * scale;
+    if (norm.weight != nullptr) y *= loadSome(norm.weight + index, count);
+    if (norm.bias != nullptr) y += loadSome(norm.bias + index, count);
+    storeSome(out + index, y, count);
+  });
+}
+
+__attribute__((flatten)) void weightedSum(float* out, const float* const* inputs,
+                                          const float* weights, int64_t taps, int64_t channels) {
+  forEachVector(channels, [&](int64_t index, int64_t count) {
+    Floats sum = {};
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      sum = multiplyAdd(loadSome(inputs[tap] + index, count),
+                        loadSome(weights + tap * channels + index, count), sum);
+    }
+    storeSome(out + index, sum, count);
+  });
+}
+
+}  // namespace
+}  // namespace mir::cpu

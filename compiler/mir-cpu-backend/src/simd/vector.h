@@ -1,0 +1,191 @@
+#pragma once
+
+// The vector type of one instruction set. Arithmetic uses the compiler's vector extensions; the
+// few operations that need an intrinsic are all here, each beside its generic form.
+
+#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+#include <immintrin.h>
+#endif
+
+#include "simd/simd.h"
+
+#define MIR_INLINE inline __attribute__((always_inline))
+#define MIR_UNROLL _Pragma("GCC unroll 16")
+
+namespace mir::cpu {
+namespace {
+
+constexpr int kLanes = MIR_SIMD_LANES;
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
+
+MIR_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+
+MIR_INLINE Floats splat(float x) { return x - Floats{}; }
+MIR_INLINE Ints bitsOf(Floats x) { return reinterpret_cast<Ints>(x); }
+MIR_INLINE Floats fromBits(Ints x) { return reinterpret_cast<Floats>(x); }
+
+MIR_INLINE Floats load(const float* p) {
+  Floats x;
+  __builtin_memcpy(&x, p, sizeof x);
+  return x;
+}
+
+MIR_INLINE void store(float* p, Floats x) { __builtin_memcpy(p, &x, sizeof x); }
+
+// One word in every lane. It is moved as bits, because it may not be a float.
+MIR_INLINE Floats loadSplat(const float* p) {
+#if defined(MIR_SIMD_AVX2)
+  return _mm256_broadcast_ss(p);
+#else
+  int32_t word = 0;
+  __builtin_memcpy(&word, p, sizeof word);
+  return fromBits(word - Ints{});
+#endif
+}
+
+// All ones in the first `count` lanes.
+MIR_INLINE Ints firstLanes(int64_t count) {
+  Ints index = {};
+  for (int lane = 0; lane < kLanes; ++lane) index[lane] = lane;
+  return index < static_cast<int32_t>(count);
+}
+
+// These two touch only the first `count` words. The other lanes load as 0.
+MIR_INLINE Floats loadFirst(const float* p, int64_t count) {
+#if defined(MIR_SIMD_AVX512)
+  return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), p);
+#elif defined(MIR_SIMD_AVX2)
+  return _mm256_maskload_ps(p, reinterpret_cast<__m256i>(firstLanes(count)));
+#else
+  Floats x = {};
+  __builtin_memcpy(&x, p, 4 * count);
+  return x;
+#endif
+}
+
+MIR_INLINE void storeFirst(float* p, Floats x, int64_t count) {
+#if defined(MIR_SIMD_AVX512)
+  _mm512_mask_storeu_ps(p, static_cast<__mmask16>((1U << count) - 1), x);
+#elif defined(MIR_SIMD_AVX2)
+  // AMD's masked store takes dozens of cycles.
+  if (count == kLanes) return store(p, x);
+  __m128 part = _mm256_castps256_ps128(x);
+  if ((count & 4) != 0) {
+    _mm_storeu_ps(p, part);
+    part = _mm256_extractf128_ps(x, 1);
+    p += 4;
+  }
+  if ((count & 2) != 0) {
+    _mm_storeu_si64(p, _mm_castps_si128(part));
+    part = _mm_movehl_ps(part, part);
+    p += 2;
+  }
+  if ((count & 1) != 0) _mm_storeu_si32(p, _mm_castps_si128(part));
+#else
+  __builtin_memcpy(p, &x, 4 * count);
+#endif
+}
+
+// a * b + c
+MIR_INLINE Floats multiplyAdd(Floats a, Floats b, Floats c) {
+#if defined(MIR_SIMD_AVX512)
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(MIR_SIMD_AVX2)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  for (int lane = 0; lane < kLanes; ++lane) c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
+  return c;
+#else
+  return a * b + c;
+#endif
+}
+
+// Each lane of a and b is two int16. Adds both products to the int32 in c.
+MIR_INLINE Floats multiplyAddPairs(Floats a, Floats b, Floats c) {
+#if defined(MIR_SIMD_AVX512)
+  const auto sums =
+      reinterpret_cast<Bits>(_mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b)));
+#elif defined(MIR_SIMD_AVX2)
+  const auto sums =
+      reinterpret_cast<Bits>(_mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b)));
+#else
+  const auto low = [](Floats x) {
+    return reinterpret_cast<Ints>(reinterpret_cast<Bits>(x) << 16) >> 16;
+  };
+  const auto sums = reinterpret_cast<Bits>(low(a) * low(b) + (bitsOf(a) >> 16) * (bitsOf(b) >> 16));
+#endif
+  return reinterpret_cast<Floats>(reinterpret_cast<Bits>(c) + sums);
+}
+
+// If either is NaN these give b, as the instructions do.
+MIR_INLINE Floats larger(Floats a, Floats b) {
+#if defined(MIR_SIMD_AVX512)
+  return _mm512_maskz_max_ps(0xFFFF, a, b);
+#elif defined(MIR_SIMD_AVX2)
+  return _mm256_max_ps(a, b);
+#else
+  return a > b ? a : b;
+#endif
+}
+
+MIR_INLINE Floats smaller(Floats a, Floats b) {
+#if defined(MIR_SIMD_AVX512)
+  return _mm512_maskz_min_ps(0xFFFF, a, b);
+#elif defined(MIR_SIMD_AVX2)
+  return _mm256_min_ps(a, b);
+#else
+  return a < b ? a : b;
+#endif
+}
+
+MIR_INLINE Floats squareRoot(Floats x) {
+#if defined(MIR_SIMD_AVX512)
+  return _mm512_maskz_sqrt_ps(0xFFFF, x);
+#elif defined(MIR_SIMD_AVX2)
+  return _mm256_sqrt_ps(x);
+#else
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+#endif
+}
+
+MIR_INLINE Ints isNaN(Floats x) { return x != x; }  // NOLINT(misc-redundant-expression)
+MIR_INLINE Floats magnitude(Floats x) { return fromBits(bitsOf(x) & INT32_MAX); }
+MIR_INLINE Floats withSignOf(Floats positive, Floats x) {
+  return fromBits(bitsOf(positive) | (bitsOf(x) & INT32_MIN));
+}
+
+// Combines the lanes pairwise.
+MIR_INLINE float foldLanes(Floats x, auto combine) {
+  MIR_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
+    Floats swapped = {};
+    MIR_UNROLL for (int lane = 0; lane < kLanes; ++lane) swapped[lane] = x[lane ^ half];
+    x = combine(x, swapped);
+  }
+  return x[0];
+}
+
+MIR_INLINE float sumOfLanes(Floats x) {
+  return foldLanes(x, [](Floats a, Floats b) { return a + b; });
+}
+
+// Calls `visit(index, count)` for each whole vector of a row, and then for the part that is left.
+// Once inlined, the first `count` is a constant, and loadSome and storeSome lose their branch.
+MIR_INLINE void forEachVector(int64_t length, auto visit) {
+  int64_t index = 0;
+  for (; index + kLanes <= length; index += kLanes) visit(index, kLanes);
+  if (index < length) visit(index, length - index);
+}
+
+MIR_INLINE Floats loadSome(const float* p, int64_t count) {
+  return count == kLanes ? load(p) : loadFirst(p, count);
+}
+MIR_INLINE void storeSome(float* p, Floats x, int64_t count) {
+  count == kLanes ? store(p, x) : storeFirst(p, x, count);
+}
+
+}  // namespace
+}  // namespace mir::cpu
