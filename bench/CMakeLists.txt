@@ -1,0 +1,5 @@
+if(MIR_WITH_OPENBLAS)
+  add_executable(bench-gemm gemm.cpp)
+  mir_configure_target(bench-gemm)
+  target_link_libraries(bench-gemm PRIVATE mir::cpu-backend mir::interpreter PkgConfig::OPENBLAS)
+endif()
