@@ -11,13 +11,29 @@ function(mir_configure_target target)
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 
-# The library mir::<name>, from include/ and src/ of the current folder.
+# Keeps a shared object from exporting what it links in, which could clash with other copies.
+function(mir_hide_static_libraries target)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+endfunction()
+
+# The library mir::<name>, from include/ and src/ of the current folder. It is static unless SHARED
+# follows the name.
 function(mir_add_library name)
+  set(type ${ARGN} STATIC)
+  list(GET type 0 type)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-  add_library(mir-${name} STATIC ${sources})
+  add_library(mir-${name} ${type} ${sources})
   add_library(mir::${name} ALIAS mir-${name})
   mir_configure_target(mir-${name})
   target_include_directories(mir-${name}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     PRIVATE src)
+  set_target_properties(mir-${name} PROPERTIES EXPORT_NAME ${name})
+  if(MIR_INSTALL)
+    # Each library is exported apart, so that a user needs only the dependencies of those it links.
+    install(TARGETS mir-${name} EXPORT mir-${name} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+    install(EXPORT mir-${name} FILE ${name}.targets.cmake NAMESPACE mir::
+      DESTINATION ${MIR_PACKAGE_DIR})
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
 endfunction()

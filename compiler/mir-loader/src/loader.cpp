@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mir/binary.h"
 #include "mir/interpreter.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
@@ -9,13 +10,6 @@
 
 namespace mir {
 namespace {
-
-// The text form opens with "mir", perhaps after a byte-order mark, blank lines and comments.
-bool isText(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
-  return bytes.starts_with("mir ") || bytes.starts_with("# ");
-}
 
 Graph withDimensions(Graph graph, const Bindings& dimensions) {
   std::set<std::string> symbols;
@@ -28,13 +22,17 @@ Graph withDimensions(Graph graph, const Bindings& dimensions) {
   return dimensions.begin() == dimensions.end() ? std::move(graph) : graph.clone(dimensions);
 }
 
-Graph readGraph(const std::filesystem::path& path, const onnx::ImportOptions& options) {
-  const MappedFile file = mapFile(path);
-  if (isText(file.bytes)) return withDimensions(parseText(file.bytes), options.dimensions);
-  return onnx::importModel(path, options);
+Graph readGraph(const std::filesystem::path& path, ModelSource::Format format,
+                const onnx::ImportOptions& options) {
+  if (format == ModelSource::Format::Onnx) return onnx::importModel(path, options);
+  return withDimensions(
+      format == ModelSource::Format::Binary ? readBinary(path) : parseText(mapFile(path).bytes),
+      options.dimensions);
 }
 
-std::vector<Rule> chooseRules(const LoadOptions& options) {
+}  // namespace
+
+std::vector<Rule> rulesFor(const LoadOptions& options) {
   std::vector<Rule> rules = standardRules(evaluateOp);
   rules.insert(rules.end(), options.rules.begin(), options.rules.end());
   std::vector<std::string> names;
@@ -48,14 +46,13 @@ std::vector<Rule> chooseRules(const LoadOptions& options) {
   return rules;
 }
 
-}  // namespace
-
-Graph loadGraph(const std::filesystem::path& path, const LoadOptions& options,
+Graph loadGraph(const ModelSource& model, const LoadOptions& options,
                 std::vector<Remark>* remarks) {
-  std::vector<Rule> rules = chooseRules(options);
-  return withErrorContext([&] { return path.string(); },
+  std::vector<Rule> rules = rulesFor(options);
+  const ModelSource::Format format = model.format();
+  return withErrorContext([&] { return model.name(); },
                           [&] {
-                            Graph graph = readGraph(path, options.import);
+                            Graph graph = readGraph(model.path(), format, options.import);
                             if (options.optimize) optimize(graph, std::move(rules), remarks);
                             return graph;
                           });

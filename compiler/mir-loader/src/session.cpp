@@ -11,6 +11,18 @@
 namespace mir {
 namespace {
 
+Tensor copyOf(const Tensor& tensor) {
+  Tensor copy(tensor.element(), tensor.shape());
+  std::copy_n(tensor.data(), tensor.byteSize(), copy.data());
+  return copy;
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const std::less<> before;
+  return a.byteSize() > 0 && b.byteSize() > 0 && before(a.data(), b.data() + b.byteSize()) &&
+         before(b.data(), a.data() + a.byteSize());
+}
+
 // One graph, and the idle contexts that callers take turns with.
 class Runnable {
  public:
@@ -25,15 +37,53 @@ class Runnable {
   const Graph& graph() const { return program_ ? program_->graph() : interpreted_; }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs) {
-    if (!program_) return interpret(interpreted_, inputs);
-    Context context = takeContext();
-    std::vector<Tensor> outputs = context.run(inputs);
-    const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(context));
+    std::vector<Tensor> outputs;
+    if (program_) {
+      withContext([&](Context& context) { outputs = context.run(inputs); });
+    } else {
+      // The interpreter's results may be the inputs or the weights themselves.
+      for (const Tensor& result : interpret(interpreted_, inputs))
+        outputs.push_back(copyOf(result));
+    }
     return outputs;
   }
 
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+    const std::vector<NamedValue>& declared = graph().outputs();
+    if (outputs.size() != declared.size())
+      fail("the model has {} outputs, but {} were given", declared.size(), outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const auto overlaps = [&](const Tensor& other) { return overlap(outputs[i], other); };
+      if (std::any_of(inputs.begin(), inputs.end(), overlaps) ||
+          std::any_of(outputs.data(), &outputs[i], overlaps)) {
+        fail("output {} overlaps an input or another output", quote(declared[i].name));
+      }
+    }
+    if (program_) return withContext([&](Context& context) { context.run(inputs, outputs); });
+
+    const std::vector<Tensor> results = interpret(interpreted_, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].isOnDevice() || outputs[i].type() != results[i].type()) {
+        fail("output {} has type {}, but {} on the host is needed", quote(declared[i].name),
+             outputs[i].type().toString(), results[i].type().toString());
+      }
+      std::copy_n(results[i].data(), results[i].byteSize(), outputs[i].data());
+    }
+  }
+
+  void releaseMemory() {
+    const std::scoped_lock lock(mutex_);
+    idle_.clear();
+  }
+
  private:
+  void withContext(const auto& use) {
+    Context context = takeContext();
+    use(context);
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(context));
+  }
+
   Context takeContext() {
     const std::scoped_lock lock(mutex_);
     if (idle_.empty()) return Context(*program_);
@@ -48,19 +98,13 @@ class Runnable {
   std::vector<Context> idle_;
 };
 
-Tensor copyOf(const Tensor& tensor) {
-  if (tensor.isOnDevice()) fail("an input that decides the model's structure must be on the host");
-  Tensor copy(tensor.element(), tensor.shape());
-  std::copy_n(tensor.data(), tensor.byteSize(), copy.data());
-  return copy;
-}
-
 }  // namespace
 
 class Session::State {
  public:
-  State(std::filesystem::path path, const BackendOptions& backend, LoadOptions load)
-      : path_(std::move(path)), load_(std::move(load)), backend_(createBackend(backend)) {
+  State(ModelSource model, std::shared_ptr<const Backend> backend, LoadOptions load)
+      : model_(std::move(model)), load_(std::move(load)), backend_(std::move(backend)) {
+    if (!backend_) fail("a Session needs a backend");
     try {
       general_ = compile(load_);
       for (const NamedValue& input : general_->graph().inputs())
@@ -68,16 +112,23 @@ class Session::State {
       for (const NamedValue& output : general_->graph().outputs())
         signature_.outputs.push_back(output.name);
     } catch (const onnx::InputsNeeded&) {
-      signature_ = onnx::readSignature(path_);
+      signature_ = onnx::readSignature(model_.path());
     }
   }
 
   const onnx::Signature& signature() const { return signature_; }
   const Graph* graph() const { return general_ ? &general_->graph() : nullptr; }
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs) {
+  auto run(std::span<const Tensor> inputs, auto... outputs) {
     const std::shared_ptr<Runnable> runnable = general_ ? general_ : specialisedFor(inputs);
-    return withErrorContext([&] { return path_.string(); }, [&] { return runnable->run(inputs); });
+    return withErrorContext([&] { return model_.name(); },
+                            [&] { return runnable->run(inputs, outputs...); });
+  }
+
+  void releaseMemory() {
+    if (general_) general_->releaseMemory();
+    const std::scoped_lock lock(mutex_);
+    for (const Specialised& each : specialised_) each.runnable->releaseMemory();
   }
 
  private:
@@ -87,8 +138,8 @@ class Session::State {
   };
 
   std::shared_ptr<Runnable> compile(const LoadOptions& options) const {
-    Graph graph = loadGraph(path_, options);
-    return withErrorContext([&] { return path_.string(); },
+    Graph graph = loadGraph(model_, options);
+    return withErrorContext([&] { return model_.name(); },
                             [&] { return std::make_shared<Runnable>(std::move(graph), backend_); });
   }
 
@@ -106,7 +157,7 @@ class Session::State {
   std::shared_ptr<Runnable> specialisedFor(std::span<const Tensor> inputs) {
     const std::vector<std::string>& names = signature_.inputs;
     if (inputs.size() != names.size()) {
-      fail("{}: the model takes {} inputs, but {} were given", path_.string(), names.size(),
+      fail("{}: the model takes {} inputs, but {} were given", model_.name(), names.size(),
            inputs.size());
     }
     const std::scoped_lock lock(mutex_);
@@ -124,6 +175,8 @@ class Session::State {
         const size_t before = options.import.pinnedValues.size();
         for (size_t i = 0; i < inputs.size(); ++i) {
           if (std::count(needed.names().begin(), needed.names().end(), names[i]) == 0) continue;
+          if (inputs[i].isOnDevice())
+            fail("an input that decides the model's structure must be on the host");
           options.import.pinnedValues[names[i]] = copyOf(inputs[i]);
         }
         if (options.import.pinnedValues.size() == before) throw;
@@ -134,7 +187,7 @@ class Session::State {
     return specialised_.front().runnable;
   }
 
-  std::filesystem::path path_;
+  ModelSource model_;
   LoadOptions load_;
   std::shared_ptr<const Backend> backend_;
   onnx::Signature signature_;
@@ -143,9 +196,11 @@ class Session::State {
   std::deque<Specialised> specialised_;
 };
 
-Session::Session(const std::filesystem::path& path, const BackendOptions& backend,
+Session::Session(const ModelSource& model, const BackendOptions& backend, const LoadOptions& load)
+    : Session(model, createBackend(backend), load) {}
+Session::Session(const ModelSource& model, std::shared_ptr<const Backend> backend,
                  const LoadOptions& load)
-    : state_(std::make_unique<State>(path, backend, load)) {}
+    : state_(std::make_unique<State>(model, std::move(backend), load)) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
@@ -156,5 +211,9 @@ const Graph* Session::graph() const { return state_->graph(); }
 std::vector<Tensor> Session::run(std::span<const Tensor> inputs) const {
   return state_->run(inputs);
 }
+void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
+  state_->run(inputs, outputs);
+}
+void Session::releaseMemory() const { state_->releaseMemory(); }
 
 }  // namespace mir

@@ -1,13 +1,39 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "mir/onnx/importer.h"
 #include "mir/passes.h"
 
 namespace mir {
+
+/// Where a model is: a file, or bytes that a program already holds.
+class ModelSource {
+ public:
+  template <std::convertible_to<std::filesystem::path> Path>
+  ModelSource(const Path& path)  // NOLINT(google-explicit-constructor)
+      : path_(path), name_(path_.string()) {}
+  /// Keeps a copy. An ONNX model given this way can't have external data.
+  static ModelSource ofBytes(std::string_view bytes, std::string name = "<bytes>");
+
+  /// Valid for as long as this source, or a copy of it, lives.
+  const std::filesystem::path& path() const { return path_; }
+  /// What errors call the model.
+  const std::string& name() const { return name_; }
+
+  enum class Format : uint8_t { Onnx, Binary, Text };
+  /// By content. Whatever is neither form of MIR is taken for ONNX.
+  Format format() const;
+
+ private:
+  std::filesystem::path path_;
+  std::string name_;
+  std::shared_ptr<const void> memory_;
+};
 
 struct LoadOptions {
   /// False only imports, as -O0 does.
@@ -20,8 +46,11 @@ struct LoadOptions {
   onnx::ImportOptions import = {};
 };
 
-/// Reads a model in any format, told apart by content, and optimises it. Errors name the file.
-Graph loadGraph(const std::filesystem::path& path, const LoadOptions& options = {},
+/// The rules that loading with these options runs.
+std::vector<Rule> rulesFor(const LoadOptions& options);
+
+/// Reads a model in any format and optimises it. Errors name the file.
+Graph loadGraph(const ModelSource& model, const LoadOptions& options = {},
                 std::vector<Remark>* remarks = nullptr);
 
 }  // namespace mir

@@ -28,8 +28,11 @@ std::shared_ptr<const Backend> createBackend(const BackendOptions& options);
 /// arrive as an input, is instead compiled when they are known, and the last few are kept.
 class Session {
  public:
-  explicit Session(const std::filesystem::path& path, const BackendOptions& backend = {},
+  explicit Session(const ModelSource& model, const BackendOptions& backend = {},
                    const LoadOptions& load = {});
+  /// Runs on a backend of the caller's own.
+  Session(const ModelSource& model, std::shared_ptr<const Backend> backend,
+          const LoadOptions& load);
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
@@ -41,6 +44,12 @@ class Session {
 
   /// Inputs and outputs are in the order of their names.
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+  /// Writes straight into the caller's tensors, which must have the outputs' types and overlap
+  /// neither the inputs nor each other.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
+
+  /// Frees the arenas that no run is using. The next run allocates one again.
+  void releaseMemory() const;
 
  private:
   class State;

@@ -48,6 +48,13 @@ Graph LoadFlags::load(const std::string& path) const {
   return graph;
 }
 
+void LoadFlags::optimize(Graph& graph) const {
+  if (level_ == 0) return;
+  std::vector<Remark> remarks;
+  mir::optimize(graph, rulesFor(options()), explain_ ? &remarks : nullptr);
+  printRemarks(remarks);
+}
+
 Session LoadFlags::open(const std::string& path, const BackendOptions& backend) const {
   Session session(path, backend, options());
   if (explain_ && session.graph() != nullptr) load(path);

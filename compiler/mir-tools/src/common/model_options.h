@@ -13,9 +13,12 @@ class LoadFlags {
  public:
   void declare(Arguments& arguments);
   LoadOptions options() const;
+  bool explains() const { return explain_; }
 
   /// Loads the model and, with --explain, prints the passes' remarks to standard error.
   Graph load(const std::string& path) const;
+  /// Runs the passes on a graph that was loaded without them, with the same remarks.
+  void optimize(Graph& graph) const;
   Session open(const std::string& path, const BackendOptions& backend) const;
 
  private:

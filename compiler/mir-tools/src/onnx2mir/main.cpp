@@ -1,33 +1,154 @@
+#include <unistd.h>
+
+#include <algorithm>
 #include <iostream>
+#include <map>
 
 #include "common/model_options.h"
+#include "mir/binary.h"
+#include "mir/dot.h"
+#include "mir/onnx/description.h"
+#include "mir/onnx/exporter.h"
 #include "mir/support/files.h"
+#include "mir/support/format.h"
 #include "mir/text.h"
+#include "onnx2mir/progress.h"
 
 namespace mir::tools {
 namespace {
 
+namespace fs = std::filesystem;
+
+// What a graph holds, for the summary.
+struct Census {
+  size_t operations = 0;
+  size_t weightBytes = 0;
+  std::map<std::string_view, size_t> byKind;
+
+  explicit Census(const Graph& graph) {
+    for (const Operation* operation : graph.operations()) {
+      if (const auto* constant = operation->as<ops::Constant>()) {
+        weightBytes += constant->value.byteSize();
+      } else if (operation->as<ops::Input>() == nullptr) {
+        ++operations;
+        if (!isView(operation->op())) ++byKind[nameOf(operation->op())];
+      }
+    }
+  }
+
+  std::string commonestKinds() const {
+    constexpr size_t kMostNamed = 5;
+    std::vector<std::pair<std::string_view, size_t>> kinds(byKind.begin(), byKind.end());
+    std::stable_sort(kinds.begin(), kinds.end(),
+                     [](const auto& a, const auto& b) { return a.second > b.second; });
+    std::string text;
+    for (size_t i = 0; i < std::min(kinds.size(), kMostNamed); ++i)
+      text += fmt::format("{}{} {}", i > 0 ? ", " : ", with ", kinds[i].second, kinds[i].first);
+    return text;
+  }
+};
+
+std::string dynamicDimensions(const Graph& graph) {
+  std::set<std::string> symbols;
+  for (const NamedValue& input : graph.inputs()) {
+    for (const Dim& extent : input.value.shape()) extent.collectSymbols(symbols);
+  }
+  return symbols.empty() ? "none" : quoteAll(std::vector(symbols.begin(), symbols.end()));
+}
+
 class ConvertCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.option("MODEL", model_, "The model");
+    arguments.option("MODEL", model_, "The model: ONNX, .mir or text");
     arguments.option("-o,--output", output_,
-                     "The file to write, or - for standard output (the default)");
-    arguments.option("--emit", emit_, "The form to write", {"text"});
+                     "The file to write, or - for standard output (default: MODEL.mir or "
+                     "MODEL.opt.onnx, and standard output for text and dot)");
+    arguments.option("--emit", emit_,
+                     "The form to write (default: by the output's extension, or else mir)",
+                     {"mir", "text", "dot", "onnx"});
+    arguments.flag("--standard-ops", standardOnly_,
+                   "With --emit onnx, use no com.microsoft operator");
+    arguments.flag("-q,--quiet", isQuiet_, "Print no progress and no summary");
     load_.declare(arguments);
   }
 
   int run() override {
-    const Graph graph = load_.load(model_);
-    const auto write = [&](std::ostream& out) { printText(graph, out); };
-    output_ == "-" ? write(std::cout) : writeFileAtomically(output_, write);
+    chooseOutput();
+    const std::string summary = convert();
+    if (!isQuiet_ && output_ != "-") std::cerr << summary;
     return kDone;
   }
 
  private:
+  void chooseOutput() {
+    if (emit_.empty()) {
+      const std::map<fs::path, std::string> forms = {
+          {".txt", "text"}, {".dot", "dot"}, {".gv", "dot"}, {".onnx", "onnx"}};
+      const auto form = forms.find(fs::path(output_).extension());
+      emit_ = form != forms.end() ? form->second : "mir";
+    }
+    if (standardOnly_ && emit_ != "onnx") fail("--standard-ops applies only to --emit onnx");
+    const bool isReadable = emit_ == "text" || emit_ == "dot";
+    if (output_.empty()) {
+      const char* extension = emit_ == "mir" ? ".mir" : ".opt.onnx";
+      output_ = isReadable ? "-" : fs::path(model_).replace_extension(extension).string();
+    }
+    if (output_ == "-" && !isReadable && isatty(STDOUT_FILENO) != 0)
+      fail("the {} form is binary, and standard output is a terminal; give -o FILE", emit_);
+    if (std::error_code absent; fs::equivalent(model_, output_, absent))
+      fail("{} would overwrite the model; choose another file with -o", output_);
+  }
+
+  // Returns the summary.
+  std::string convert() const {
+    Progress progress(!isQuiet_ && !load_.explains() && output_ != "-");
+    progress.begin("Step 1 of 3: reading the model");
+    Graph graph = read();
+    const Census before(graph);
+    progress.begin(fmt::format("Step 2 of 3: optimising {} operations", before.operations));
+    withErrorContext([&] { return model_; }, [&] { load_.optimize(graph); });
+    const Census after(graph);
+    const std::string weights = humanBytes(static_cast<double>(after.weightBytes));
+    progress.begin(fmt::format("Step 3 of 3: writing {} of weights", weights));
+    write(graph);
+    return fmt::format("Wrote {}\n  Operations: {} -> {}{}\n  Weights:    {}\n  Dynamic:    {}\n",
+                       output_, before.operations, after.operations, after.commonestKinds(),
+                       weights, dynamicDimensions(graph));
+  }
+
+  Graph read() const {
+    LoadOptions options = load_.options();
+    options.optimize = false;
+    try {
+      return loadGraph(model_, options);
+    } catch (const onnx::InputsNeeded& error) {
+      fail("{}. No one graph serves every input, so run the ONNX file itself", error.what());
+    }
+  }
+
+  void write(const Graph& graph) const {
+    if (emit_ == "onnx") return writeOnnx(graph);
+    const auto print = emit_ == "mir" ? writeBinary : emit_ == "text" ? printText : printDot;
+    if (output_ == "-") return print(graph, std::cout);
+    writeFileAtomically(output_, [&](std::ostream& out) { print(graph, out); });
+  }
+
+  void writeOnnx(const Graph& graph) const {
+    onnx::ExportOptions options = {.standardOnly = standardOnly_};
+    if (ModelSource(model_).format() == ModelSource::Format::Onnx)
+      options.metadata = onnx::describeModel(model_).metadata;
+    withErrorContext([&] { return model_; },
+                     [&] {
+                       output_ == "-" ? onnx::exportModel(graph, std::cout, options)
+                                      : onnx::exportModel(graph, fs::path(output_), options);
+                     });
+  }
+
   std::string model_;
-  std::string output_ = "-";
-  std::string emit_ = "text";
+  std::string output_;
+  std::string emit_;
+  bool standardOnly_ = false;
+  bool isQuiet_ = false;
   LoadFlags load_;
 };
 
@@ -37,10 +158,13 @@ class ConvertCommand : public Command {
 int main(int argc, char** argv) {
   using namespace mir::tools;
   Tool tool = {"onnx2mir",
-               "Convert an ONNX model to MIR.",
+               "Optimise an ONNX model, and write it as MIR, as a drawing, or as ONNX again.",
                "Examples:\n"
+               "  onnx2mir model.onnx                          # writes model.mir\n"
+               "  onnx2mir model.onnx --dim batch=1 -o one.mir\n"
                "  onnx2mir model.onnx --emit text --explain\n"
-               "  onnx2mir model.onnx --emit text -O0 -o lowered.txt",
+               "  onnx2mir model.onnx --emit dot | dot -Tsvg > model.svg\n"
+               "  onnx2mir model.onnx --emit onnx --standard-ops -o portable.onnx",
                {}};
   tool.commands.push_back({"", "", std::make_unique<ConvertCommand>()});
   return runTool(tool, argc, argv);

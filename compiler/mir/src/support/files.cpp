@@ -6,7 +6,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <fstream>
+#include <map>
+#include <mutex>
 #include <system_error>
 
 #include "mir/support/format.h"
@@ -34,6 +37,28 @@ class Descriptor {
   int number_;
 };
 
+struct Mappings {
+  std::mutex mutex;
+  std::map<const char*, size_t, std::greater<>> sizes;
+};
+
+// Never destroyed, because a static Session may outlive any other static.
+Mappings& mappings() {
+  static auto* instance = new Mappings;
+  return *instance;
+}
+
+// A second write within one tick of the file system's clock would leave the times as they are.
+std::string revisionOf(const struct stat& file) {
+  using namespace std::chrono;
+  const auto modified = duration<double>(file.st_mtim.tv_sec + 1e-9 * file.st_mtim.tv_nsec);
+  const milliseconds tick(file.st_mtim.tv_nsec == 0 ? 2000 : 20);
+  if (file.st_nlink == 0 || system_clock::now().time_since_epoch() < modified + tick) return {};
+  return fmt::format("{} {} {} {}.{} {}.{}", file.st_dev, file.st_ino, file.st_size,
+                     file.st_mtim.tv_sec, file.st_mtim.tv_nsec, file.st_ctim.tv_sec,
+                     file.st_ctim.tv_nsec);
+}
+
 void writeFile(const fs::path& path, const std::function<void(std::ostream&)>& write) {
   std::ofstream out(path, std::ios::binary);
   if (out) write(out);
@@ -41,12 +66,14 @@ void writeFile(const fs::path& path, const std::function<void(std::ostream&)>& w
   if (!out) throw Error(lastError());
 }
 
-void replaceFile(const fs::path& path, const std::function<void(std::ostream&)>& write) {
+void replaceFile(const fs::path& path, const std::function<void(std::ostream&)>& write,
+                 Durability durability) {
   static std::atomic<int> serial = 0;
   const fs::path temporary = path.parent_path() / fmt::format(".mir-{}-{}.tmp", getpid(), serial++);
   try {
     writeFile(temporary, write);
-    if (fdatasync(Descriptor(temporary).number()) != 0) throw Error(lastError());
+    if (durability == Durability::Synced && fdatasync(Descriptor(temporary).number()) != 0)
+      throw Error(lastError());
     if (rename(temporary.c_str(), path.c_str()) != 0) throw Error(lastError());
   } catch (...) {
     unlink(temporary.c_str());
@@ -66,18 +93,52 @@ MappedFile mapFile(const fs::path& path) {
   if (size == 0) return {};
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (address == MAP_FAILED) throw Error(lastError());
-  return {{static_cast<const char*>(address), size},
-          std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
+  const char* start = static_cast<const char*>(address);
+  const std::shared_ptr<void> owner(address, [start, size](void* mapped) {
+    const std::scoped_lock lock(mappings().mutex);
+    mappings().sizes.erase(start);
+    munmap(mapped, size);
+  });
+  std::string revision = revisionOf(status);
+  const std::scoped_lock lock(mappings().mutex);
+  mappings().sizes[start] = size;
+  return {{start, size}, owner, std::move(revision)};
 }
 
-void writeFileAtomically(const fs::path& path, const std::function<void(std::ostream&)>& write) {
+void releasePages(std::string_view bytes) {
+  const std::scoped_lock lock(mappings().mutex);
+  const auto mapping = mappings().sizes.lower_bound(bytes.data());
+  if (mapping == mappings().sizes.end()) return;
+  const auto& [start, size] = *mapping;
+  const size_t offset =
+      reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
+  if (offset + bytes.size() > size) return;
+  // A fault maps the pages around it too, up to a huge page's worth.
+  constexpr size_t kReach = size_t{2} << 20;
+  const size_t first = offset / kReach * kReach;
+  const size_t end = std::min(size, (offset + bytes.size() + kReach - 1) / kReach * kReach);
+  madvise(const_cast<char*>(start + first), end - first, MADV_DONTNEED);
+}
+
+void forEachChunk(std::string_view bytes, const std::function<void(std::string_view)>& visit) {
+  constexpr size_t kChunk = size_t{8} << 20;
+  for (size_t offset = 0; offset < bytes.size(); offset += kChunk) {
+    const std::string_view chunk = bytes.substr(offset, kChunk);
+    visit(chunk);
+    releasePages(chunk);
+  }
+}
+
+void writeFileAtomically(const fs::path& path, const std::function<void(std::ostream&)>& write,
+                         Durability durability) {
   withErrorContext([&] { return "can't write " + path.string(); },
                    [&] {
                      std::error_code absent;
                      // Renaming would replace a link or a device such as /dev/null itself.
                      const fs::file_status status = fs::status(path, absent);
                      if (fs::is_other(status)) return writeFile(path, write);
-                     replaceFile(fs::exists(status) ? fs::canonical(path) : path, write);
+                     replaceFile(fs::exists(status) ? fs::canonical(path) : path, write,
+                                 durability);
                    });
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <string>
 #include <string_view>
 
 namespace mir {
@@ -12,13 +13,26 @@ namespace mir {
 struct MappedFile {
   std::string_view bytes;
   std::shared_ptr<const void> owner;
+  /// Changes whenever the file does. Empty if that can't be promised, as just after a write.
+  std::string revision = {};
 };
 
 /// Errors give the cause alone; callers add the name that the user knows.
 MappedFile mapFile(const std::filesystem::path& path);
 
+/// If `bytes` lie in a mapped file, stops their pages from counting as this process's memory until
+/// they are read again.
+void releasePages(std::string_view bytes);
+
+/// Visits `bytes` a few megabytes at a time, releasing the pages behind it.
+void forEachChunk(std::string_view bytes, const std::function<void(std::string_view)>& visit);
+
+/// Whether a file's contents must be on the disk before it takes its name.
+enum class Durability : uint8_t { Synced, Unsynced };
+
 /// Replaces `path` with what `write` writes, or throws and leaves it as it was.
 void writeFileAtomically(const std::filesystem::path& path,
-                         const std::function<void(std::ostream&)>& write);
+                         const std::function<void(std::ostream&)>& write,
+                         Durability durability = Durability::Synced);
 
 }  // namespace mir

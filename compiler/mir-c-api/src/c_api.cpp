@@ -1,0 +1,168 @@
+#include "mir/c_api.h"
+
+#include <algorithm>
+
+#include "mir/session.h"
+#include "mir/support/format.h"
+
+struct mir_error {
+  std::string message;
+};
+
+struct mir_tensor {
+  mir::Tensor value;
+  std::string element = std::string(nameOf(value.element()));
+};
+
+struct mir_session {
+  mir::Session value;
+  std::vector<std::string> inputTypes = {};
+  std::vector<std::string> outputTypes = {};
+};
+
+namespace {
+
+using mir::fail;
+
+// It needs no allocation to report.
+mir_error outOfMemory = {"out of memory"};
+
+mir_error* guarded(const auto& work) noexcept try {
+  try {
+    work();
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    return new mir_error{error.what()};
+  }
+} catch (const std::bad_alloc&) {
+  return &outOfMemory;
+}
+
+template <class T>
+T* required(T* pointer, const char* name) {
+  if (pointer == nullptr) fail("{} is NULL", name);
+  return pointer;
+}
+
+const char* itemOf(const std::vector<std::string>& items, size_t index) {
+  return index < items.size() ? items[index].c_str() : nullptr;
+}
+
+std::vector<mir::Tensor> valuesOf(mir_tensor* const* tensors, size_t count) {
+  std::vector<mir::Tensor> values;
+  for (size_t i = 0; i < count; ++i)
+    values.push_back(required(required(tensors, "a list of tensors")[i], "a tensor")->value);
+  return values;
+}
+
+mir_session* open(const mir::ModelSource& model, const char* backend, int threads,
+                  const char* precision) {
+  if (threads < 0) fail("there can't be {} threads", threads);
+  const mir::BackendOptions options = {backend != nullptr ? backend : "cpu", threads,
+                                       precision != nullptr ? precision : ""};
+  mir_session session = {mir::Session(model, options)};
+  if (const mir::Graph* graph = session.value.graph()) {
+    for (const mir::NamedValue& input : graph->inputs())
+      session.inputTypes.push_back(input.value.type().toString());
+    for (const mir::NamedValue& output : graph->outputs())
+      session.outputTypes.push_back(output.value.type().toString());
+  }
+  session.inputTypes.resize(session.value.inputNames().size());
+  session.outputTypes.resize(session.value.outputNames().size());
+  return new mir_session(std::move(session));
+}
+
+}  // namespace
+
+const char* mir_version() { return MIR_VERSION; }
+
+const char* mir_error_message(const mir_error* error) { return error->message.c_str(); }
+
+void mir_error_free(mir_error* error) {
+  if (error != &outOfMemory) delete error;
+}
+
+mir_error* mir_tensor_create(const char* element, const int64_t* shape, size_t rank, void* data,
+                             mir_tensor** tensor) {
+  return guarded([&] {
+    *required(tensor, "tensor") = nullptr;
+    const auto type = mir::elementTypeNamed(required(element, "element"));
+    if (!type) fail("there is no element type {}", mir::quote(element));
+    if (rank > mir::kMaxRank) fail("rank {} is above the limit of {}", rank, mir::kMaxRank);
+    const mir::Extents extents =
+        rank == 0 ? mir::Extents() : mir::Extents(required(shape, "shape"), shape + rank);
+    if (reinterpret_cast<uintptr_t>(data) % bytesOf(*type) != 0)
+      fail("the data isn't aligned for {}", element);
+    *tensor = new mir_tensor{data != nullptr ? mir::Tensor::borrow(*type, extents, data)
+                                             : mir::Tensor(*type, extents)};
+  });
+}
+
+const char* mir_tensor_element(const mir_tensor* tensor) { return tensor->element.c_str(); }
+size_t mir_tensor_rank(const mir_tensor* tensor) { return tensor->value.shape().size(); }
+const int64_t* mir_tensor_shape(const mir_tensor* tensor) { return tensor->value.shape().data(); }
+void* mir_tensor_data(mir_tensor* tensor) { return tensor->value.data(); }
+size_t mir_tensor_bytes(const mir_tensor* tensor) { return tensor->value.byteSize(); }
+void mir_tensor_free(mir_tensor* tensor) { delete tensor; }
+
+mir_error* mir_session_open(const char* path, const char* backend, int threads,
+                            const char* precision, mir_session** session) {
+  return guarded([&] {
+    *required(session, "session") = nullptr;
+    *session = open(required(path, "path"), backend, threads, precision);
+  });
+}
+
+mir_error* mir_session_open_bytes(const void* bytes, size_t size, const char* backend, int threads,
+                                  const char* precision, mir_session** session) {
+  return guarded([&] {
+    *required(session, "session") = nullptr;
+    const std::string_view contents(static_cast<const char*>(required(bytes, "bytes")), size);
+    *session = open(mir::ModelSource::ofBytes(contents), backend, threads, precision);
+  });
+}
+
+void mir_session_free(mir_session* session) { delete session; }
+
+size_t mir_session_input_count(const mir_session* session) { return session->inputTypes.size(); }
+const char* mir_session_input_name(const mir_session* session, size_t index) {
+  return itemOf(session->value.inputNames(), index);
+}
+const char* mir_session_input_type(const mir_session* session, size_t index) {
+  return itemOf(session->inputTypes, index);
+}
+
+size_t mir_session_output_count(const mir_session* session) { return session->outputTypes.size(); }
+const char* mir_session_output_name(const mir_session* session, size_t index) {
+  return itemOf(session->value.outputNames(), index);
+}
+const char* mir_session_output_type(const mir_session* session, size_t index) {
+  return itemOf(session->outputTypes, index);
+}
+
+mir_error* mir_session_run(const mir_session* session, mir_tensor* const* inputs,
+                           size_t input_count, mir_tensor** outputs, size_t output_count) {
+  return guarded([&] {
+    std::fill_n(required(outputs, "outputs"), output_count, nullptr);
+    const size_t count = mir_session_output_count(required(session, "session"));
+    if (output_count != count)
+      fail("the model has {} outputs, but there is room for {}", count, output_count);
+    std::vector<std::unique_ptr<mir_tensor>> results;
+    for (mir::Tensor& result : session->value.run(valuesOf(inputs, input_count)))
+      results.push_back(std::make_unique<mir_tensor>(mir_tensor{std::move(result)}));
+    for (size_t i = 0; i < count; ++i) outputs[i] = results[i].release();
+  });
+}
+
+mir_error* mir_session_run_into(const mir_session* session, mir_tensor* const* inputs,
+                                size_t input_count, mir_tensor* const* outputs,
+                                size_t output_count) {
+  return guarded([&] {
+    std::vector<mir::Tensor> places = valuesOf(outputs, output_count);
+    required(session, "session")->value.run(valuesOf(inputs, input_count), places);
+  });
+}
+
+void mir_session_release_memory(const mir_session* session) { session->value.releaseMemory(); }

@@ -1,0 +1,242 @@
+#include "export/emitter.h"
+
+#include <algorithm>
+
+#include "mir/builder.h"
+#include "mir/support/dim_expression.h"
+#include "mir/support/format.h"
+
+namespace mir::onnx::exporting {
+namespace {
+
+void setAttribute(proto::AttributeProto& target, const Attribute& attribute) {
+  using Proto = proto::AttributeProto;
+  target.set_name(attribute.name);
+  target.set_type(std::visit(
+      Overloaded{[&](int64_t integer) { return target.set_i(integer), Proto::INT; },
+                 [&](float real) { return target.set_f(real), Proto::FLOAT; },
+                 [&](const std::string& text) { return target.set_s(text), Proto::STRING; },
+                 [&](const Extents& list) {
+                   return target.mutable_ints()->Add(list.begin(), list.end()), Proto::INTS;
+                 }},
+      attribute.value));
+}
+
+void declare(proto::ValueInfoProto& target, const NamedValue& named) {
+  target.set_name(named.name);
+  auto& type = *target.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int32_t>(exportedType(named.value.element())));
+  auto& shape = *type.mutable_shape();
+  for (const Dim& extent : named.value.shape()) {
+    auto& dim = *shape.add_dim();
+    if (extent.isConstant()) dim.set_dim_value(*extent.constant());
+    if (extent.symbolName()) dim.set_dim_param(std::string(*extent.symbolName()));
+  }
+}
+
+}  // namespace
+
+int64_t exportedType(ElementType element) {
+  using Proto = proto::TensorProto;
+  // clang-format off
+  switch (element) {
+    case ElementType::F16: return Proto::FLOAT16;
+    case ElementType::BF16: return Proto::BFLOAT16;
+    case ElementType::F32: return Proto::FLOAT;
+    case ElementType::F64: return Proto::DOUBLE;
+    case ElementType::I8: return Proto::INT8;
+    case ElementType::I16: return Proto::INT16;
+    case ElementType::I32: return Proto::INT32;
+    case ElementType::I64: return Proto::INT64;
+    case ElementType::U8: return Proto::UINT8;
+    case ElementType::U16: return Proto::UINT16;
+    case ElementType::U32: return Proto::UINT32;
+    case ElementType::U64: return Proto::UINT64;
+    case ElementType::Bool: return Proto::BOOL;
+    default: fail("the element type {} can't be written as ONNX", nameOf(element));
+  }
+  // clang-format on
+}
+
+Emitter::Emitter(const Graph& source, proto::GraphProto& target, bool standardOnly)
+    : source_(source), target_(target), standardOnly_(standardOnly) {
+  for (const auto& [name, value] : source.inputs()) define(value, unique(name));
+  for (const NamedValue& output : source.outputs()) taken_.try_emplace(output.name);
+}
+
+Name Emitter::unique(const std::string& hint) {
+  Name name = hint;
+  while (!taken_.try_emplace(name).second) name = fmt::format("{}_{}", hint, ++taken_[hint]);
+  return name;
+}
+
+void Emitter::setOrigin(const Operation& operation) {
+  origin_ = operation.sources().empty() ? "" : operation.sources().back() + "/";
+}
+
+Name Emitter::node(const std::string& type, const std::vector<Name>& inputs,
+                   const Attributes& attributes) {
+  proto::NodeProto& node = *target_.add_node();
+  const size_t dot = type.rfind('.');
+  node.set_op_type(type.substr(dot + 1));
+  if (dot != std::string::npos) node.set_domain(type.substr(0, dot));
+  usedContrib_ = usedContrib_ || node.has_domain();
+  node.set_name(unique(origin_ + node.op_type()));
+  node.add_output(node.name());
+  for (const Name& input : inputs) node.add_input(input);
+  for (const Attribute& attribute : attributes) setAttribute(*node.add_attribute(), attribute);
+  return node.name();
+}
+
+Name Emitter::operator[](Value value) {
+  if (const auto found = names_.find(value.output()); found != names_.end()) return found->second;
+  return names_[value.output()] = constant(value.definedBy<ops::Constant>()->value, value.name());
+}
+
+Name Emitter::constant(const Tensor& tensor, const std::string& hint) {
+  constexpr size_t kSmallBytes = 128;
+  std::string key;
+  if (tensor.byteSize() <= kSmallBytes) {
+    key = tensor.type().toString().append(reinterpret_cast<const char*>(tensor.data()),
+                                          tensor.byteSize());
+    if (reusable_.contains(key)) return reusable_[key];
+  }
+  proto::TensorProto& initializer = *target_.add_initializer();
+  initializer.set_name(unique(hint.empty() ? "constant" : hint));
+  initializer.set_data_type(static_cast<int32_t>(exportedType(tensor.element())));
+  initializer.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  weights_.push_back(tensor);
+  return reusable_[key] = initializer.name();
+}
+
+Name Emitter::number(double value, ElementType element) {
+  return constant(Tensor::ofReals(element, {}, {&value, 1}));
+}
+
+Name Emitter::integers(const Extents& values) {
+  return constant(Tensor::ofIntegers(ElementType::I64, {std::ssize(values)}, values));
+}
+
+Name Emitter::extents(std::span<const Dim> dims) {
+  if (const std::optional<Extents> known = staticExtents(dims)) return integers(*known);
+  if (dims.size() == 1) return asVector(dims[0]);
+  Name& name = reusable_["extents " + toString(dims)];
+  if (!name.empty()) return name;
+  std::vector<Name> parts;
+  for (const Dim& dim : dims) parts.push_back(asVector(dim));
+  return name = node("Concat", parts, {{"axis", 0}});
+}
+
+Name Emitter::extent(const Dim& dim) {
+  if (const auto known = dim.constant())
+    return constant(Tensor::ofIntegers(ElementType::I64, {}, {&*known, 1}));
+  Name& name = reusable_["scalar " + dim.toString()];
+  return name.empty() ? name = node("Squeeze", {asVector(dim)}) : name;
+}
+
+Name Emitter::asVector(const Dim& dim) {
+  if (dim.isConstant()) return integers({*dim.constant()});
+  Name& name = reusable_["extent " + dim.toString()];
+  return name.empty() ? name = compute(dim) : name;
+}
+
+Name Emitter::compute(const Dim& dim) {
+  using Kind = DimExpression::Kind;
+  const auto [kind, arguments] = expressionOf(dim);
+  if (kind == Kind::Symbol) {
+    // Inputs come first, so their extents are preferred.
+    for (const Operation* operation : source_.operations()) {
+      for (size_t i = 0; i < operation->resultCount(); ++i) {
+        const Value value = operation->result(i);
+        const int64_t axis =
+            std::find(value.shape().begin(), value.shape().end(), dim) - value.shape().begin();
+        if (axis < value.rank() && names_.contains(value.output()))
+          return node("Shape", {(*this)[value]}, {{"start", axis}, {"end", axis + 1}});
+      }
+    }
+    fail("no tensor has the extent {}", dim.toString());
+  }
+  Name result = asVector(arguments[0]);
+  for (const Dim& argument : std::span(arguments).subspan(1)) {
+    Name next = asVector(argument);
+    if (kind == Kind::Broadcast) {
+      result = node("Where", {node("Equal", {result, integers({1})}), next, result});
+    } else if (kind == Kind::FloorDiv) {
+      // Div rounds towards zero where Mod floors, and neither may meet a zero.
+      if (!provablyDifferent(argument, 0)) {
+        const Name isZero = node("Equal", {next, integers({0})});
+        result = node("Where", {isZero, next, result});
+        next = node("Where", {isZero, integers({1}), next});
+      }
+      if (!provablyAtMost(0, arguments[0]) || !provablyAtMost(0, argument))
+        result = node("Sub", {result, node("Mod", {result, next})});
+      result = node("Div", {result, next});
+    } else {
+      const std::map<Kind, std::string> types = {
+          {Kind::Sum, "Add"}, {Kind::Product, "Mul"}, {Kind::Min, "Min"}, {Kind::Max, "Max"}};
+      result = node(types.at(kind), {result, next});
+    }
+  }
+  return result;
+}
+
+Name Emitter::cast(const Name& x, ElementType from, ElementType to) {
+  return from == to ? x : node("Cast", {x}, {{"to", exportedType(to)}});
+}
+
+Name Emitter::transpose(const Name& x, const Axes& perm) {
+  return isIdentity(perm) ? x : node("Transpose", {x}, {{"perm", perm}});
+}
+
+// A target of numbers alone, where 0 keeps an extent and -1 infers one, saves the shape arithmetic.
+Name Emitter::reshape(const Name& x, const Shape& from, const Shape& to) {
+  if (from == to) return x;
+  Extents target;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    const bool isKept = !to[axis].isConstant() && axis < from.size() && from[axis] == to[axis];
+    target.push_back(isKept ? 0 : to[axis].constant().value_or(-1));
+  }
+  const auto inferred = std::count(target.begin(), target.end(), -1);
+  const auto kept = std::count(target.begin(), target.end(), 0);
+  // A kept extent may be 0, and then nothing can be inferred.
+  if (std::count(to.begin(), to.end(), Dim(0)) == 0 && inferred <= (kept == 0 ? 1 : 0))
+    return node("Reshape", {x, integers(target)});
+  return node("Reshape", {x, extents(to)}, {{"allowzero", 1}});
+}
+
+Name Emitter::slice(const Name& x, int64_t axis, const Dim& start, const Dim& extent,
+                    int64_t step) {
+  const Dim end = start + extent * step;
+  if (step > 0) {
+    return node("Slice", {x, asVector(start), asVector(end), integers({axis}), integers({step})});
+  }
+  // Slice would count an end of -1 from the back, so the elements are taken forwards and reversed.
+  const Name forwards = slice(x, axis, end - step, extent, -step);
+  return node("Slice",
+              {forwards, integers({-1}), integers({INT64_MIN}), integers({axis}), integers({-1})});
+}
+
+void Emitter::finish() {
+  origin_.clear();
+  std::set<Name> computed;
+  for (const proto::NodeProto& node : target_.node())
+    computed.insert(node.output().begin(), node.output().end());
+  std::map<Name, Name> renamed;
+  std::set<Name> declared;
+  for (const NamedValue& input : source_.inputs()) declare(*target_.add_input(), input);
+  for (const NamedValue& output : source_.outputs()) {
+    declare(*target_.add_output(), output);
+    const Name held = (*this)[output.value];
+    if (held == output.name || !declared.insert(output.name).second) continue;
+    renamed[computed.erase(held) > 0 ? held : node("Identity", {held})] = output.name;
+  }
+  for (proto::NodeProto& node : *target_.mutable_node()) {
+    for (auto* names : {node.mutable_input(), node.mutable_output()}) {
+      for (Name& name : *names) {
+        if (renamed.contains(name)) name = renamed[name];
+      }
+    }
+  }
+}
+
+}  // namespace mir::onnx::exporting

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "mir/backend.h"
+
+namespace mir {
+
+/// A backend that takes the steps that it supports and leaves the others to `rest`, whose device
+/// and layouts it shares. Its kernels get strided views, so `claim` should look at the strides.
+class PartialBackend : public Backend {
+ public:
+  explicit PartialBackend(std::shared_ptr<const Backend> rest) : rest_(std::move(rest)) {}
+
+  /// Null leaves the step to the other backend.
+  virtual std::unique_ptr<Kernel> claim(const Step& step, const Plan& plan) const = 0;
+
+  std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const final {
+    std::unique_ptr<Kernel> kernel = claim(step, plan);
+    return kernel ? std::move(kernel) : rest_->compile(step, plan);
+  }
+  std::unique_ptr<Device> createDevice() const final { return rest_->createDevice(); }
+  std::optional<Axes> operandOrder(const Operation& operation, size_t operand,
+                                   const View& view) const final {
+    return rest_->operandOrder(operation, operand, view);
+  }
+  Axes resultOrder(const Operation& operation, Axes suggested) const final {
+    return rest_->resultOrder(operation, std::move(suggested));
+  }
+
+ private:
+  std::shared_ptr<const Backend> rest_;
+};
+
+}  // namespace mir

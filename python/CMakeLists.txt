@@ -1,0 +1,33 @@
+# A wheel must have the module. A checkout builds it once MIR_PYTHON has nanobind.
+if(NOT SKBUILD)
+  execute_process(COMMAND ${MIR_PYTHON} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT nanobind_ROOT)
+    message(STATUS "The Python module is left out, because ${MIR_PYTHON} has no nanobind")
+    return()
+  endif()
+  set(Python_EXECUTABLE ${MIR_PYTHON})
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(mir-python NB_SUPPRESS_WARNINGS NB_DOMAIN mir ${sources})
+mir_configure_target(mir-python)
+mir_hide_static_libraries(mir-python)
+target_link_libraries(mir-python PRIVATE mir::loader mir::interpreter)
+target_compile_definitions(mir-python PRIVATE MIR_VERSION="${PROJECT_VERSION}")
+set(package ${CMAKE_CURRENT_BINARY_DIR}/mir)
+set_target_properties(mir-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS mir-python LIBRARY DESTINATION mir COMPONENT python)
+  install(TARGETS mir-tool onnx2mir-tool RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+else()
+  # With these links, PYTHONPATH=build/release/python imports the package as it is being edited.
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mir mir/*.py*)
+  foreach(module ${modules})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/mir/${module} ${package}/${module} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,172 @@
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from . import _native, _options, _values
+from ._options import Providers
+from ._values import ModelLike, NodeArg
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    version: int = 0
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Settings:
+    backend: str
+    threads: int | None
+    precision: str | None
+    optimize: bool
+    dimensions: dict[str, int]
+
+
+def _completed(declared: NodeArg, inferred: NodeArg) -> NodeArg:
+    """A file may leave an output's type or shape out, and may name a size that is in fact fixed."""
+    if len(declared.shape) != len(inferred.shape) or not declared.type:
+        return inferred
+    pairs = zip(declared.shape, inferred.shape, strict=True)
+    return replace(
+        declared, shape=[new if int in (type(old), type(new)) else old for old, new in pairs]
+    )
+
+
+class InferenceSession:
+    """A compiled model: an ONNX, .mir or text file, or the bytes of one.
+
+    `backend` is "cpu", "cuda" or "interpreter". `threads` defaults to every CPU that the process
+    may use, and `precision` to the model's own. onnxruntime's arguments work too, by name or in its
+    order: `InferenceSession(path, sess_options, providers)`.
+
+    Any number of threads may call `run` at once. A pickle holds the model itself, not its path.
+    """
+
+    def __init__(
+        self,
+        path: ModelLike | None = None,
+        backend: Any = None,
+        threads: int | Providers | None = None,
+        precision: str | Sequence[dict[str, Any]] | None = None,
+        *,
+        path_or_bytes: ModelLike | None = None,
+        sess_options: Any = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[dict[str, Any]] | None = None,
+        dimensions: Mapping[str, int] | None = None,
+    ) -> None:
+        model = path if path is not None else path_or_bytes
+        if model is None:
+            raise TypeError("InferenceSession needs a model")
+        if hasattr(backend, "graph_optimization_level"):
+            sess_options, backend = backend, None
+        if isinstance(threads, Sequence):
+            providers, threads = threads, None
+        if precision is not None and not isinstance(precision, str):
+            provider_options, precision = precision, None
+        options = sess_options or _options.SessionOptions()
+        for unheeded in ("optimized_model_filepath", "enable_profiling"):
+            if getattr(options, unheeded, None):
+                warnings.warn(
+                    f"MIR ignores {unheeded}; see onnx2mir and `mir profile`", stacklevel=2
+                )
+        settings = _Settings(
+            backend or _options.backend_for(providers or [], provider_options),
+            threads if threads is not None else options.intra_op_num_threads,
+            precision,
+            int(options.graph_optimization_level) != 0,
+            {**getattr(options, "dimensions", {}), **(dimensions or {})},
+        )
+        self._open(model, settings)
+        self._describe()
+
+    def _open(self, model: ModelLike, settings: _Settings) -> None:
+        backend = _options.native_backend(settings.backend, settings.threads, settings.precision)
+        source = _values.open_model(model)
+        self._session = _native.Session(source, backend, settings.optimize, settings.dimensions)
+        self._model, self._settings = source, settings
+
+    def _describe(self) -> None:
+        inferred = [_values.node_args(rows) for rows in self._session.signature() or ()]
+        self._metadata = ModelMetadata()
+        if (description := self._model.describe()) is None:
+            self._inputs, self._outputs = inferred
+            return
+        inputs, outputs, metadata = description
+        self._metadata = ModelMetadata(*metadata)
+        by_name = {each.name: each for each in _values.node_args(inputs)}
+        self._inputs = [by_name[name] for name in self._session.input_names]
+        self._outputs = _values.node_args(outputs)
+        if inferred:
+            self._inputs = list(map(_completed, self._inputs, inferred[0]))
+            self._outputs = list(map(_completed, self._outputs, inferred[1]))
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Any]:
+        """The named outputs, or all of them, as NumPy arrays.
+
+        Contiguous NumPy and DLPack inputs are read where they lie.
+        """
+        positions = _values.output_positions(output_names, self._outputs)
+        results = self._session.run(_values.ordered_inputs(input_feed, self._inputs))
+        return [_values.from_native(results[position]) for position in positions]
+
+    def run_into(self, outputs: Mapping[str, Any], input_feed: Mapping[str, Any]) -> None:
+        """Writes every output straight into the NumPy or DLPack array that `outputs` has for it."""
+        _values.check_names(outputs, self._outputs, "output")
+        places = [_values.as_shareable(outputs[each.name]) for each in self._outputs]
+        self._session.run_into(_values.ordered_inputs(input_feed, self._inputs), places)
+
+    def release_memory(self) -> None:
+        """Frees the working memory of finished runs. The weights stay."""
+        self._session.release_memory()
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self._outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None: initializers are compiled in."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_providers(self) -> list[str]:
+        on_gpu = [_options.CUDA_PROVIDER] if self._settings.backend == "cuda" else []
+        return [*on_gpu, _options.CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {provider: {} for provider in self.get_providers()}
+
+    def set_providers(
+        self,
+        providers: Providers | None = None,
+        provider_options: Sequence[dict[str, Any]] | None = None,
+    ) -> None:
+        backend = _options.backend_for(providers or [], provider_options)
+        if backend != self._settings.backend:
+            contents, settings, *description = self.__getstate__()
+            self.__setstate__((contents, replace(settings, backend=backend), *description))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        # The .mir form has the external weights in it, and its dimensions are already fixed.
+        contents, settings = self._session.to_binary(), replace(self._settings, dimensions={})
+        if contents is None:
+            contents, settings = self._model.path.read_bytes(), self._settings
+        return contents, settings, self._inputs, self._outputs, self._metadata
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        contents, settings, self._inputs, self._outputs, self._metadata = state
+        self._open(contents, settings)

@@ -1,0 +1,120 @@
+"""Between what callers pass and what the native module takes."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _native
+
+ModelLike = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+# Each element type's name in ONNX, and in NumPy or ml_dtypes.
+_TYPES = {
+    "f16": ("float16", "float16"),
+    "bf16": ("bfloat16", "bfloat16"),
+    "f32": ("float", "float32"),
+    "f64": ("double", "float64"),
+    "bool": ("bool", "bool"),
+    **{f"i{bits}": (f"int{bits}",) * 2 for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": (f"uint{bits}",) * 2 for bits in (8, 16, 32, 64)},
+}
+_BY_ONNX_TYPE = {f"tensor({names[0]})": element for element, names in _TYPES.items()}
+_BY_DTYPE_NAME = {names[1]: element for element, names in _TYPES.items()}
+_SHARED_AS_IS = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. An extent is a number, a name, or None if it is unknown."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+def node_args(rows: Sequence[tuple[str, str, Any]]) -> list[NodeArg]:
+    """Types may be spelled as in MIR or as in ONNX."""
+    return [
+        NodeArg(name, f"tensor({_TYPES[kind][0]})" if kind in _TYPES else kind, shape or [])
+        for name, kind, shape in rows
+    ]
+
+
+def open_model(model: ModelLike) -> _native.Model:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _native.Model.of_bytes(bytes(model))
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(f"a model is a path or bytes, not {type(model).__name__}")
+    # The file may be read again after the working directory has changed.
+    return _native.Model(os.path.join(os.getcwd(), model))
+
+
+def _dtype(element: str) -> np.dtype[Any]:
+    import ml_dtypes
+
+    name = _TYPES[element][1]
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def _from_lists(value: Any, declared: NodeArg) -> np.ndarray[Any, Any]:
+    """Plain numbers have no type of their own, so they take the declared one if they fit it."""
+    array = np.asarray(value)
+    if declared.type not in _BY_ONNX_TYPE:
+        return array
+    converted = array.astype(_dtype(_BY_ONNX_TYPE[declared.type]))
+    if converted.dtype.kind in "biu" and not np.array_equal(converted, array):
+        raise _native.Error(f"input {declared.name!r} has values that a {declared.type} can't hold")
+    return converted
+
+
+def as_shareable(array: Any) -> Any:
+    """The same memory, in a form that the native module can borrow."""
+    if not isinstance(array, np.ndarray) or array.dtype in _SHARED_AS_IS:
+        return array
+    element = _BY_DTYPE_NAME.get(array.dtype.name, "") if array.dtype.isnative else ""
+    return (array.view(f"u{array.itemsize}") if element else array, element)
+
+
+def to_native(value: Any, declared: NodeArg) -> Any:
+    if not isinstance(value, np.ndarray):
+        if hasattr(value, "__dlpack__"):
+            return value
+        if value is None:
+            raise _native.Error(f"input {declared.name!r} is None, but a {declared.type} is needed")
+        value = np.asarray(value) if hasattr(value, "dtype") else _from_lists(value, declared)
+    if not (value.flags.carray and value.dtype.isnative):
+        value = np.require(value, value.dtype.newbyteorder("="), "CA")
+    return as_shareable(value)
+
+
+def from_native(value: Any) -> Any:
+    return value[0].view(_dtype(value[1])) if isinstance(value, tuple) else value
+
+
+def check_names(given: Mapping[str, Any], declared: Sequence[NodeArg], what: str) -> None:
+    names = [each.name for each in declared]
+    if unknown := [name for name in given if name not in names]:
+        raise _native.Error(f"there is no {what} named {unknown[0]!r}; the {what}s are {names}")
+    if missing := [name for name in names if name not in given]:
+        raise ValueError(f"the {what}s {missing} are missing")
+
+
+def ordered_inputs(feed: Mapping[str, Any], declared: Sequence[NodeArg]) -> list[Any]:
+    values = [to_native(feed[each.name], each) for each in declared if each.name in feed]
+    if not len(values) == len(declared) == len(feed):
+        check_names(feed, declared, "input")
+    return values
+
+
+def output_positions(wanted: Sequence[str] | None, declared: Sequence[NodeArg]) -> Sequence[int]:
+    if not wanted:
+        return range(len(declared))
+    if isinstance(wanted, str):
+        raise TypeError(f"output_names is a list of names, such as [{wanted!r}]")
+    names = [each.name for each in declared]
+    if unknown := [name for name in wanted if name not in names]:
+        raise _native.Error(f"there is no output named {unknown[0]!r}; the outputs are {names}")
+    return [names.index(name) for name in wanted]

@@ -1,0 +1,121 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+
+#include "mir/support/format.h"
+#include "mir/support/strided.h"
+
+namespace mir::python {
+namespace {
+
+namespace nb = nanobind;
+using Code = nb::dlpack::dtype_code;
+using Array = nb::ndarray<nb::ro>;
+
+struct DlpackType {
+  ElementType element;
+  Code code;
+};
+
+constexpr auto kDlpackTypes = std::to_array<DlpackType>({
+    // clang-format off
+    {ElementType::F16, Code::Float}, {ElementType::F32, Code::Float}, {ElementType::F64, Code::Float},
+    {ElementType::I8, Code::Int}, {ElementType::I16, Code::Int},
+    {ElementType::I32, Code::Int}, {ElementType::I64, Code::Int},
+    {ElementType::U8, Code::UInt}, {ElementType::U16, Code::UInt},
+    {ElementType::U32, Code::UInt}, {ElementType::U64, Code::UInt},
+    {ElementType::Bool, Code::Bool}, {ElementType::BF16, Code::Bfloat},
+    // clang-format on
+});
+
+nb::dlpack::dtype dtypeOf(Code code, ElementType element) {
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytesOf(element)), 1};
+}
+
+ElementType elementOf(const Array& array) {
+  for (const auto& [element, code] : kDlpackTypes) {
+    if (array.dtype() == dtypeOf(code, element)) return element;
+  }
+  fail("its element type is not supported");
+}
+
+bool liesDensely(const Array& array, const Extents& shape) {
+  const Extents dense = denseStrides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && array.stride(axis) != dense[axis]) return false;
+  }
+  return reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0;
+}
+
+Tensor toTensor(nb::handle value, bool isWritten) {
+  std::optional<ElementType> named;
+  if (nb::isinstance<nb::tuple>(value)) {
+    named = elementTypeNamed(nb::cast<std::string_view>(value[1]));
+    if (!named) fail("its element type is not supported");
+    value = PyTuple_GetItem(value.ptr(), 0);
+  }
+  const auto array = std::make_shared<Array>();
+  if (!nb::try_cast(value, *array, false)) fail("it is not an array that can share its memory");
+  if (array->device_type() != nb::device::cpu::value &&
+      array->device_type() != nb::device::cuda_host::value) {
+    fail("it is on a device; move it to the CPU");
+  }
+  const ElementType element = named ? *named : elementOf(*array);
+  const Extents shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
+  if (nb::ndarray<> writable; isWritten && !nb::try_cast(value, writable, false))
+    fail("it is read-only");
+  if (elementCount(shape) == 0) return {element, shape};
+  if (liesDensely(*array, shape)) return Tensor::borrow(element, shape, array->data(), array);
+  if (isWritten) fail("it must be C-contiguous and aligned");
+  Tensor copy(element, shape);
+  copyStrided(shape, bytesOf(element), static_cast<const std::byte*>(array->data()),
+              {array->stride_ptr(), array->ndim()}, copy.data(), denseStrides(shape));
+  return copy;
+}
+
+std::vector<Tensor> toTensors(const nb::list& values, std::span<const std::string> names,
+                              bool isWritten) {
+  if (values.size() != names.size())
+    fail("{} arrays are needed, but {} were given", names.size(), values.size());
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < names.size(); ++i) {
+    tensors.push_back(
+        withErrorContext([&] { return (isWritten ? "output " : "input ") + quote(names[i]); },
+                         [&] { return toTensor(values[i], isWritten); }));
+  }
+  return tensors;
+}
+
+nb::object toArray(Tensor tensor) {
+  const ElementType element = tensor.element();
+  std::optional<Code> code;
+  for (const DlpackType& type : kDlpackTypes) {
+    if (type.element == element && type.code != Code::Bfloat) code = type.code;
+  }
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  auto* held = new Tensor(std::move(tensor));
+  const nb::capsule owner(held, [](void* done) noexcept { delete static_cast<Tensor*>(done); });
+  nb::object array = nb::ndarray<nb::numpy>(held->data(), shape.size(), shape.data(), owner,
+                                            nullptr, dtypeOf(code.value_or(Code::UInt), element))
+                         .cast();
+  return code ? array : nb::make_tuple(array, nameOf(element));
+}
+
+}  // namespace
+
+std::vector<Tensor> readInputs(const nb::list& values, std::span<const std::string> names) {
+  return toTensors(values, names, false);
+}
+
+std::vector<Tensor> borrowOutputs(const nb::list& values, std::span<const std::string> names) {
+  return toTensors(values, names, true);
+}
+
+nb::list toPython(std::vector<Tensor> tensors) {
+  nb::list arrays;
+  for (Tensor& tensor : tensors) arrays.append(toArray(std::move(tensor)));
+  return arrays;
+}
+
+}  // namespace mir::python

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "mir/tensor.h"
+
+/// Tensors cross as arrays that share their memory. An element type that NumPy lacks crosses as a
+/// pair: an array of unsigned integers that holds the bits, and the type's name.
+namespace mir::python {
+
+/// An input that is strided or unaligned is copied. `names` are for errors.
+std::vector<Tensor> readInputs(const nanobind::list& values, std::span<const std::string> names);
+/// Throws unless each can be written where it lies.
+std::vector<Tensor> borrowOutputs(const nanobind::list& values, std::span<const std::string> names);
+
+nanobind::list toPython(std::vector<Tensor> tensors);
+
+}  // namespace mir::python

@@ -1,0 +1,235 @@
+// mir._native. The package in python/mir gives it its manners.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <mutex>
+#include <sstream>
+
+#include "arrays.h"
+#include "mir/binary.h"
+#include "mir/decoder.h"
+#include "mir/interpreter.h"
+#include "mir/onnx/description.h"
+#include "mir/session.h"
+#include "mir/support/format.h"
+
+namespace mir::python {
+namespace {
+
+namespace nb = nanobind;
+using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
+using Names = std::vector<std::string>;
+
+auto withoutGil(const auto& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+// A model's strings needn't be UTF-8.
+nb::str text(const std::string& bytes) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
+
+// Rows of name, element type and shape.
+nb::list signatureOf(const std::vector<NamedValue>& values) {
+  nb::list rows;
+  for (const auto& [name, value] : values) {
+    nb::list shape;
+    for (const Dim& extent : value.shape()) {
+      if (extent.isConstant()) {
+        shape.append(*extent.constant());
+      } else {
+        shape.append(extent.symbolName() ? std::string(*extent.symbolName()) : extent.toString());
+      }
+    }
+    rows.append(nb::make_tuple(name, nameOf(value.element()), shape));
+  }
+  return rows;
+}
+
+nb::object signatureOf(const Graph* graph) {
+  if (graph == nullptr) return nb::none();
+  return nb::make_tuple(signatureOf(graph->inputs()), signatureOf(graph->outputs()));
+}
+
+nb::object describe(const ModelSource& model) {
+  if (model.format() != ModelSource::Format::Onnx) return nb::none();
+  const auto [metadata, inputs, outputs] = withErrorContext(
+      [&] { return model.name(); }, [&] { return onnx::describeModel(model.path()); });
+  const auto rowsOf = [](const std::vector<onnx::Declaration>& declarations) {
+    nb::list rows;
+    for (const onnx::Declaration& each : declarations)
+      rows.append(nb::make_tuple(each.name, each.type, each.shape));
+    return rows;
+  };
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[text(key)] = text(value);
+  return nb::make_tuple(
+      rowsOf(inputs), rowsOf(outputs),
+      nb::make_tuple(text(metadata.producer), text(metadata.graphName), text(metadata.domain),
+                     text(metadata.description), metadata.version, properties));
+}
+
+nb::bytes toBinary(const Graph& graph) {
+  std::ostringstream out;
+  out.exceptions(std::ios::badbit);
+  withoutGil([&] { writeBinary(graph, out); });
+  return nb::bytes(out.view().data(), out.view().size());
+}
+
+LoadOptions loadOptions(bool optimize, const std::map<std::string, int64_t>& dimensions) {
+  LoadOptions options = {.optimize = optimize};
+  for (const auto& [name, value] : dimensions) {
+    if (value < 0) fail("the dimension {} can't be {}", quote(name), value);
+    options.import.dimensions.set(name, value);
+  }
+  return options;
+}
+
+// Python's threads may meet in one Decoder, because its calls release the GIL.
+class LockedDecoder {
+ public:
+  explicit LockedDecoder(const Program& program) : program_(program), decoder_(program) {
+    for (const NamedValue& input : program.graph().inputs()) untied_.push_back(input.name);
+    for (const Plan::Cache& cache : program.plan().caches) {
+      tied_.push_back(program.graph().inputs()[cache.input].name);
+      std::erase(untied_, tied_.back());
+    }
+  }
+
+  const Program& program() const { return program_; }
+  const Names& tied() const { return tied_; }
+  const Names& untied() const { return untied_; }
+
+  auto use(const auto& work) {
+    return withoutGil([&] {
+      const std::scoped_lock lock(mutex_);
+      return work(decoder_);
+    });
+  }
+
+ private:
+  Program program_;
+  Decoder decoder_;
+  Names tied_;
+  Names untied_;
+  std::mutex mutex_;
+};
+
+void bindModel(nb::module_& module) {
+  nb::class_<ModelSource>(module, "Model")
+      .def(nb::init<std::filesystem::path>())
+      .def_static("of_bytes",
+                  [](const nb::bytes& bytes) {
+                    const std::string_view view(bytes.c_str(), bytes.size());
+                    return withoutGil([&] { return ModelSource::ofBytes(view); });
+                  })
+      .def_prop_ro("path", &ModelSource::path)
+      .def("describe", describe);
+}
+
+void bindSession(nb::module_& module) {
+  nb::class_<Session>(module, "Session")
+      .def(
+          "__init__",
+          [](Session* self, const ModelSource& model, const BackendOptions& backend, bool optimize,
+             const std::map<std::string, int64_t>& dimensions) {
+            new (self) Session(model, backend, loadOptions(optimize, dimensions));
+          },
+          ReleasesGil())
+      .def_prop_ro("input_names", &Session::inputNames)
+      .def("signature", [](const Session& self) { return signatureOf(self.graph()); })
+      .def("to_binary",
+           [](const Session& self) -> nb::object {
+             if (self.graph() == nullptr) return nb::none();
+             return toBinary(*self.graph());
+           })
+      .def("run",
+           [](const Session& self, const nb::list& values) {
+             const std::vector<Tensor> inputs = readInputs(values, self.inputNames());
+             return toPython(withoutGil([&] { return self.run(inputs); }));
+           })
+      .def("run_into",
+           [](const Session& self, const nb::list& values, const nb::list& places) {
+             const std::vector<Tensor> inputs = readInputs(values, self.inputNames());
+             std::vector<Tensor> outputs = borrowOutputs(places, self.outputNames());
+             withoutGil([&] { self.run(inputs, outputs); });
+           })
+      .def("release_memory", &Session::releaseMemory, ReleasesGil());
+}
+
+void bindDecoder(nb::module_& module) {
+  nb::class_<Graph>(module, "Graph")
+      .def(
+          "__init__",
+          [](Graph* self, const ModelSource& model) { new (self) Graph(loadGraph(model)); },
+          ReleasesGil())
+      .def("signature", [](const Graph& self) { return signatureOf(&self); });
+
+  nb::class_<LockedDecoder>(module, "Decoder")
+      .def(
+          "__init__",
+          [](LockedDecoder* self, const Graph& graph, const BackendOptions& backend,
+             const Names& outputs, const Names& inputs) {
+            std::vector<Tie> ties;
+            for (size_t i = 0; i < outputs.size(); ++i) ties.push_back({outputs[i], inputs.at(i)});
+            new (self)
+                LockedDecoder(Program(graph.clone(), createBackend(backend), evaluateOp, ties));
+          },
+          ReleasesGil())
+      .def("fresh", [](const LockedDecoder& self) { return new LockedDecoder(self.program()); })
+      .def_prop_ro("tied", &LockedDecoder::tied)
+      .def("run",
+           [](LockedDecoder& self, const nb::list& values) {
+             const std::vector<Tensor> inputs = readInputs(values, self.untied());
+             return toPython(self.use([&](Decoder& decoder) { return decoder.run(inputs); }));
+           })
+      .def("length",
+           [](LockedDecoder& self) {
+             return self.use([](const Decoder& decoder) { return decoder.length(); });
+           })
+      .def("rewind",
+           [](LockedDecoder& self, int64_t length) {
+             self.use([&](Decoder& decoder) { decoder.rewind(length); });
+           })
+      .def("caches",
+           [](LockedDecoder& self) {
+             return toPython(self.use([&](Decoder& decoder) {
+               std::vector<Tensor> caches;
+               for (size_t i = 0; i < self.tied().size(); ++i) caches.push_back(decoder.cache(i));
+               return caches;
+             }));
+           })
+      .def("set_caches", [](LockedDecoder& self, const nb::list& values) {
+        const std::vector<Tensor> caches = readInputs(values, self.tied());
+        self.use([&](Decoder& decoder) { decoder.setCaches(caches); });
+      });
+}
+
+void bindAll(nb::module_& module) {
+  // Objects that a user's globals keep until exit are no leak.
+  nb::set_leak_warnings(false);
+  module.attr("version") = MIR_VERSION;
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  nb::class_<BackendOptions>(module, "Backend")
+      .def(nb::init<std::string, int, std::string>())
+      .def(
+          "check", [](const BackendOptions& self) { createBackend(self); }, ReleasesGil());
+  bindModel(module);
+  bindSession(module);
+  bindDecoder(module);
+}
+
+}  // namespace
+}  // namespace mir::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+NB_MODULE(_native, module) { mir::python::bindAll(module); }
