@@ -63,10 +63,13 @@ __attribute__((flatten, noinline)) void multiplyTile(const Block& block, const T
   Floats sums[kRows][kVectors];
   MIR_UNROLL for (int i = 0; i < kRows; ++i) {
     MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
-      sums[i][j] = block.accumulate ? loadSome(c + i * cRow + j * kLanes, countOf(j)) : Floats{};
+      sums[i][j] = Floats{};
+      __builtin_prefetch(c + i * cRow + j * kLanes, 1);
     }
   }
 
+  // Two pointers and one stride reach all six rows.
+  const float* lower = kRows > 3 ? a + 3 * aRow : a;
   const auto step = [&](int k) {
     Floats right[kVectors];
     MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
@@ -74,28 +77,46 @@ __attribute__((flatten, noinline)) void multiplyTile(const Block& block, const T
       right[j] = kRagged && j + 1 == kVectors ? loadFirst(from, lastCount) : load(from);
     }
     MIR_UNROLL for (int i = 0; i < kRows; ++i) {
-      const Floats left = loadSplat(a + i * aRow + k);
+      const Floats left = loadSplat((i < 3 ? a : lower) + i % 3 * aRow + k);
       MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
-        sums[i][j] = kWords == Words::Floats ? multiplyAdd(left, right[j], sums[i][j])
-                                             : multiplyAddPairs(left, right[j], sums[i][j]);
+        if constexpr (kWords == Words::Floats) accumulate(sums[i][j], left, right[j]);
+        if constexpr (kWords == Words::Pairs)
+          sums[i][j] = multiplyAddPairs(left, right[j], sums[i][j]);
       }
     }
-    b += bRow;
+    b = opaque(b + bRow);
+  };
+  const auto advance = [&](int steps) {
+    a = opaque(a + steps);
+    if (kRows > 3) lower = opaque(lower + steps);
   };
   constexpr int kUnroll = kRagged ? 1 : 4;
-  const float* end = a + block.depth;
   const char* prefetch = tile.prefetch;
   const int64_t prefetchStep = tile.prefetchStep;
-  for (const float* unrolledEnd = a + block.depth / kUnroll * kUnroll; a != unrolledEnd;
-       a += kUnroll) {
+  int64_t remaining = block.depth;
+  for (; remaining >= kUnroll; remaining -= kUnroll, advance(kUnroll)) {
     MIR_UNROLL for (int k = 0; k < kUnroll; ++k) {
-      if (!kRagged && k * kPanelVectors % kUnroll == 0)
-        __builtin_prefetch(prefetch += prefetchStep, 0, 2);
+      if (!kRagged && k * kPanelVectors % kUnroll == 0) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch = opaque(prefetch + prefetchStep);
+      }
       step(k);
     }
   }
-  for (; a != end; ++a) step(0);
+  for (; remaining > 0; --remaining, advance(1)) step(0);
 
+  // Earlier sums are added last, by when they have arrived in cache.
+  if (block.accumulate) {
+    MIR_UNROLL for (int i = 0; i < kRows; ++i) {
+      MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const Floats earlier = loadSome(c + i * cRow + j * kLanes, countOf(j));
+        sums[i][j] = kWords == Words::Floats
+                         ? sums[i][j] + earlier
+                         : reinterpret_cast<Floats>(reinterpret_cast<Bits>(sums[i][j]) +
+                                                    reinterpret_cast<Bits>(earlier));
+      }
+    }
+  }
   if (kWords == Words::Floats && block.finish != nullptr)
     finishSums(sums, *block.finish, tile, lastCount);
   MIR_UNROLL for (int i = 0; i < kRows; ++i) {

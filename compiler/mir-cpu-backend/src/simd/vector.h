@@ -103,6 +103,26 @@ MIR_INLINE Floats multiplyAdd(Floats a, Floats b, Floats c) {
 #endif
 }
 
+// sum += a * b, in sum's own register. Given the choice, GCC rotates a tile's sums through the
+// registers, and spills some.
+MIR_INLINE void accumulate(Floats& sum, Floats a, Floats b) {
+#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+  Floats held = sum;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
+  sum = held;
+#else
+  sum = multiplyAdd(a, b, sum);
+#endif
+}
+
+// Hides where a pointer came from, so that the compiler addresses through it as written and doesn't
+// derive a further pointer, which it has no register for, from each use.
+template <class T>
+MIR_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // Each lane of a and b is two int16. Adds both products to the int32 in c.
 MIR_INLINE Floats multiplyAddPairs(Floats a, Floats b, Floats c) {
 #if defined(MIR_SIMD_AVX512)
@@ -117,7 +137,12 @@ MIR_INLINE Floats multiplyAddPairs(Floats a, Floats b, Floats c) {
   };
   const auto sums = reinterpret_cast<Bits>(low(a) * low(b) + (bitsOf(a) >> 16) * (bitsOf(b) >> 16));
 #endif
-  return reinterpret_cast<Floats>(reinterpret_cast<Bits>(c) + sums);
+  Bits total = reinterpret_cast<Bits>(c) + sums;
+#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+  // Integer sums may be regrouped, and GCC does so at the cost of spills.
+  asm("" : "+v"(total));
+#endif
+  return reinterpret_cast<Floats>(total);
 }
 
 // If either is NaN these give b, as the instructions do.

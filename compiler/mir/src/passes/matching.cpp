@@ -63,7 +63,7 @@ std::vector<Rule> standardRules(Evaluator evaluator) {
   std::vector<Rule> rules;
   for (const std::vector<Rule>& family :
        {constantRules(evaluator), simplifyRules(), activationRules(), normRules(), productRules(),
-        fusionRules(), attentionRules()}) {
+        fusionRules(), attentionRules(), projectionRules(), convolutionRules()}) {
     rules.insert(rules.end(), family.begin(), family.end());
   }
   return rules;

@@ -45,5 +45,7 @@ std::vector<Rule> normRules();
 std::vector<Rule> productRules();
 std::vector<Rule> fusionRules();
 std::vector<Rule> attentionRules();
+std::vector<Rule> projectionRules();
+std::vector<Rule> convolutionRules();
 
 }  // namespace mir
