@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "mir/support/strided.h"
 #include "operations.h"
 
@@ -40,6 +42,16 @@ Tensor mapFormula(const Formula& formula, Operands operands, const Extents& shap
     }
     result.set(next++, registers.back());
   });
+  return result;
+}
+
+Tensor bitcast(const Tensor& x, ElementType to) {
+  Tensor result(to, x.shape());
+  std::copy_n(x.data(), x.byteSize(), result.data());
+  // What has fewer bits than its byte is stored in one way only.
+  if (bitsOf(to) < 8 || to == ElementType::Bool) {
+    for (int64_t i = 0; i < result.size(); ++i) result.set(i, result.at(i));
+  }
   return result;
 }
 

@@ -1,8 +1,10 @@
 #include "mir/interpreter.h"
 
 #include <numeric>
+#include <random>
 #include <unordered_map>
 
+#include "mir/support/control_flow.h"
 #include "mir/support/format.h"
 #include "operations.h"
 
@@ -10,7 +12,7 @@ namespace mir {
 namespace {
 
 Tensor evaluateSingle(const Op& op, std::span<const Tensor> in, const Type& type) {
-  const Extents shape = evaluate(type.shape, {});
+  const Extents shape = isDynamic(op) ? Extents() : evaluate(type.shape, {});
   const auto elementwise = [&] {
     std::vector<ElementType> elements;
     for (const Tensor& operand : in) elements.push_back(operand.element());
@@ -44,21 +46,46 @@ Tensor evaluateSingle(const Op& op, std::span<const Tensor> in, const Type& type
           [&](const ops::Softmax& o) { return reference::softmax(o, in[0]); },
           [&](const ops::Norm& o) { return reference::norm(o, in); },
           [&](const ops::Attention& o) { return reference::attention(o, in); },
+          [&](const ops::Entropy&) {
+            std::random_device source;
+            const auto bits = std::uniform_int_distribution<int64_t>(INT64_MIN, INT64_MAX)(source);
+            return Tensor::ofIntegers(ElementType::U64, {}, {&bits, 1});
+          },
+          [&](const ops::Bitcast& o) { return reference::bitcast(in[0], o.to); },
+          [&](const ops::Scatter& o) { return reference::scatter(o, in); },
+          [&](const ops::Cumulative& o) { return reference::cumulative(o, in[0]); },
+          [&](const ops::TopK& o) { return reference::topK(o, in[0], shape); },
+          [&](const ops::Fourier& o) { return reference::fourier(o, in[0]); },
+          [&](const ops::Determinant&) { return reference::determinant(in[0], shape); },
+          [&](const ops::NonZero&) { return reference::nonZero(in[0]); },
+          [&](const ops::NonMaxSuppression&) { return reference::nonMaxSuppression(in); },
+          [&](const ops::Pack&) {
+            return Tensor::holding(type.container, type.element, {in.begin(), in.end()});
+          },
+          [&](const ops::Splice&) { return reference::splice(in); },
+          [&](const ops::Length&) {
+            return Tensor::ofIntegers(ElementType::I64, {}, Extents{std::ssize(in[0].items())});
+          },
+          [&](const ops::Item&) { return reference::item(in); },
+          [&](const ops::Join& o) { return reference::join(o, in[0]); },
+          [](const auto& other) -> Tensor { fail("{} may have several results", other.kName); },
       },
       op);
 }
 
-}  // namespace
+std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs, Bindings outer);
 
-std::vector<Tensor> evaluateOp(const Op& op, std::span<const Tensor> operands) {
-  std::vector<Type> types;
-  for (const Tensor& operand : operands) types.push_back(operand.type());
-  std::vector<Requirement> none;
-  return {evaluateSingle(op, operands, inferTypes(op, types, none)[0])};
+// Bodies keep their symbols, because a branch that isn't taken may make no sense for these values.
+std::vector<Tensor> runBodies(const Op& op, std::span<const Tensor> operands,
+                              const Bindings& bindings) {
+  const std::vector<Body> bodies = bodiesOf(op);
+  return runControlFlow(op, operands, bindings, [&](size_t body, std::span<const Tensor> inputs) {
+    return runGraph(*bodies[body], inputs, bindings);
+  });
 }
 
-std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
-  const Bindings bindings = bindInputs(graph, inputs);
+std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs, Bindings outer) {
+  Bindings bindings = bindInputs(graph, inputs, std::move(outer));
   struct Held {
     Tensor tensor;
     size_t readsLeft;
@@ -81,17 +108,44 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
     if (operation->as<ops::Input>() != nullptr) continue;
     std::vector<Tensor> operands;
     for (const Value operand : operation->operands()) operands.push_back(read(operand));
+    const Op& op = operation->op();
     std::vector<Tensor> results = withErrorContext(
         [&] { return operation->describe(); },
-        [&] { return evaluateOp(substitute(operation->op(), bindings), operands); });
+        [&] {
+          return isControlFlow(op) ? runBodies(op, operands, bindings)
+                                   : evaluateOp(substitute(op, bindings), operands);
+        });
+    if (isDynamic(op)) bindResults(*operation, results, bindings);
     for (size_t i = 0; i < results.size(); ++i) define(operation->result(i), std::move(results[i]));
   }
-  // An output is copied so that writing to it can't change a constant or an input.
   std::vector<Tensor> outputs;
-  for (const NamedValue& output : graph.outputs()) {
-    const Tensor tensor = read(output.value);
-    outputs.push_back(reference::broadcast(tensor, tensor.shape()));
-  }
+  for (const NamedValue& output : graph.outputs()) outputs.push_back(read(output.value));
+  return outputs;
+}
+
+Tensor deepCopy(const Tensor& tensor) {
+  if (tensor.container() == Container::None) return reference::broadcast(tensor, tensor.shape());
+  std::vector<Tensor> items;
+  for (const Tensor& item : tensor.items()) items.push_back(deepCopy(item));
+  return Tensor::holding(tensor.container(), tensor.element(), std::move(items));
+}
+
+}  // namespace
+
+std::vector<Tensor> evaluateOp(const Op& op, std::span<const Tensor> operands) {
+  if (isControlFlow(op)) return runBodies(op, operands, {});
+  std::vector<Type> types;
+  for (const Tensor& operand : operands) types.push_back(operand.type());
+  std::vector<Requirement> none;
+  const Type type = inferTypes(op, types, none)[0];
+  if (std::holds_alternative<ops::Unique>(op)) return reference::unique(operands[0]);
+  return {evaluateSingle(op, operands, type)};
+}
+
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
+  std::vector<Tensor> outputs = runGraph(graph, inputs, {});
+  // An output is copied so that writing to it can't change a constant or an input.
+  for (Tensor& output : outputs) output = deepCopy(output);
   return outputs;
 }
 

@@ -17,6 +17,34 @@ Tensor readStrided(const Tensor& x, const Extents& shape, const Extents& strides
   return result;
 }
 
+// Calls `visit(offset in the data, offset in what is gathered, length)` for each run of elements
+// that the indices choose.
+void forEachRun(const Extents& data, int64_t axis, Operands indices, const Extents& gathered,
+                auto&& visit) {
+  if (elementCount(gathered) == 0) return;
+  const Extents strides = denseStrides(data);
+  const size_t trailing = data.size() - axis - indices.size();
+  const std::span<const int64_t> outer = std::span(gathered).first(gathered.size() - trailing);
+  std::vector<Extents> indexStrides;
+  for (const Tensor& index : indices)
+    indexStrides.push_back(broadcastStrides(index.shape(), outer));
+
+  const int64_t length = strides[axis + indices.size() - 1];
+  int64_t next = 0;
+  forEachIndex(outer, [&](std::span<const int64_t> position) {
+    int64_t offset = offsetOf(position.first(axis), strides);
+    for (size_t i = 0; i < indices.size(); ++i) {
+      const int64_t index = indices[i].at(offsetOf(position, indexStrides[i])).integer();
+      const int64_t extent = data[axis + i];
+      if (index < -extent || index >= extent)
+        fail("index {} is out of range for an axis of size {}", index, extent);
+      offset += (index < 0 ? index + extent : index) * strides[axis + i];
+    }
+    visit(offset, next, length);
+    next += length;
+  });
+}
+
 }  // namespace
 
 Extents broadcastStrides(std::span<const int64_t> from, std::span<const int64_t> to) {
@@ -61,32 +89,29 @@ Tensor concat(const ops::Concat& op, Operands parts, const Extents& shape) {
 
 Tensor gather(const ops::Gather& op, Operands operands, const Extents& shape) {
   const Tensor& data = operands[0];
-  const Operands indices = operands.subspan(1);
-  const Extents strides = denseStrides(data.shape());
-  const size_t trailing = data.shape().size() - op.axis - indices.size();
-  const std::span<const int64_t> outer(shape.begin(),
-                                       shape.end() - static_cast<ptrdiff_t>(trailing));
-  std::vector<Extents> indexStrides;
-  for (const Tensor& index : indices)
-    indexStrides.push_back(broadcastStrides(index.shape(), outer));
-
   Tensor result(data.element(), shape);
-  if (result.size() == 0) return result;
   const size_t width = bytesOf(data.element());
-  const size_t rowBytes = strides[op.axis + indices.size() - 1] * width;
-  std::byte* next = result.data();
-  forEachIndex(outer, [&](std::span<const int64_t> position) {
-    int64_t offset = offsetOf(position.first(op.axis), strides);
-    for (size_t i = 0; i < indices.size(); ++i) {
-      const int64_t index = indices[i].at(offsetOf(position, indexStrides[i])).integer();
-      const int64_t extent = data.shape()[op.axis + i];
-      if (index < -extent || index >= extent)
-        fail("index {} is out of range for an axis of size {}", index, extent);
-      offset += (index < 0 ? index + extent : index) * strides[op.axis + i];
+  forEachRun(data.shape(), op.axis, operands.subspan(1), shape,
+             [&](int64_t inData, int64_t inResult, int64_t length) {
+               std::memcpy(result.data() + inResult * width, data.data() + inData * width,
+                           length * width);
+             });
+  return result;
+}
+
+Tensor scatter(const ops::Scatter& op, Operands operands) {
+  Tensor result = broadcast(operands[0], operands[0].shape());
+  const Tensor& updates = operands[1];
+  const size_t width = bytesOf(result.element());
+  const auto write = [&](int64_t to, int64_t from, int64_t length) {
+    if (!op.reduces)
+      std::memcpy(result.data() + to * width, updates.data() + from * width, length * width);
+    for (int64_t i = 0; op.reduces && i < length; ++i) {
+      result.set(to + i, applyFunction(functionOf(op.kind), result.element(),
+                                       std::array{result.at(to + i), updates.at(from + i)}));
     }
-    std::memcpy(next, data.data() + offset * width, rowBytes);
-    next += rowBytes;
-  });
+  };
+  forEachRun(result.shape(), op.axis, operands.subspan(2), updates.shape(), write);
   return result;
 }
 

@@ -44,7 +44,7 @@ void multiply(const std::vector<Number>& a, const Extents& shapeA, const std::ve
   });
 }
 
-std::vector<uint64_t> bitsOf(const Tensor& x) {
+std::vector<uint64_t> wrappingValues(const Tensor& x) {
   const std::vector<int64_t> values = x.toIntegers();
   return {values.begin(), values.end()};
 }
@@ -58,7 +58,7 @@ Tensor matrixProduct(const Tensor& a, const Tensor& b, double scale) {
     multiply(a.toReals(), a.shape(), b.toReals(), b.shape(), result,
              [&](double sum) { return Scalar::ofReal(sum * scale); });
   } else {
-    multiply(bitsOf(a), a.shape(), bitsOf(b), b.shape(), result,
+    multiply(wrappingValues(a), a.shape(), wrappingValues(b), b.shape(), result,
              [](uint64_t sum) { return Scalar::ofInteger(static_cast<int64_t>(sum)); });
   }
   return result;

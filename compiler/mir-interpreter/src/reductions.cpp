@@ -11,12 +11,6 @@ namespace {
 
 using ops::Reduction;
 
-Function functionOf(Reduction kind) {
-  if (kind == Reduction::Product) return Function::Mul;
-  if (kind == Reduction::Min) return Function::Min;
-  return kind == Reduction::Max ? Function::Max : Function::Add;
-}
-
 // Applies `change` to each run of elements along the last axis.
 Tensor mapRows(const Tensor& x, auto&& change) {
   std::vector<double> values = x.toReals();
@@ -27,6 +21,26 @@ Tensor mapRows(const Tensor& x, auto&& change) {
 }
 
 }  // namespace
+
+Function functionOf(Reduction kind) {
+  if (kind == Reduction::Product) return Function::Mul;
+  if (kind == Reduction::Min) return Function::Min;
+  return kind == Reduction::Max ? Function::Max : Function::Add;
+}
+
+Tensor cumulative(const ops::Cumulative& op, const Tensor& x) {
+  Tensor result(x.element(), x.shape());
+  const int64_t stride = denseStrides(x.shape())[op.axis];
+  std::vector<Scalar> totals(x.size() > 0 ? stride : 0);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    Scalar& total = totals[i % stride];
+    const bool isFirst = i / stride % x.shape()[op.axis] == 0;
+    total = isFirst ? x.at(i)
+                    : applyFunction(functionOf(op.kind), x.element(), std::array{total, x.at(i)});
+    result.set(i, total);
+  }
+  return result;
+}
 
 Tensor reduce(const ops::Reduce& op, const Tensor& x, const Extents& shape) {
   const ElementType type = x.element();

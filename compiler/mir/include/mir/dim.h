@@ -20,6 +20,8 @@ class Bindings {
   std::optional<int64_t> find(std::string_view symbol) const;
   void clear() { values_.clear(); }
 
+  bool operator==(const Bindings&) const = default;
+
   auto begin() const { return values_.begin(); }
   auto end() const { return values_.end(); }
 
@@ -44,6 +46,7 @@ class Dim {
   /// The name, if this is a lone symbol.
   std::optional<std::string_view> symbolName() const;
   void collectSymbols(std::set<std::string>& symbols) const;
+  bool isBoundBy(const Bindings& bindings) const;
 
   /// Throws if a symbol is unbound.
   int64_t evaluate(const Bindings& bindings) const {

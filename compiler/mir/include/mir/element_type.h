@@ -21,7 +21,20 @@ enum class ElementType : uint8_t {
   U16,
   U32,
   U64,
-  Bool
+  Bool,
+  // The narrow types. In memory each element has a byte to itself.
+  F8E4M3FN,
+  F8E4M3FNUZ,
+  F8E5M2,
+  F8E5M2FNUZ,
+  F8E8M0,
+  F6E2M3,
+  F6E3M2,
+  F4E2M1,
+  I4,
+  U4,
+  I2,
+  U2,
 };
 
 /// The short name that the text form uses, such as "f32".
@@ -29,6 +42,10 @@ std::string_view nameOf(ElementType type);
 std::optional<ElementType> elementTypeNamed(std::string_view name);
 
 size_t bytesOf(ElementType type);
+/// The bits that hold a value, which for a narrow type may be fewer than its byte has.
+int bitsOf(ElementType type);
+/// A step that touches a narrow type is never offered to a backend.
+inline bool isNarrow(ElementType type) { return type > ElementType::Bool; }
 bool isFloat(ElementType type);
 bool isSigned(ElementType type);    ///< A signed integer.
 bool isUnsigned(ElementType type);  ///< An unsigned integer; bool is not one.
@@ -39,6 +56,9 @@ ElementType accumulatorOf(ElementType type);
 
 /// The distance from 1 to the next value of a float type.
 double epsilonOf(ElementType type);
+
+/// The largest finite value of a float type.
+double largestOf(ElementType type);
 
 /// One element, widened without loss. The element type says which accessor is meaningful:
 /// `real` for floats, and `integer` for the rest (u64 keeps its bit pattern).
@@ -61,7 +81,8 @@ class Scalar {
 
 Scalar loadScalar(ElementType type, const std::byte* address);
 
-/// Floats round to nearest, ties to even. Integers wrap.
+/// Floats round to nearest, ties to even. One that is too large becomes infinite or, if its type
+/// has no infinity, NaN or, failing that, the largest value. Integers wrap.
 void storeScalar(ElementType type, std::byte* address, Scalar value);
 
 /// The value that `storeScalar` would keep.

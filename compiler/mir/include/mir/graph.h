@@ -76,6 +76,7 @@ class Operation {
   Value operand(size_t index) const { return operands_.at(index); }
   size_t resultCount() const { return results_.size(); }
   Value result(size_t index = 0) const { return Value(&results_.at(index)); }
+  /// An operation that defines symbols always counts as used.
   bool isUsed() const;
 
   /// The names of the model's nodes that this operation came from.
@@ -118,7 +119,7 @@ class Graph {
   /// A deep copy that shares the constants' elements, with the symbols in `fixed` replaced.
   Graph clone(const Bindings& fixed = {}) const;
 
-  /// Each extent must be a constant or a lone symbol.
+  /// Except in a Body, each extent must be a constant or a lone symbol.
   Value addInput(std::string name, Type type);
   void addOutput(std::string name, Value value);
   const std::vector<NamedValue>& inputs() const { return inputs_; }
@@ -137,12 +138,15 @@ class Graph {
 
   /// The two must have the same type.
   void replaceAllUses(Value from, Value to);
+  /// Changes an operation's attributes. Its results and the symbols it defines must stay the same.
+  void replaceOp(Operation& operation, Op op);
   /// The operation must be unused, and not an input.
   void erase(Operation& operation);
   /// Erases all that the outputs don't need, except inputs.
   void eraseUnused();
 
-  /// The inputs, and then all that the outputs need, each after its operands.
+  /// The inputs, the operations that define symbols, and all that the outputs need, each after its
+  /// operands and the definitions of its symbols.
   /// The order depends only on the graph's structure.
   std::vector<Operation*> operations() const;
   /// The id that the next operation will get.
@@ -159,18 +163,19 @@ class Graph {
   std::vector<std::unique_ptr<Operation>> byId_;
   std::vector<NamedValue> inputs_;
   std::vector<NamedValue> outputs_;
+  std::vector<Value> definers_;  // The first result of each operation that defines symbols.
   std::vector<Requirement> requirements_;
   std::set<std::string> requirementKeys_;
   std::vector<std::string> currentSources_;
 };
 
 /// Throws unless the graph is acyclic, its use lists match its operands, every type follows from
-/// its rule, and every symbol is an extent of an input.
+/// its rule, and every symbol is an extent of an input or is defined before it is used.
 void verify(const Graph& graph);
 
-/// Reads the symbols' values off the inputs' shapes and checks every requirement. Errors use the
-/// model's names for inputs and dimensions.
-Bindings bindInputs(const Graph& graph, std::span<const Tensor> inputs);
+/// Reads the symbols' values off the inputs' shapes and checks the requirements on them. Errors use
+/// the model's names for inputs and dimensions. A Body starts from the bindings around it.
+Bindings bindInputs(const Graph& graph, std::span<const Tensor> inputs, Bindings outer = {});
 
 inline Graph& Value::graph() const { return producer().graph(); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -13,6 +14,12 @@ namespace mir {
 /// Axis numbers, never negative. As a permutation, result axis i is source axis `axes[i]`.
 using Axes = std::vector<int64_t>;
 
+class Graph;
+
+/// A graph that an op runs. It sees the symbols of the graph around it, but no values: whatever it
+/// needs is among its inputs.
+using Body = std::shared_ptr<const Graph>;
+
 /// Each op is a plain struct. `fields` lists its attributes once, and printing, parsing, saving,
 /// hashing and binding derive from that list. The type rules are in src/ir/type_rules.cpp.
 namespace ops {
@@ -22,7 +29,7 @@ namespace ops {
 struct Input {
   static constexpr std::string_view kName = "Input";
   Type type;
-  void fields(auto&& f) { f("element", type.element), f("shape", type.shape); }
+  void fields(auto&& f) { f("type", type); }
 };
 
 struct Constant {
@@ -47,6 +54,13 @@ struct Dims {
   void fields(auto&& f) { f("values", values), f("shape", shape), f("element", element); }
 };
 
+/// A u64 scalar that is different on each run.
+struct Entropy {
+  static constexpr std::string_view kName = "Entropy";
+  int64_t stream = 0;  ///< Keeps two of them from being merged.
+  void fields(auto&& f) { f("stream", stream); }
+};
+
 // Elementwise. Operands broadcast against each other as in numpy.
 
 /// One function. It goes by the function's name: Add, Mul, Select...
@@ -58,6 +72,13 @@ struct Apply {
 
 struct Cast {
   static constexpr std::string_view kName = "Cast";
+  ElementType to = ElementType::F32;
+  void fields(auto&& f) { f("to", to); }
+};
+
+/// The same bits as another type of equal width.
+struct Bitcast {
+  static constexpr std::string_view kName = "Bitcast";
   ElementType to = ElementType::F32;
   void fields(auto&& f) { f("to", to); }
 };
@@ -118,9 +139,19 @@ struct Gather {
   void fields(auto&& f) { f("axis", axis); }
 };
 
-// Reductions
-
 enum class Reduction : uint8_t { Sum, Mean, Product, Min, Max };
+
+/// (data, updates, index...) -> data, with the elements that Gather would read replaced by
+/// `updates`, in row-major order, or combined with them by `kind` if it `reduces`.
+struct Scatter {
+  static constexpr std::string_view kName = "Scatter";
+  int64_t axis = 0;
+  bool reduces = false;
+  Reduction kind = Reduction::Sum;
+  void fields(auto&& f) { f("axis", axis), f("reduces", reduces), f("reduction", kind); }
+};
+
+// Reductions
 
 /// The reduced axes, in ascending order, stay with extent 1.
 struct Reduce {
@@ -128,6 +159,23 @@ struct Reduce {
   Reduction kind = Reduction::Sum;
   Axes axes;
   void fields(auto&& f) { f("kind", kind), f("axes", axes); }
+};
+
+/// Each element reduced with all that come before it along the axis.
+struct Cumulative {
+  static constexpr std::string_view kName = "Cumulative";
+  Reduction kind = Reduction::Sum;
+  int64_t axis = 0;
+  void fields(auto&& f) { f("kind", kind), f("axis", axis); }
+};
+
+/// The i64 positions of the `count` largest or smallest elements along the last axis, best first.
+/// The earlier wins a tie, and NaN is the largest.
+struct TopK {
+  static constexpr std::string_view kName = "TopK";
+  Dim count;
+  bool largest = true;
+  void fields(auto&& f) { f("count", count), f("largest", largest); }
 };
 
 /// How a kernel slides over the spatial axes of [batch, channel, spatial...].
@@ -184,6 +232,19 @@ struct Conv {
   void fields(auto&& f) { window.fields(f), f("groups", groups), f("epilogue", epilogue); }
 };
 
+/// The discrete Fourier transform of [batch..., length, real and imaginary], unscaled.
+struct Fourier {
+  static constexpr std::string_view kName = "Fourier";
+  bool inverse = false;
+  void fields(auto&& f) { f("inverse", inverse); }
+};
+
+/// [batch..., n, n] -> [batch...].
+struct Determinant {
+  static constexpr std::string_view kName = "Determinant";
+  void fields(auto&& /*f*/) {}
+};
+
 // Fused
 
 struct Softmax {
@@ -215,12 +276,128 @@ struct Attention {
   void fields(auto&& f) { f("scale", scale), f("scores", scores), f("zero_nan", zeroNaN); }
 };
 
+// Data-dependent extents. `defines` lists new symbols, which take their values from the shapes of
+// the op's results.
+
+/// Turns an i64 scalar into the symbol n. The result is an empty bool[0, n].
+struct Measure {
+  static constexpr std::string_view kName = "Measure";
+  Shape defines;
+  void fields(auto&& f) { f("defines", defines); }
+};
+
+/// The i64 positions of the true elements of a bool vector.
+struct NonZero {
+  static constexpr std::string_view kName = "NonZero";
+  Shape defines;
+  void fields(auto&& f) { f("defines", defines); }
+};
+
+/// The distinct rows of a matrix, in ascending order, as two i64 vectors: where each first occurs,
+/// and which of them each row is.
+struct Unique {
+  static constexpr std::string_view kName = "Unique";
+  Shape defines;
+  void fields(auto&& f) { f("defines", defines); }
+};
+
+/// (corners: [batch, box, 4], scores: [batch, class, box], most per class, overlap limit, score
+/// limit) -> i64[n, 3], the batch, class and box of each that is kept.
+struct NonMaxSuppression {
+  static constexpr std::string_view kName = "NonMaxSuppression";
+  Shape defines;
+  void fields(auto&& f) { f("defines", defines); }
+};
+
+// Containers. A position is an i64 scalar, and a negative one counts from the end.
+
+/// A container of its operands.
+struct Pack {
+  static constexpr std::string_view kName = "Pack";
+  Type type;
+  void fields(auto&& f) { f("type", type); }
+};
+
+/// (sequence, position, item) inserts the item; (sequence, position) removes one.
+struct Splice {
+  static constexpr std::string_view kName = "Splice";
+  void fields(auto&& /*f*/) {}
+};
+
+/// The number of items, as an i64 scalar.
+struct Length {
+  static constexpr std::string_view kName = "Length";
+  void fields(auto&& /*f*/) {}
+};
+
+/// (container, position) -> that item, which must have this type.
+struct Item {
+  static constexpr std::string_view kName = "Item";
+  Type type;
+  Shape defines;
+  void fields(auto&& f) { f("type", type), f("defines", defines); }
+};
+
+/// The items of a sequence concatenated, along a new axis if it `stacks`, which must give `shape`.
+struct Join {
+  static constexpr std::string_view kName = "Join";
+  int64_t axis = 0;
+  bool stacks = false;
+  Shape shape;
+  Shape defines;
+  void fields(auto&& f) {
+    f("axis", axis), f("stacks", stacks), f("shape", shape), f("defines", defines);
+  }
+};
+
+// Control
+
+/// (state..., scanned..., captured...) -> (state..., stacked...). The body runs once for each
+/// position of the scanned operands' first axis, and returns the next states and a slice of each
+/// stacked result. No shape changes from step to step, so it all stays on the device.
+struct Scan {
+  static constexpr std::string_view kName = "Scan";
+  Body body;
+  int64_t states = 0;
+  int64_t scanned = 1;
+  void fields(auto&& f) { f("body", body), f("states", states), f("scanned", scanned); }
+};
+
+/// (condition, the inputs of `yes`..., the inputs of `no`...) -> the outputs of one of them.
+struct If {
+  static constexpr std::string_view kName = "If";
+  Body yes;
+  Body no;
+  std::vector<Type> results;
+  Shape defines;
+  void fields(auto&& f) {
+    f("yes", yes), f("no", no), f("results", results), f("defines", defines);
+  }
+};
+
+/// (most trips, condition, state..., captured...) -> (state..., stacked...). The body maps (trip,
+/// state..., captured...) to (condition, state..., slice...). A state may change its shape.
+struct Loop {
+  static constexpr std::string_view kName = "Loop";
+  Body body;
+  int64_t states = 0;
+  std::vector<Type> results;
+  Shape defines;
+  void fields(auto&& f) {
+    f("body", body), f("states", states), f("results", results), f("defines", defines);
+  }
+};
+
 }  // namespace ops
 
-using Op = std::variant<ops::Input, ops::Constant, ops::Iota, ops::Dims, ops::Apply, ops::Cast,
-                        ops::Elementwise, ops::Reshape, ops::Transpose, ops::Broadcast, ops::Slice,
-                        ops::Concat, ops::Gather, ops::Reduce, ops::Pool, ops::FullyConnected,
-                        ops::Conv, ops::Softmax, ops::Norm, ops::Attention>;
+using Op =
+    std::variant<ops::Input, ops::Constant, ops::Iota, ops::Dims, ops::Apply, ops::Cast,
+                 ops::Elementwise, ops::Reshape, ops::Transpose, ops::Broadcast, ops::Slice,
+                 ops::Concat, ops::Gather, ops::Reduce, ops::Pool, ops::FullyConnected, ops::Conv,
+                 ops::Softmax, ops::Norm, ops::Attention, ops::Entropy, ops::Bitcast, ops::Scatter,
+                 ops::Cumulative, ops::TopK, ops::Fourier, ops::Determinant, ops::Measure,
+                 ops::NonZero, ops::Unique, ops::NonMaxSuppression, ops::Pack, ops::Splice,
+                 ops::Length, ops::Item, ops::Join, ops::Scan, ops::If, ops::Loop>;
 
 std::string_view nameOf(const Op& op);
 
@@ -236,10 +413,21 @@ ElementType rawElementOf(const Op& op, ElementType first);
 /// The result of reducing no elements; for a mean, the start of its sum.
 Scalar identityOf(ops::Reduction kind, ElementType type);
 
-/// Whether no attribute holds a symbol.
+/// The symbols that the op defines.
+std::span<const Dim> definitionsOf(const Op& op);
+
+/// Whether the op may define symbols or handle containers. It runs on the host, and ends a stage of
+/// the plan.
+bool isDynamic(const Op& op);
+
+/// The graphs that the op runs.
+std::vector<Body> bodiesOf(const Op& op);
+
+/// Whether the op can be computed at compile time: no attribute holds a symbol or a body, and it is
+/// neither dynamic nor Entropy.
 bool isStatic(Op op);
 
-/// `op` with the bound symbols in its attributes replaced.
+/// `op` with the bound symbols in its attributes and bodies replaced.
 Op substitute(Op op, const Bindings& bindings);
 
 /// A relation between extents that can't be proved, and so is checked before each run.

@@ -16,12 +16,14 @@ struct Buffer {
     Constant,  ///< The elements of `source`, a Constant.
     Table,     ///< The elements of `source`, an Iota or Dims, written when a shape is bound.
     Scratch,   ///< Lives in slot `index` of the arena, which buffers with other lifetimes share.
+    Held,      ///< A result of a dynamic op, which gets its memory when its shape is known.
   };
 
   Kind kind = Kind::Scratch;
   size_t index = 0;
   Dim bytes;
   const Operation* source = nullptr;
+  size_t stage = 0;  ///< The number of dynamic steps that run before it is first used.
 };
 
 /// Where a value lies in a buffer. The offset and strides count elements, and a stride may be zero
@@ -74,6 +76,11 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   size_t slotCount = 0;
+
+  /// Whether it has dynamic steps or containers, so that shapes are bound stage by stage.
+  bool isStaged = false;
+  /// For each output of the graph, the buffer that holds it.
+  std::vector<size_t> outputBuffers;
 
   /// The Ties, by position among the graph's inputs and outputs.
   struct Cache {

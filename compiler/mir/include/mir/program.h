@@ -21,26 +21,33 @@ class Program {
   const Graph& graph() const;
   const Plan& plan() const;
   bool isFallback(size_t step) const;
+  /// The programs that a Scan, If or Loop step runs.
+  const std::vector<Program>& bodies(size_t step) const;
 
  private:
   friend class Context;
+  friend class Runner;
   struct Compiled;
+  Program(Body graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
+          std::span<const Tie> ties, Device& device);
+
   std::shared_ptr<const Compiled> compiled_;
 };
 
 /// One caller's arena, and the shape that it last bound. Not for use by two threads at once.
 class Context {
  public:
-  explicit Context(Program program);
+  explicit Context(const Program& program);
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;
   ~Context();
 
-  /// Checks the inputs, given in the graph's order, and returns the shapes of the outputs.
+  /// Checks the inputs, given in the graph's order, and returns the shapes of the outputs. Throws
+  /// if those depend on the inputs' elements, or an output is a container; use the second `run`.
   const std::vector<Extents>& bind(std::span<const Tensor> inputs);
 
   /// Writes into the caller's tensors, which must not overlap the inputs. It allocates nothing
-  /// while the shapes repeat and no step is a fallback.
+  /// while the shapes repeat, no step is a fallback and the plan is not staged.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
   std::vector<Tensor> run(std::span<const Tensor> inputs);
 
@@ -49,7 +56,7 @@ class Context {
 
  private:
   friend class Decoder;
-  Context(Program program, int64_t capacity);
+  Context(const Program& program, int64_t capacity);
   void setCapacity(int64_t capacity);
   Device& device();
 

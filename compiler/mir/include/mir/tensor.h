@@ -16,18 +16,24 @@ inline constexpr size_t kMaxRank = 12;
 
 using Extents = std::vector<int64_t>;
 
-/// The type of a graph value. The rank is static; the extents need not be.
+/// What a value is, if it is not an array: a list of arrays, or an array or a list that may be
+/// absent.
+enum class Container : uint8_t { None, Sequence, Optional, OptionalSequence };
+
+/// The type of a graph value. The rank is static; the extents need not be. A container has an empty
+/// shape, because its items each have their own.
 struct Type {
   ElementType element = ElementType::F32;
   Shape shape;
+  Container container = Container::None;
 
   int64_t rank() const { return std::ssize(shape); }
-  /// Such as "f32[batch, 384]".
+  /// Such as "f32[batch, 384]" or "sequence<f32>".
   std::string toString() const;
   bool operator==(const Type&) const = default;
 };
 
-/// A dense, row-major array. Copies share their elements.
+/// A dense, row-major array, or a container of them. Copies share their elements.
 class Tensor {
  public:
   Tensor() = default;
@@ -47,9 +53,15 @@ class Tensor {
   static Tensor ofReals(ElementType element, Extents shape, std::span<const double> values);
   static Tensor ofIntegers(ElementType element, Extents shape, std::span<const int64_t> values);
 
+  /// A sequence of arrays on the host, or an optional with one item or none. It has no elements of
+  /// its own, and its `shape` is that of its first item.
+  static Tensor holding(Container container, ElementType element, std::vector<Tensor> items);
+  Container container() const { return container_; }
+  std::span<const Tensor> items() const;
+
   ElementType element() const { return element_; }
   const Extents& shape() const { return shape_; }
-  Type type() const { return {element_, Shape(shape_.begin(), shape_.end())}; }
+  Type type() const;
   int64_t size() const { return size_; }
   size_t byteSize() const { return static_cast<size_t>(size_) * bytesOf(element_); }
 
@@ -81,10 +93,12 @@ class Tensor {
 
  private:
   ElementType element_ = ElementType::F32;
+  Container container_ = Container::None;
   bool isOnDevice_ = false;
   Extents shape_ = {0};
   int64_t size_ = 0;
   std::shared_ptr<std::byte> data_;
+  std::shared_ptr<const std::vector<Tensor>> items_;
 };
 
 /// Throws on a negative extent, or a count whose size in bytes would overflow.

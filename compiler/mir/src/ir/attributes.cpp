@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "mir/graph.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -49,6 +50,9 @@ size_t hashField(const FieldPointer& pointer) {
                            hashBytes(tensor->data(), std::min(tensor->byteSize(), kSampleBytes)));
           },
           [](Formula* formula) { return formula->instructions().size(); },
+          [](Type* type) { return type->shape.size(); },
+          [](std::vector<Type>* types) { return types->size(); },
+          [](Body* body) { return std::hash<Body>()(*body); },
           [](auto* plain) { return hashBytes(plain, sizeof *plain); },
       },
       pointer);
@@ -112,23 +116,52 @@ size_t hashOf(const Op& op) {
 
 std::vector<Dim*> dimsOf(Op& op) {
   std::vector<Dim*> dims;
+  const auto addAll = [&](std::vector<Dim>& list) {
+    for (Dim& dim : list) dims.push_back(&dim);
+  };
   for (const Field& field : fieldsOf(op)) {
     if (const auto* dim = std::get_if<Dim*>(&field.pointer)) dims.push_back(*dim);
-    if (const auto* list = std::get_if<std::vector<Dim>*>(&field.pointer)) {
-      for (Dim& dim : **list) dims.push_back(&dim);
+    if (const auto* list = std::get_if<std::vector<Dim>*>(&field.pointer)) addAll(**list);
+    if (const auto* type = std::get_if<Type*>(&field.pointer)) addAll((*type)->shape);
+    if (const auto* types = std::get_if<std::vector<Type>*>(&field.pointer)) {
+      for (Type& type : **types) addAll(type.shape);
     }
   }
   return dims;
 }
 
+std::vector<Body> bodiesOf(const Op& op) {
+  std::vector<Body> bodies;
+  for (const Field& field : readFields(op)) {
+    if (const auto* body = std::get_if<Body*>(&field.pointer)) bodies.push_back(**body);
+  }
+  return bodies;
+}
+
+Op withBodies(Op op, const std::function<Graph(const Graph&)>& change) {
+  for (const Field& field : fieldsOf(op)) {
+    if (const auto* body = std::get_if<Body*>(&field.pointer))
+      **body = std::make_shared<Graph>(change(***body));
+  }
+  return op;
+}
+
 bool isStatic(Op op) {
+  if (isDynamic(op) || std::holds_alternative<ops::Scan>(op) ||
+      std::holds_alternative<ops::Entropy>(op)) {
+    return false;
+  }
   const std::vector<Dim*> dims = dimsOf(op);
   return std::all_of(dims.begin(), dims.end(), [](const Dim* dim) { return dim->isConstant(); });
 }
 
 Op substitute(Op op, const Bindings& bindings) {
-  for (Dim* dim : dimsOf(op)) *dim = dim->substitute(bindings);
-  return op;
+  const std::span<const Dim> defined = definitionsOf(op);
+  for (Dim* dim : dimsOf(op)) {
+    if (std::find(defined.begin(), defined.end(), *dim) == defined.end())
+      *dim = dim->substitute(bindings);
+  }
+  return withBodies(std::move(op), [&](const Graph& body) { return body.clone(bindings); });
 }
 
 Formula* epilogueOf(Op& op) {

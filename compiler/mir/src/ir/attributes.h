@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string_view>
 #include <variant>
 
@@ -16,8 +17,9 @@ struct Choice {
 
 /// A pointer to one field of an op, so that code outside the op is written once for each kind of
 /// attribute and not once for each op.
-using FieldPointer = std::variant<bool*, int64_t*, double*, ElementType*, Choice, Extents*, Dim*,
-                                  std::vector<Dim>*, Tensor*, Formula*>;
+using FieldPointer =
+    std::variant<bool*, int64_t*, double*, ElementType*, Choice, Extents*, Dim*, std::vector<Dim>*,
+                 Tensor*, Formula*, Type*, std::vector<Type>*, Body*>;
 
 struct Field {
   std::string_view name;
@@ -34,8 +36,11 @@ bool sameValue(const FieldPointer& a, const FieldPointer& b);
 bool sameOp(const Op& a, const Op& b);
 size_t hashOf(const Op& op);
 
-/// Every Dim among the attributes.
+/// Every Dim among the attributes, outside any body.
 std::vector<Dim*> dimsOf(Op& op);
+
+/// `op` with each of its bodies changed.
+Op withBodies(Op op, const std::function<Graph(const Graph&)>& change);
 
 /// The op's epilogue, or null if it can't have one.
 Formula* epilogueOf(Op& op);

@@ -37,6 +37,12 @@ Extents positionOf(int64_t index, const Extents& shape) {
 std::string describeDifference(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
   if (got.type() != want.type())
     return fmt::format("{} instead of {}", got.type().toString(), want.type().toString());
+  if (got.items().size() != want.items().size())
+    return fmt::format("{} items instead of {}", got.items().size(), want.items().size());
+  for (size_t i = 0; i < want.items().size(); ++i) {
+    const std::string problem = describeDifference(got.items()[i], want.items()[i], tolerance);
+    if (!problem.empty()) return fmt::format("item {}: {}", i, problem);
+  }
   const ElementType type = want.element();
   int64_t failures = 0;
   int64_t worst = 0;

@@ -144,6 +144,18 @@ void Dim::collectSymbols(std::set<std::string>& symbols) const {
   }
 }
 
+bool Dim::isBoundBy(const Bindings& bindings) const {
+  for (const DimTerm& term : DimAlgebra::terms(*this)) {
+    for (const AtomPointer& factor : term.factors) {
+      if (factor->kind == Kind::Symbol && !bindings.find(factor->name)) return false;
+      for (const Dim& argument : factor->arguments) {
+        if (!argument.isBoundBy(bindings)) return false;
+      }
+    }
+  }
+  return true;
+}
+
 std::string Dim::toString() const {
   std::string text;
   for (const DimTerm& term : DimAlgebra::terms(*this))

@@ -20,7 +20,8 @@ bool Operation::is(Function function) const {
 }
 
 bool Operation::isUsed() const {
-  return std::any_of(results_.begin(), results_.end(),
+  return !definitionsOf(op_).empty() ||
+         std::any_of(results_.begin(), results_.end(),
                      [](const Output& result) { return !result.uses.empty(); });
 }
 
@@ -42,6 +43,7 @@ Graph& Graph::operator=(Graph&& other) noexcept {
   byId_ = std::move(other.byId_);
   inputs_ = std::move(other.inputs_);
   outputs_ = std::move(other.outputs_);
+  definers_ = std::move(other.definers_);
   requirements_ = std::move(other.requirements_);
   requirementKeys_ = std::move(other.requirementKeys_);
   currentSources_ = std::move(other.currentSources_);
@@ -111,7 +113,23 @@ Value Graph::add(Op op, std::vector<Value> operands) {
   operation.operands_.resize(operands.size());
   operation.useSlots_.resize(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) link(operation, i, operands[i]);
+  if (!definitionsOf(operation.op_).empty()) definers_.push_back(operation.result());
   return operation.result();
+}
+
+void Graph::replaceOp(Operation& operation, Op op) {
+  std::vector<Type> types;
+  for (const Value operand : operation.operands()) types.push_back(operand.type());
+  std::vector<Requirement> requirements;
+  const std::vector<Type> results = inferTypes(op, types, requirements);
+  const auto isSame = [](const Type& type, const Output& result) { return type == result.type; };
+  if (!std::equal(results.begin(), results.end(), operation.results_.begin(),
+                  operation.results_.end(), isSame) ||
+      toString(definitionsOf(op)) != toString(definitionsOf(operation.op_))) {
+    fail("new attributes can't change the results of {}", operation.describe());
+  }
+  for (Requirement& requirement : requirements) require(std::move(requirement));
+  operation.op_ = std::move(op);
 }
 
 void Graph::require(Requirement requirement) {
@@ -182,19 +200,21 @@ std::vector<Operation*> Graph::operations() const {
     if (!seen[value.producer().id()]) stack.emplace_back(&value.producer(), 0);
     seen[value.producer().id()] = true;
   };
-  for (const std::vector<NamedValue>* roots : {&inputs_, &outputs_}) {
-    for (const NamedValue& root : *roots) {
-      for (enter(root.value); !stack.empty();) {
-        auto& [operation, next] = stack.back();
-        if (next < operation->operands().size()) {
-          enter(operation->operand(next++));
-        } else {
-          order.push_back(operation);
-          stack.pop_back();
-        }
+  const auto visit = [&](Value root) {
+    for (enter(root); !stack.empty();) {
+      auto& [operation, next] = stack.back();
+      if (next < operation->operands().size()) {
+        enter(operation->operand(next++));
+      } else {
+        order.push_back(operation);
+        stack.pop_back();
       }
     }
-  }
+  };
+  for (const NamedValue& input : inputs_) visit(input.value);
+  // Each was added before anything that uses its symbols.
+  for (const Value definer : definers_) visit(definer);
+  for (const NamedValue& output : outputs_) visit(output.value);
   return order;
 }
 

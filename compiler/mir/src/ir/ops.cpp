@@ -6,7 +6,7 @@ namespace mir {
 
 ElementType rawElementOf(const Op& op, ElementType first) {
   const bool widens =
-      std::holds_alternative<ops::FullyConnected>(op) && isInteger(first) && bytesOf(first) == 1;
+      std::holds_alternative<ops::FullyConnected>(op) && isInteger(first) && bitsOf(first) == 8;
   return widens ? ElementType::I32 : first;
 }
 
@@ -17,7 +17,7 @@ Scalar identityOf(ops::Reduction kind, ElementType type) {
   }
   const bool wantsLargest = kind == ops::Reduction::Min;
   if (isFloat(type)) return Scalar::ofReal(wantsLargest ? HUGE_VAL : -HUGE_VAL);
-  const uint64_t smallest = isSigned(type) ? uint64_t{1} << (8 * bytesOf(type) - 1) : 0;
+  const uint64_t smallest = isSigned(type) ? uint64_t{1} << (bitsOf(type) - 1) : 0;
   return roundScalar(type,
                      Scalar::ofInteger(static_cast<int64_t>(wantsLargest ? ~smallest : smallest)));
 }
@@ -25,6 +25,25 @@ Scalar identityOf(ops::Reduction kind, ElementType type) {
 bool isView(const Op& op) {
   return std::holds_alternative<ops::Reshape>(op) || std::holds_alternative<ops::Transpose>(op) ||
          std::holds_alternative<ops::Broadcast>(op) || std::holds_alternative<ops::Slice>(op);
+}
+
+std::span<const Dim> definitionsOf(const Op& op) {
+  return std::visit(
+      [](const auto& attributes) -> std::span<const Dim> {
+        if constexpr (requires { attributes.defines; }) return attributes.defines;
+        return {};
+      },
+      op);
+}
+
+bool isDynamic(const Op& op) {
+  return std::visit(
+             [](const auto& attributes) {
+               return requires { attributes.defines; };
+             },
+             op) ||
+         std::holds_alternative<ops::Pack>(op) || std::holds_alternative<ops::Splice>(op) ||
+         std::holds_alternative<ops::Length>(op);
 }
 
 std::optional<Formula> formulaOf(const Op& op, std::span<const ElementType> operands) {

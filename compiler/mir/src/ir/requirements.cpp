@@ -23,14 +23,16 @@ std::string describe(const Dim& dim, const Bindings& bindings) {
   return fmt::format("{} = {}", dim.toString(), dim.evaluate(bindings));
 }
 
-void checkType(const NamedValue& input, const Tensor& given) {
+// Lone symbols are left for the caller to bind or compare.
+void checkType(const NamedValue& input, const Tensor& given, const Bindings& bindings) {
   const Type& expected = input.value.type();
-  const auto fits = [](const Dim& dim, int64_t extent) {
-    return !dim.isConstant() || dim == extent;
+  const auto fits = [&](const Dim& dim, int64_t extent) {
+    return dim.symbolName() || dim.evaluate(bindings) == extent;
   };
-  if (given.element() != expected.element ||
-      !std::equal(expected.shape.begin(), expected.shape.end(), given.shape().begin(),
-                  given.shape().end(), fits)) {
+  if (given.element() != expected.element || given.container() != expected.container ||
+      (expected.container == Container::None &&
+       !std::equal(expected.shape.begin(), expected.shape.end(), given.shape().begin(),
+                   given.shape().end(), fits))) {
     fail("input {} has type {}, but {} is expected", quote(input.name), given.type().toString(),
          expected.toString());
   }
@@ -77,14 +79,21 @@ void checkRequirement(const Requirement& requirement, const Bindings& bindings) 
                   describe(requirement.right, bindings));
 }
 
-Bindings bindInputs(const Graph& graph, std::span<const Tensor> inputs) {
+void checkRequirements(const Graph& graph, const Bindings& bindings) {
+  for (const Requirement& requirement : graph.requirements()) {
+    if (requirement.left.isBoundBy(bindings) && requirement.right.isBoundBy(bindings))
+      checkRequirement(requirement, bindings);
+  }
+}
+
+Bindings bindInputs(const Graph& graph, std::span<const Tensor> inputs, Bindings outer) {
   if (inputs.size() != graph.inputs().size()) {
     fail("the model takes {} inputs, but {} were given", graph.inputs().size(), inputs.size());
   }
-  Bindings bindings;
+  Bindings bindings = std::move(outer);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const NamedValue& input = graph.inputs()[i];
-    checkType(input, inputs[i]);
+    checkType(input, inputs[i], bindings);
     for (int64_t axis = 0; axis < input.value.rank(); ++axis) {
       const std::optional<std::string_view> symbol = input.value.extent(axis).symbolName();
       if (!symbol) continue;
@@ -98,8 +107,7 @@ Bindings bindInputs(const Graph& graph, std::span<const Tensor> inputs) {
       bindings.set(*symbol, extent);
     }
   }
-  for (const Requirement& requirement : graph.requirements())
-    checkRequirement(requirement, bindings);
+  checkRequirements(graph, bindings);
   return bindings;
 }
 

@@ -10,4 +10,7 @@ bool alwaysHolds(const Requirement& requirement);
 /// Throws, with the values of the symbols involved, if it doesn't hold under `bindings`.
 void checkRequirement(const Requirement& requirement, const Bindings& bindings);
 
+/// Checks those of the graph's requirements whose symbols are all bound.
+void checkRequirements(const Graph& graph, const Bindings& bindings);
+
 }  // namespace mir

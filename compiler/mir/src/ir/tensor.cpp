@@ -17,7 +17,12 @@ void checkCount(const Tensor& tensor, size_t count) {
 
 }  // namespace
 
-std::string Type::toString() const { return std::string(nameOf(element)) + mir::toString(shape); }
+std::string Type::toString() const {
+  const std::string_view name = nameOf(element);
+  if (container == Container::None) return std::string(name) + mir::toString(shape);
+  if (container == Container::OptionalSequence) return fmt::format("optional<sequence<{}>>", name);
+  return fmt::format("{}<{}>", container == Container::Sequence ? "sequence" : "optional", name);
+}
 
 int64_t elementCount(std::span<const int64_t> shape) {
   constexpr int64_t kMostElements = int64_t{1} << 59;
@@ -91,6 +96,34 @@ Tensor Tensor::ofIntegers(ElementType element, Extents shape, std::span<const in
   return tensor;
 }
 
+Tensor Tensor::holding(Container container, ElementType element, std::vector<Tensor> items) {
+  Tensor tensor;
+  tensor.element_ = element;
+  tensor.container_ = container;
+  tensor.shape_ = items.empty() ? Extents() : items[0].shape();
+  if (container == Container::None || (container != Container::Sequence && items.size() > 1))
+    fail("{} can't hold {} items", tensor.type().toString(), items.size());
+  const Container inner =
+      container == Container::OptionalSequence ? Container::Sequence : Container::None;
+  for (const Tensor& item : items) {
+    if (item.element_ != element || item.container_ != inner || item.isOnDevice_) {
+      fail("{} can't hold {}{}", tensor.type().toString(), item.type().toString(),
+           item.isOnDevice_ ? " on a device" : "");
+    }
+  }
+  tensor.items_ = std::make_shared<std::vector<Tensor>>(std::move(items));
+  return tensor;
+}
+
+std::span<const Tensor> Tensor::items() const {
+  return items_ ? std::span<const Tensor>(*items_) : std::span<const Tensor>();
+}
+
+Type Tensor::type() const {
+  if (container_ != Container::None) return {element_, {}, container_};
+  return {element_, Shape(shape_.begin(), shape_.end())};
+}
+
 Scalar Tensor::at(int64_t index) const {
   return loadScalar(element_, data() + index * bytesOf(element_));
 }
@@ -123,7 +156,8 @@ Tensor Tensor::reshaped(Extents shape) const {
 }
 
 bool Tensor::operator==(const Tensor& other) const {
-  return element_ == other.element_ && shape_ == other.shape_ &&
+  return element_ == other.element_ && shape_ == other.shape_ && container_ == other.container_ &&
+         std::equal(items().begin(), items().end(), other.items().begin(), other.items().end()) &&
          (size_ == 0 || data() == other.data() ||
           std::memcmp(data(), other.data(), byteSize()) == 0);
 }

@@ -1,8 +1,9 @@
-// One type rule for each op. A rule validates everything that a kernel relies on, because ops also
-// come from files.
+// One type rule for each op on plain arrays. A rule validates everything that a kernel relies on,
+// because ops also come from files.
 
 #include <algorithm>
 
+#include "ir/control_rules.h"
 #include "ir/requirements.h"
 #include "mir/builder.h"
 #include "mir/support/format.h"
@@ -19,11 +20,6 @@ class TypeRules {
 
   Type operator()(const ops::Input& op) {
     takes(0);
-    for (const Dim& extent : op.type.shape) {
-      if (!extent.isConstant() && !extent.symbolName()) {
-        fail("an input's extent must be a number or a name, not {}", extent.toString());
-      }
-    }
     return op.type;
   }
 
@@ -45,6 +41,18 @@ class TypeRules {
       fail("{} values can't fill the shape {}", op.values.size(), listOf(op.shape));
     }
     return {op.element, Shape(op.shape.begin(), op.shape.end())};
+  }
+
+  Type operator()(const ops::Entropy& /*op*/) {
+    takes(0);
+    return {ElementType::U64, {}};
+  }
+
+  Type operator()(const ops::Bitcast& op) {
+    takes(1);
+    if (bitsOf(op.to) != bitsOf(in_[0].element))
+      fail("{} and {} differ in width", nameOf(in_[0].element), nameOf(op.to));
+    return {op.to, in_[0].shape};
   }
 
   Type operator()(const ops::Apply& op) {
@@ -124,19 +132,59 @@ class TypeRules {
 
   Type operator()(const ops::Gather& op) {
     takesAtLeast(2);
-    const Shape& data = in_[0].shape;
-    const std::span<const Type> indices = in_.subspan(1);
+    return {in_[0].element, gatheredShape(op.axis, in_.subspan(1))};
+  }
+
+  Type operator()(const ops::Scatter& op) {
+    takesAtLeast(3);
+    checkSameElement(in_[0], in_[1]);
+    if (op.kind == ops::Reduction::Mean) fail("a scatter can't take the mean");
+    const Shape shape = gatheredShape(op.axis, in_.subspan(2));
+    const auto what = [&] {
+      return fmt::format("the updates {} must have the shape {}", in_[1].toString(),
+                         toString(shape));
+    };
+    if (shape.size() != in_[1].shape.size()) throw Error(what());
+    for (size_t axis = 0; axis < shape.size(); ++axis) unify(in_[1].shape[axis], shape[axis], what);
+    return in_[0];
+  }
+
+  Type operator()(const ops::Cumulative& op) {
+    takes(1);
+    checkNumeric(in_[0]);
     checkAxis(op.axis, in_[0]);
-    checkAxis(op.axis + std::ssize(indices) - 1, in_[0]);
-    for (const Type& index : indices) {
-      if (index.element != ElementType::I64 && index.element != ElementType::I32) {
-        fail("indices must have type i32 or i64, not {}", nameOf(index.element));
-      }
-    }
-    Shape shape = broadcastAll(indices);
-    shape.insert(shape.begin(), data.begin(), data.begin() + op.axis);
-    shape.insert(shape.end(), data.begin() + op.axis + std::ssize(indices), data.end());
-    return {in_[0].element, shape};
+    if (op.kind == ops::Reduction::Mean) fail("there is no cumulative mean");
+    return in_[0];
+  }
+
+  Type operator()(const ops::TopK& op) {
+    takes(1);
+    checkNumeric(in_[0]);
+    checkAxis(0, in_[0]);
+    requireExtents({op.count});
+    require(op.count, Relation::AtMost, in_[0].shape.back(),
+            [] { return std::string("there must be enough elements to choose from"); });
+    Type result = {ElementType::I64, in_[0].shape};
+    result.shape.back() = op.count;
+    return result;
+  }
+
+  Type operator()(const ops::Fourier& /*op*/) {
+    takes(1);
+    checkFloat(in_[0]);
+    checkAxis(1, in_[0]);
+    if (in_[0].shape.back() != 2) fail("{} must end with an axis of 2", in_[0].toString());
+    return in_[0];
+  }
+
+  Type operator()(const ops::Determinant& /*op*/) {
+    takes(1);
+    checkFloat(in_[0]);
+    checkAxis(1, in_[0]);
+    const Shape& shape = in_[0].shape;
+    unify(shape.back(), shape[shape.size() - 2],
+          [&] { return fmt::format("the matrices {} must be square", toString(shape)); });
+    return {in_[0].element, {shape.begin(), shape.end() - 2}};
   }
 
   Type operator()(const ops::Reduce& op) {
@@ -288,6 +336,21 @@ class TypeRules {
     return shape;
   }
 
+  Shape gatheredShape(int64_t axis, std::span<const Type> indices) {
+    const Shape& data = in_[0].shape;
+    checkAxis(axis, in_[0]);
+    checkAxis(axis + std::ssize(indices) - 1, in_[0]);
+    for (const Type& index : indices) {
+      if (index.element != ElementType::I64 && index.element != ElementType::I32) {
+        fail("indices must have type i32 or i64, not {}", nameOf(index.element));
+      }
+    }
+    Shape shape = broadcastAll(indices);
+    shape.insert(shape.begin(), data.begin(), data.begin() + axis);
+    shape.insert(shape.end(), data.begin() + axis + std::ssize(indices), data.end());
+    return shape;
+  }
+
   Shape productShape(const Shape& a, const Shape& b) {
     if (a.size() < 2 || b.size() < 2) {
       fail("a product needs matrices, not the shapes {} and {}", toString(a), toString(b));
@@ -403,8 +466,15 @@ void checkSize(const Type& type) {
 std::vector<Type> inferTypes(const Op& op, std::span<const Type> operands,
                              std::vector<Requirement>& requirements) {
   TypeRules rules(operands, requirements);
-  std::vector<Type> results =
-      std::visit([&](const auto& attributes) { return std::vector<Type>{rules(attributes)}; }, op);
+  const auto applyRule = [&](const auto& attributes) -> std::vector<Type> {
+    if constexpr (requires { rules(attributes); }) {
+      checkArrays(operands);
+      return {rules(attributes)};
+    } else {
+      return inferControlTypes(op, operands, requirements);
+    }
+  };
+  std::vector<Type> results = std::visit(applyRule, op);
   for (const Type& result : results) checkSize(result);
   return results;
 }

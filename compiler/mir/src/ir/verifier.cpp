@@ -34,37 +34,62 @@ void verifyOperation(const Graph& graph, const Operation& operation,
   }
 }
 
-}  // namespace
+using Symbols = std::set<std::string>;
 
-void verify(const Graph& graph) {
-  std::set<std::string> inputNames;
-  std::set<std::string> boundSymbols;
+void verifyBound(const Dim& dim, const Symbols& bound) {
+  Symbols used;
+  dim.collectSymbols(used);
+  for (const std::string& symbol : used) {
+    if (!bound.contains(symbol)) fail("no input has the dimension {}", quote(symbol));
+  }
+}
+
+// `bound` starts with the symbols of the graphs around this one.
+void verifyGraph(const Graph& graph, Symbols bound) {
+  Symbols inputNames;
   for (const auto& [name, value] : graph.inputs()) {
     if (!inputNames.insert(name).second) fail("two inputs are named {}", quote(name));
-    for (const Dim& extent : value.shape()) extent.collectSymbols(boundSymbols);
+    for (const Dim& extent : value.shape()) {
+      if (extent.symbolName()) extent.collectSymbols(bound);
+    }
   }
 
-  std::set<std::string> usedSymbols;
   std::vector<bool> defined(graph.nextId());
   size_t position = 0;
   for (const Operation* operation : graph.operations()) {
+    Op op = operation->op();
     withErrorContext([&] { return operation->describe(); },
-                     [&] { verifyOperation(graph, *operation, defined); });
+                     [&] {
+                       verifyOperation(graph, *operation, defined);
+                       for (const Body& body : bodiesOf(op)) verifyGraph(*body, bound);
+                     });
     if (operation->as<ops::Input>() != nullptr && position >= graph.inputs().size()) {
       fail("an Input is not among the graph's inputs");
     }
-    Op op = operation->op();
-    for (const Dim* dim : dimsOf(op)) dim->collectSymbols(usedSymbols);
+    for (const Dim& symbol : definitionsOf(op)) {
+      if (!bound.emplace(*symbol.symbolName()).second)
+        fail("the dimension {} is defined twice", symbol.toString());
+    }
+    for (const Dim* dim : dimsOf(op)) verifyBound(*dim, bound);
     defined[operation->id()] = true;
     ++position;
   }
   for (const Requirement& requirement : graph.requirements()) {
-    requirement.left.collectSymbols(usedSymbols);
-    requirement.right.collectSymbols(usedSymbols);
+    verifyBound(requirement.left, bound);
+    verifyBound(requirement.right, bound);
   }
-  for (const std::string& symbol : usedSymbols) {
-    if (!boundSymbols.contains(symbol)) fail("no input has the dimension {}", quote(symbol));
+}
+
+}  // namespace
+
+void verify(const Graph& graph) {
+  for (const NamedValue& input : graph.inputs()) {
+    for (const Dim& extent : input.value.shape()) {
+      if (!extent.isConstant() && !extent.symbolName())
+        fail("an input's extent must be a number or a name, not {}", extent.toString());
+    }
   }
+  verifyGraph(graph, {});
 }
 
 }  // namespace mir

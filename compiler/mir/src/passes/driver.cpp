@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "ir/attributes.h"
 #include "mir/builder.h"
 #include "mir/passes.h"
 #include "mir/support/format.h"
@@ -167,10 +168,24 @@ class Driver {
   std::string lastFired_;
 };
 
+// Each body gets its own copy of the rules, made before they have seen any graph.
+void optimizeWithBodies(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
+  const auto optimized = [&](const Graph& body) {
+    Graph copy = body.clone();
+    optimizeWithBodies(copy, rules, remarks);
+    return copy;
+  };
+  for (Operation* operation : graph.operations()) {
+    if (!bodiesOf(operation->op()).empty())
+      graph.replaceOp(*operation, withBodies(operation->op(), optimized));
+  }
+  Driver(graph, std::move(rules), remarks).run();
+}
+
 }  // namespace
 
 void optimize(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
-  Driver(graph, std::move(rules), remarks).run();
+  optimizeWithBodies(graph, std::move(rules), remarks);
   verify(graph);
 }
 

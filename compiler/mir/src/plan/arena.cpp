@@ -25,6 +25,7 @@ class SlotPool {
   }
 
   void release(size_t slot) { free_.emplace(sizes_[slot], slot); }
+  void forgetFree() { free_.clear(); }
   size_t count() const { return sizes_.size(); }
 
  private:
@@ -44,6 +45,12 @@ void assignSlots(Plan& plan) {
   SlotPool slots;
   std::vector<bool> isLive(plan.buffers.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
+    // A later stage is sized when this one has already run, so the two can't share a slot.
+    if (isDynamic(plan.steps[step].op)) {
+      slots.forgetFree();
+      isLive.assign(isLive.size(), false);
+      continue;
+    }
     for (const View& view : plan.steps[step].results) {
       Buffer& buffer = plan.buffers[view.buffer];
       if (buffer.kind != Buffer::Kind::Scratch || isLive[view.buffer]) continue;

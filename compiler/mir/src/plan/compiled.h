@@ -5,10 +5,13 @@
 namespace mir {
 
 struct Program::Compiled {
-  Graph graph;
+  Body graph;
+  Evaluator fallback = nullptr;
   std::shared_ptr<const Backend> backend;
   Plan plan;
-  std::vector<std::unique_ptr<Kernel>> kernels;  ///< One for each step.
+  std::vector<std::unique_ptr<Kernel>>
+      kernels;  ///< For each step; null if it is dynamic or a Scan.
+  std::vector<std::vector<Program>> bodies;
   std::vector<bool> isFallback;
   /// For each buffer: a Constant's elements on the device, if a kernel reads them.
   std::vector<std::shared_ptr<const std::byte>> constants;

@@ -14,6 +14,7 @@ namespace {
 Axes rowMajor(const Type& type) { return identityPermutation(type.rank()); }
 
 Dim bytesOf(const Type& type) {
+  if (type.container != Container::None) return 0;
   return product(type.shape) * static_cast<int64_t>(bytesOf(type.element));
 }
 
@@ -114,11 +115,15 @@ class Planner {
     }
     for (const Tie& tie : ties) defineCache(graph, tie);
     for (const Operation* operation : graph.operations()) place(*operation);
+    plan_.outputBuffers.resize(graph.outputs().size());
+    for (const Plan::Cache& cache : plan_.caches) plan_.outputBuffers[cache.output] = cache.input;
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       const auto isThis = [&](const Plan::Cache& cache) { return cache.output == i; };
       if (std::none_of(plan_.caches.begin(), plan_.caches.end(), isThis))
         deliver(graph.outputs()[i].value, i);
     }
+    if (plan_.isStaged && !ties.empty())
+      fail("outputs can't be tied in a model with control flow or data-dependent shapes");
     assignSlots(plan_);
     return std::move(plan_);
   }
@@ -127,12 +132,13 @@ class Planner {
   const View& viewOf(Value value) const { return views_.at(value.output()); }
 
   View allocate(const Type& type, const Axes& order) {
-    plan_.buffers.push_back({.bytes = bytesOf(type)});
+    plan_.buffers.push_back({.bytes = bytesOf(type), .stage = stage_});
     return denseView(plan_.buffers.size() - 1, type, order);
   }
 
   void defineDense(Value value, Buffer::Kind kind, size_t index = 0) {
-    plan_.buffers.push_back({kind, index, bytesOf(value.type()), &value.producer()});
+    plan_.buffers.push_back({kind, index, bytesOf(value.type()), &value.producer(), stage_});
+    if (value.type().container != Container::None) plan_.isStaged = true;
     views_[value.output()] =
         denseView(plan_.buffers.size() - 1, value.type(), rowMajor(value.type()));
   }
@@ -188,6 +194,8 @@ class Planner {
       views_[operation.result().output()] = viewThrough(operation);
     } else if (const auto* concat = operation.as<ops::Concat>()) {
       placeConcat(operation, concat->axis);
+    } else if (isDynamic(operation.op()) || operation.as<ops::Scan>() != nullptr) {
+      placeControl(operation);
     } else {
       placeKernel(operation);
     }
@@ -264,9 +272,36 @@ class Planner {
     plan_.steps.push_back(std::move(step));
   }
 
+  // These take and give whole dense tensors, except that a Scan's slices may lie at any distance.
+  void placeControl(const Operation& operation) {
+    Step step = {std::string(nameOf(operation.op())), operation.op(), {}, {}, &operation};
+    const auto* scan = operation.as<ops::Scan>();
+    for (const Value operand : operation.operands()) {
+      const int64_t position = std::ssize(step.operands);
+      const bool isScanned =
+          scan != nullptr && position >= scan->states && position < scan->states + scan->scanned;
+      const View piece = isScanned ? sliceView(viewOf(operand), {0, 0, 1}) : viewOf(operand);
+      const Axes order = rowMajor(operand.type());
+      step.operands.push_back(piece.isDense(order) ? viewOf(operand)
+                                                   : denseCopy(operand, order, operation));
+    }
+    if (scan == nullptr) {
+      plan_.isStaged = true;
+      ++stage_;
+    }
+    for (size_t i = 0; i < operation.resultCount(); ++i) {
+      defineDense(operation.result(i),
+                  scan != nullptr ? Buffer::Kind::Scratch : Buffer::Kind::Held);
+      step.results.push_back(viewOf(operation.result(i)));
+    }
+    plan_.steps.push_back(std::move(step));
+  }
+
   // A kernel writes straight into the caller's output whenever the output is all of its buffer.
   void deliver(Value value, size_t index) {
     View view = viewOf(value);
+    plan_.outputBuffers[index] = view.buffer;
+    if (view.type.container != Container::None) return;
     const Buffer& held = plan_.buffers[view.buffer];
     if (held.kind != Buffer::Kind::Scratch || view.offset != 0 ||
         !view.isDense(rowMajor(view.type)) || held.bytes != bytesOf(view.type)) {
@@ -275,10 +310,12 @@ class Planner {
     }
     plan_.buffers[view.buffer].kind = Buffer::Kind::Output;
     plan_.buffers[view.buffer].index = index;
+    plan_.outputBuffers[index] = view.buffer;
   }
 
   const LayoutPolicy& policy_;
   Plan plan_;
+  size_t stage_ = 0;
   std::unordered_map<const Output*, View> views_;
   std::unordered_map<const Output*, std::vector<View>> copies_;
 };

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/attributes.h"
+#include "mir/support/control_flow.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 #include "plan/compiled.h"
@@ -17,6 +19,20 @@ std::shared_ptr<const std::byte> placeOnDevice(const Tensor& tensor, Device& dev
   return copy;
 }
 
+bool touchesNarrowType(const Step& step) {
+  std::vector<ElementType> types;
+  for (const View& view : step.operands) types.push_back(view.type.element);
+  for (const View& view : step.results) types.push_back(view.type.element);
+  Op op = step.op;
+  for (const Field& field : fieldsOf(op)) {
+    const auto* formula = std::get_if<Formula*>(&field.pointer);
+    if (formula == nullptr) continue;
+    for (const Instruction& instruction : (*formula)->instructions())
+      types.push_back(instruction.type);
+  }
+  return std::any_of(types.begin(), types.end(), isNarrow);
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> Device::allocate(size_t bytes) { return allocateBytes(bytes); }
@@ -29,31 +45,48 @@ void Device::download(std::byte* to, const std::byte* from, size_t bytes) {
 
 Program::Program(Graph graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
                  std::span<const Tie> ties) {
+  const std::unique_ptr<Device> device = backend->createDevice();
+  *this = Program(std::make_shared<Graph>(std::move(graph)), std::move(backend), fallback, ties,
+                  *device);
+}
+
+Program::Program(Body graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
+                 std::span<const Tie> ties, Device& device) {
   auto compiled = std::make_shared<Compiled>();
   compiled->graph = std::move(graph);
+  compiled->fallback = fallback;
   compiled->backend = std::move(backend);
-  const Plan& plan = compiled->plan = makePlan(compiled->graph, *compiled->backend, ties);
-  const std::unique_ptr<Device> device = compiled->backend->createDevice();
+  const Plan& plan = compiled->plan = makePlan(*compiled->graph, *compiled->backend, ties);
   compiled->constants.resize(plan.buffers.size());
 
   for (const Step& step : plan.steps) {
-    std::unique_ptr<Kernel> kernel =
-        withErrorContext([&] { return step.origin->describe(); },
-                         [&] { return compiled->backend->compile(step, plan); });
-    compiled->isFallback.push_back(kernel == nullptr);
-    if (kernel == nullptr) kernel = makeFallbackKernel(step, fallback);
+    const bool needsKernel = !isDynamic(step.op) && !isControlFlow(step.op);
+    std::unique_ptr<Kernel> kernel;
+    std::vector<Program>& bodies = compiled->bodies.emplace_back();
+    withErrorContext([&] { return step.origin->describe(); },
+                     [&] {
+                       if (needsKernel && !touchesNarrowType(step))
+                         kernel = compiled->backend->compile(step, plan);
+                       for (const Body& body : bodiesOf(step.op))
+                         bodies.push_back(Program(body, compiled->backend, fallback, {}, device));
+                     });
+    compiled->isFallback.push_back(kernel == nullptr && !isControlFlow(step.op));
+    if (kernel == nullptr && needsKernel) kernel = makeFallbackKernel(step, fallback);
     for (size_t i = 0; i < step.operands.size(); ++i) {
       const Tensor* tensor = plan.constantBehind(step.operands[i]);
       std::shared_ptr<const std::byte>& placed = compiled->constants[step.operands[i].buffer];
-      if (tensor != nullptr && !placed && kernel->readsOperand(i))
-        placed = placeOnDevice(*tensor, *device);
+      if (tensor != nullptr && !placed && (kernel == nullptr || kernel->readsOperand(i)))
+        placed = placeOnDevice(*tensor, device);
     }
     compiled->kernels.push_back(std::move(kernel));
   }
   compiled_ = std::move(compiled);
 }
 
-const Graph& Program::graph() const { return compiled_->graph; }
+const Graph& Program::graph() const { return *compiled_->graph; }
+const std::vector<Program>& Program::bodies(size_t step) const {
+  return compiled_->bodies.at(step);
+}
 const Plan& Program::plan() const { return compiled_->plan; }
 bool Program::isFallback(size_t step) const { return compiled_->isFallback.at(step); }
 

@@ -160,6 +160,18 @@ Shape Lexer::shape() {
 }
 
 Type Lexer::type() {
+  const bool isOptional = accept("optional");
+  if (isOptional) expect("<");
+  const bool isSequence = accept("sequence");
+  if (isSequence) expect("<");
+  if (isOptional || isSequence) {
+    const ElementType item = elementType();
+    expect(">");
+    if (!isOptional || !isSequence)
+      return {item, {}, isOptional ? Container::Optional : Container::Sequence};
+    expect(">");
+    return {item, {}, Container::OptionalSequence};
+  }
   const ElementType element = elementType();
   return {element, peek() == '[' ? shape() : Shape()};
 }

@@ -32,6 +32,7 @@ class Parser {
       if (line_.atEnd()) continue;
       withErrorContext([&] { return fmt::format("line {}", number); }, [&] { statement(); });
     }
+    if (!enclosing_.empty()) fail("a body has no end; the file may be truncated");
     if (!awaitedData_.empty())
       fail("data @{} is missing; the file may be truncated", awaitedData_.begin()->first);
     if (graph_.outputs().empty()) fail("the graph has no output; the file may be truncated");
@@ -56,12 +57,42 @@ class Parser {
       graph_.addOutput(std::move(name), readValue());
     } else if (line_.accept("require")) {
       requirement();
+    } else if (line_.accept("body")) {
+      beginBody();
+    } else if (line_.accept("end")) {
+      endBody();
     } else if (line_.accept("data")) {
       data();
     } else {
       operation();
     }
     if (!line_.atEnd()) line_.unexpected("the end of the line");
+  }
+
+  void beginBody() {
+    constexpr size_t kDeepest = 64;
+    if (enclosing_.size() == kDeepest) fail("bodies are nested more than {} deep", kDeepest);
+    line_.expect("^");
+    enclosing_.push_back({line_.integer(), std::exchange(graph_, {}), std::exchange(values_, {})});
+  }
+
+  void endBody() {
+    if (enclosing_.empty()) fail("there is no body to end");
+    Enclosing& outer = enclosing_.back();
+    const Body body = std::make_shared<Graph>(std::exchange(graph_, std::move(outer.graph)));
+    if (!bodies_.emplace(std::pair(enclosing_.size() - 1, outer.number), body).second)
+      fail("body ^{} is defined twice", outer.number);
+    values_ = std::move(outer.values);
+    enclosing_.pop_back();
+  }
+
+  // A body has one user, in the graph where it is written, which bounds the work of walking them.
+  Body readBody() {
+    line_.expect("^");
+    const int64_t number = line_.integer();
+    auto found = bodies_.extract({enclosing_.size(), number});
+    if (!found) fail("body ^{} is not defined above, or is already used", number);
+    return found.mapped();
   }
 
   void requirement() {
@@ -153,6 +184,12 @@ class Parser {
             [&](std::vector<Dim>* list) { *list = line_.shape(); },
             [&](Tensor* tensor) { *tensor = readTensor(); },
             [&](Formula* formula) { *formula = line_.formula(formulaOperands(op, operands)); },
+            [&](Type* type) { *type = line_.type(); },
+            [&](std::vector<Type>* types) {
+              line_.expect("[");
+              line_.listUntil("]", [&] { types->push_back(line_.type()); });
+            },
+            [&](Body* body) { *body = readBody(); },
         },
         field->pointer);
   }
@@ -184,6 +221,7 @@ class Parser {
 
   Tensor readTensor() {
     const Type type = line_.type();
+    if (type.container != Container::None) fail("a constant can't be a {}", type.toString());
     if (source_ && line_.accept("@"))
       return source_(line_.integer(), type.element, readExtents(type.shape));
     Tensor tensor(type.element, readExtents(type.shape));
@@ -222,7 +260,15 @@ class Parser {
     value.setName(label.name);
   }
 
+  struct Enclosing {
+    int64_t number;  // Of the body that interrupts this graph.
+    Graph graph;
+    std::unordered_map<std::string, Value> values;
+  };
+
   TensorSource source_;
+  std::vector<Enclosing> enclosing_;
+  std::map<std::pair<size_t, int64_t>, Body> bodies_;  // By depth and number.
   Graph graph_;
   Lexer line_{""};
   bool sawHeader_ = false;

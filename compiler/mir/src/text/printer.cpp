@@ -57,24 +57,30 @@ std::string formulaText(const Formula& formula) {
 
 class Printer {
  public:
-  explicit Printer(std::ostream& out) : out_(out) {}
+  // What a graph's printer shares with those of its bodies.
+  struct Numbered {
+    std::vector<Tensor> largeTensors;
+    size_t bodies = 0;
+  };
 
-  std::vector<Tensor> print(const Graph& graph) {
-    out_ << "mir 1\n";
+  Printer(std::ostream& out, Numbered& numbered, std::string indent = {})
+      : out_(out), numbered_(numbered), indent_(std::move(indent)) {}
+
+  void print(const Graph& graph) {
     for (const auto& [name, value] : graph.inputs()) {
-      out_ << "input " << define(value, name) << ": " << value.type().toString() << '\n';
+      out_ << indent_ << "input " << define(value, name) << ": " << value.type().toString() << '\n';
     }
     for (const Requirement& requirement : graph.requirements()) {
-      out_ << "require " << requirement.toString() << " else " << quote(requirement.what, '"')
-           << '\n';
+      out_ << indent_ << "require " << requirement.toString() << " else "
+           << quote(requirement.what, '"') << '\n';
     }
     for (const Operation* operation : graph.operations()) {
       if (operation->as<ops::Input>() == nullptr) print(*operation);
     }
     for (const auto& [name, value] : graph.outputs()) {
-      out_ << "output " << quote(name, '"') << " = " << labels_.at(value.output()) << '\n';
+      out_ << indent_ << "output " << quote(name, '"') << " = " << labels_.at(value.output())
+           << '\n';
     }
-    return std::move(largeTensors_);
   }
 
  private:
@@ -89,6 +95,13 @@ class Printer {
   }
 
   void print(const Operation& operation) {
+    for (const Body& body : bodiesOf(operation.op())) {
+      bodyNumbers_[body] = numbered_.bodies;
+      out_ << indent_ << "body ^" << std::to_string(numbered_.bodies++) << '\n';
+      Printer(out_, numbered_, indent_ + "  ").print(*body);
+      out_ << indent_ << "end\n";
+    }
+    out_ << indent_;
     std::string types;
     for (size_t i = 0; i < operation.resultCount(); ++i) {
       const Value result = operation.result(i);
@@ -133,6 +146,13 @@ class Printer {
             [](std::vector<Dim>* list) { return toString(*list); },
             [&](Tensor* tensor) { return tensorText(*tensor); },
             [](Formula* formula) { return formulaText(*formula); },
+            [](Type* type) { return type->toString(); },
+            [](std::vector<Type>* types) {
+              std::string text;
+              for (const Type& type : *types) text += (text.empty() ? "" : ", ") + type.toString();
+              return "[" + text + "]";
+            },
+            [&](Body* body) { return fmt::format("^{}", bodyNumbers_.at(*body)); },
             [](auto* number) { return fmt::format("{}", *number); },
         },
         pointer);
@@ -140,8 +160,8 @@ class Printer {
 
   std::string tensorText(const Tensor& tensor) {
     if (tensor.size() > kMaxInlineElements) {
-      largeTensors_.push_back(tensor);
-      return fmt::format("{} @{}", tensor.type().toString(), largeTensors_.size() - 1);
+      numbered_.largeTensors.push_back(tensor);
+      return fmt::format("{} @{}", tensor.type().toString(), numbered_.largeTensors.size() - 1);
     }
     std::string elements;
     for (int64_t i = 0; i < tensor.size(); ++i) {
@@ -153,16 +173,21 @@ class Printer {
   }
 
   std::ostream& out_;
+  Numbered& numbered_;
+  std::string indent_;
+  std::unordered_map<Body, size_t> bodyNumbers_;
   std::unordered_map<const Output*, std::string> labels_;
   std::unordered_set<std::string> takenNames_;
   size_t unnamed_ = 0;
-  std::vector<Tensor> largeTensors_;
 };
 
 }  // namespace
 
 std::vector<Tensor> printStructure(const Graph& graph, std::ostream& out) {
-  return Printer(out).print(graph);
+  Printer::Numbered numbered;
+  out << "mir 1\n";
+  Printer(out, numbered).print(graph);
+  return std::move(numbered.largeTensors);
 }
 
 void printText(const Graph& graph, std::ostream& out) {

@@ -1,0 +1,141 @@
+#include "mir/support/control_flow.h"
+
+#include <algorithm>
+
+#include "ir/requirements.h"
+#include "mir/support/format.h"
+
+namespace mir {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Operands = std::span<const Tensor>;
+
+// With no slices, `type` gives the shape, and any extent that only a slice could tell is 0.
+Tensor stack(const Tensors& slices, const Type& type, const Bindings& bindings) {
+  Extents shape = {std::ssize(slices)};
+  for (int64_t axis = 0; axis < type.rank(); ++axis) {
+    const Dim& extent = type.shape[axis];
+    const int64_t known = extent.isBoundBy(bindings) ? extent.evaluate(bindings) : 0;
+    shape.push_back(slices.empty() ? known : slices[0].shape()[axis]);
+  }
+  Tensor result(type.element, shape);
+  std::byte* next = result.data();
+  for (const Tensor& slice : slices) {
+    if (slice.shape() != slices[0].shape()) {
+      fail("a scan output must keep its shape, but it is {} and then {}", listOf(slices[0].shape()),
+           listOf(slice.shape()));
+    }
+    next = std::copy_n(slice.data(), slice.byteSize(), next);
+  }
+  return result;
+}
+
+// Carries the states from one trip of a body to the next, and collects its other outputs.
+class Trips {
+ public:
+  // The body's inputs and outputs each have `skipped` others before the states.
+  Trips(const Graph& body, size_t skipped, size_t states, Operands inputs)
+      : body_(body),
+        skipped_(skipped),
+        states_(states),
+        inputs_(inputs.begin(), inputs.end()),
+        slices_(body.outputs().size()) {}
+
+  Tensor& input(size_t index) { return inputs_[index]; }
+
+  Tensors take(const BodyRunner& runBody) {
+    Tensors outputs = runBody(0, inputs_);
+    for (size_t i = skipped_; i < outputs.size(); ++i)
+      (i < skipped_ + states_ ? inputs_[i] : slices_[i].emplace_back()) = outputs[i];
+    return outputs;
+  }
+
+  Tensors results(const Bindings& bindings) const {
+    Tensors results;
+    for (size_t i = skipped_; i < slices_.size(); ++i) {
+      results.push_back(i < skipped_ + states_
+                            ? inputs_[i]
+                            : stack(slices_[i], body_.outputs()[i].value.type(), bindings));
+    }
+    return results;
+  }
+
+ private:
+  const Graph& body_;
+  size_t skipped_;
+  size_t states_;
+  Tensors inputs_;
+  std::vector<Tensors> slices_;
+};
+
+Tensors runLoop(const ops::Loop& op, Operands operands, const Bindings& bindings,
+                const BodyRunner& runBody) {
+  Trips trips(*op.body, 1, op.states, operands.subspan(1));
+  bool goesOn = operands[1].at(0).integer() != 0;
+  for (int64_t trip = 0; goesOn && trip < operands[0].at(0).integer(); ++trip) {
+    trips.input(0) = Tensor::ofIntegers(ElementType::I64, {}, {&trip, 1});
+    goesOn = trips.take(runBody)[0].at(0).integer() != 0;
+  }
+  return trips.results(bindings);
+}
+
+Tensors runScan(const ops::Scan& op, Operands operands, const Bindings& bindings,
+                const BodyRunner& runBody) {
+  Trips trips(*op.body, 0, op.states, operands);
+  const int64_t count = operands[op.states].shape()[0];
+  for (int64_t trip = 0; trip < count; ++trip) {
+    for (int64_t i = op.states; i < op.states + op.scanned; ++i) {
+      const Tensor& whole = operands[i];
+      trips.input(i) =
+          Tensor::borrow(whole.element(), {whole.shape().begin() + 1, whole.shape().end()},
+                         whole.data() + whole.byteSize() / count * trip);
+    }
+    trips.take(runBody);
+  }
+  return trips.results(bindings);
+}
+
+}  // namespace
+
+bool isControlFlow(const Op& op) {
+  return std::holds_alternative<ops::Measure>(op) || std::holds_alternative<ops::Scan>(op) ||
+         std::holds_alternative<ops::If>(op) || std::holds_alternative<ops::Loop>(op);
+}
+
+Tensors runControlFlow(const Op& op, Operands operands, const Bindings& bindings,
+                       const BodyRunner& runBody) {
+  if (const auto* loop = std::get_if<ops::Loop>(&op))
+    return runLoop(*loop, operands, bindings, runBody);
+  if (const auto* scan = std::get_if<ops::Scan>(&op))
+    return runScan(*scan, operands, bindings, runBody);
+  const int64_t first = operands[0].at(0).integer();
+  if (const auto* choice = std::get_if<ops::If>(&op)) {
+    const size_t split = choice->yes->inputs().size();
+    return first != 0 ? runBody(0, operands.subspan(1, split))
+                      : runBody(1, operands.subspan(1 + split));
+  }
+  if (first < 0) fail("a size can't be {}", first);
+  return {Tensor(ElementType::Bool, {0, first})};
+}
+
+void bindResults(const Operation& operation, Operands results, Bindings& bindings) {
+  const std::span<const Dim> defined = definitionsOf(operation.op());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Type& expected = operation.result(i).type();
+    if (expected.container != Container::None) continue;
+    const auto fits = [&](const Dim& dim, int64_t extent) {
+      if (std::count(defined.begin(), defined.end(), dim) > 0 && !dim.isBoundBy(bindings))
+        bindings.set(*dim.symbolName(), extent);
+      return dim.evaluate(bindings) == extent;
+    };
+    if (!std::equal(expected.shape.begin(), expected.shape.end(), results[i].shape().begin(),
+                    results[i].shape().end(), fits)) {
+      fail("{}: it gives {}, but {} is expected", operation.describe(),
+           results[i].type().toString(), expected.toString());
+    }
+  }
+  if (!defined.empty()) checkRequirements(operation.graph(), bindings);
+}
+
+}  // namespace mir
