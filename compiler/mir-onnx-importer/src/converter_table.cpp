@@ -1,10 +1,13 @@
 #include "converter_table.h"
 
 #include <algorithm>
+#include <deque>
+#include <set>
 
 #include "converters/converters.h"
 #include "mir/onnx/importer.h"
 #include "mir/support/format.h"
+#include "model_file.h"
 
 namespace mir::onnx {
 namespace {
@@ -18,6 +21,47 @@ std::string describe(const std::vector<UnsupportedOperators::Entry>& entries) {
     if (count > 1) message += fmt::format(" and {} more", count - 1);
   }
   return message;
+}
+
+// Fields that are newer than some installed schemas.
+constexpr int kNodeOverload = 8;
+constexpr int kFunctionDefaults = 11;
+constexpr int kFunctionOverload = 13;
+
+std::string textField(const google::protobuf::MessageLite& message, int number) {
+  const std::string bytes = message.SerializeAsString();
+  const std::vector<std::string_view> found = fieldsNumbered(bytes, number);
+  return found.empty() ? "" : std::string(found.back());
+}
+
+// `opsets` holds the versions that apply to a domain that `imports` leaves out.
+Opsets readOpsets(const auto& imports, Opsets opsets = {}) {
+  for (const auto& opset : imports) opsets[canonicalDomain(opset.domain())] = opset.version();
+  if (opsets.contains("") && opsets[""] > kNewestOpset) {
+    fail("the model uses opset {}, and this release knows opsets up to {}", opsets[""],
+         kNewestOpset);
+  }
+  return opsets;
+}
+
+using Attributes = std::map<std::string, const proto::AttributeProto*>;
+
+void resolveReferences(proto::GraphProto& graph, const Attributes& given) {
+  for (proto::NodeProto& node : *graph.mutable_node()) {
+    auto& attributes = *node.mutable_attribute();
+    for (int i = attributes.size(); i-- > 0;) {
+      proto::AttributeProto& attribute = attributes[i];
+      if (attribute.ref_attr_name().empty()) {
+        if (attribute.has_g()) resolveReferences(*attribute.mutable_g(), given);
+      } else if (const auto found = given.find(attribute.ref_attr_name()); found != given.end()) {
+        const std::string name = attribute.name();
+        attribute = *found->second;
+        attribute.set_name(name);
+      } else {
+        attributes.DeleteSubrange(i, 1);
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -44,51 +88,87 @@ const std::string& nameOf(const proto::NodeProto& node) {
   return node.op_type();
 }
 
-ConverterTable::ConverterTable(const proto::ModelProto& model,
-                               const std::vector<Converter>& extra) {
-  for (const auto& opset : model.opset_import())
-    versions_[canonicalDomain(opset.domain())] = opset.version();
-  // Operator sets came with IR version 3.
-  if (versions_.empty() && model.has_ir_version() && model.ir_version() < 3) versions_[""] = 1;
-  if (versions_.empty())
-    fail("the model imports no operator set (opset), so its operators have no meaning");
-  if (versions_.contains("") && versions_[""] > kNewestOpset) {
-    fail("the model uses opset {}, and this release knows opsets up to {}", versions_[""],
-         kNewestOpset);
-  }
-  for (const std::vector<Converter>* rows : {&standardConverters(), &extra}) {
-    for (const Converter& row : *rows)
-      rows_[{canonicalDomain(row.domain), row.name, row.since}] = &row;
-  }
-}
-
-int64_t ConverterTable::versionOf(const proto::NodeProto& node) const {
-  const auto found = versions_.find(canonicalDomain(node.domain()));
-  if (found == versions_.end()) {
+int64_t versionOf(const proto::NodeProto& node, const Opsets& opsets) {
+  const auto found = opsets.find(canonicalDomain(node.domain()));
+  if (found == opsets.end()) {
     fail("node {} is in the domain {}, for which the model imports no operator set (opset)",
          quote(nameOf(node)), quote(node.domain().empty() ? "ai.onnx" : node.domain()));
   }
   return found->second;
 }
 
-const Converter* ConverterTable::find(const proto::NodeProto& node) const {
+proto::GraphProto LocalFunction::bodyFor(const proto::NodeProto& call) const {
+  proto::GraphProto body;
+  *body.mutable_node() = proto->node();
+  for (const std::string& name : proto->input()) body.add_input()->set_name(name);
+  for (const std::string& name : proto->output()) body.add_output()->set_name(name);
+  Attributes given;
+  for (const proto::AttributeProto& attribute : defaults) given[attribute.name()] = &attribute;
+  for (const proto::AttributeProto& attribute : call.attribute())
+    given[attribute.name()] = &attribute;
+  resolveReferences(body, given);
+  return body;
+}
+
+ConverterTable::ConverterTable(const proto::ModelProto& model, const std::vector<Converter>& extra)
+    : opsets_(readOpsets(model.opset_import())) {
+  // Operator sets came with IR version 3.
+  if (opsets_.empty() && model.has_ir_version() && model.ir_version() < 3) opsets_[""] = 1;
+  if (opsets_.empty())
+    fail("the model imports no operator set (opset), so its operators have no meaning");
+  for (const std::vector<Converter>* rows : {&standardConverters(), &extra}) {
+    for (const Converter& row : *rows)
+      rows_[{canonicalDomain(row.domain), row.name, row.since}] = &row;
+  }
+  for (const proto::FunctionProto& source : model.functions()) {
+    LocalFunction function = {&source, readOpsets(source.opset_import(), opsets_), {}};
+    const std::string bytes = source.SerializeAsString();
+    for (const std::string_view attribute : fieldsNumbered(bytes, kFunctionDefaults)) {
+      if (!function.defaults.emplace_back().ParseFromString(std::string(attribute)))
+        fail("function {} has a corrupt attribute", quote(source.name()));
+    }
+    functions_[{canonicalDomain(source.domain()), source.name(),
+                textField(source, kFunctionOverload)}] = std::move(function);
+  }
+}
+
+const LocalFunction* ConverterTable::findFunction(const proto::NodeProto& node) const {
+  if (functions_.empty()) return nullptr;
+  const auto found = functions_.find(
+      {canonicalDomain(node.domain()), node.op_type(), textField(node, kNodeOverload)});
+  return found == functions_.end() ? nullptr : &found->second;
+}
+
+const Converter* ConverterTable::find(const proto::NodeProto& node, const Opsets& opsets) const {
   const std::string domain = canonicalDomain(node.domain());
-  const auto after = rows_.upper_bound({domain, node.op_type(), versionOf(node)});
+  const auto after = rows_.upper_bound({domain, node.op_type(), versionOf(node, opsets)});
   if (after == rows_.begin()) return nullptr;
   const auto& [key, row] = *std::prev(after);
   return std::get<0>(key) == domain && row->name == node.op_type() ? row : nullptr;
 }
 
 void ConverterTable::checkCoverage(const proto::GraphProto& graph) const {
+  using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
   std::vector<UnsupportedOperators::Entry> missing;
   std::map<std::string, size_t> positions;
-  for (const proto::NodeProto& node : graph.node()) {
-    if (find(node) != nullptr) continue;
-    const std::string domain = canonicalDomain(node.domain());
-    const std::string name = domain.empty() ? node.op_type() : domain + "." + node.op_type();
-    const auto [position, isNew] = positions.emplace(name, missing.size());
-    if (isNew) missing.push_back({name, 0, nameOf(node)});
-    ++missing[position->second].count;
+  std::set<const LocalFunction*> called;
+  std::deque<std::pair<const Nodes*, const Opsets*>> pending = {{&graph.node(), &opsets_}};
+  for (; !pending.empty(); pending.pop_front()) {
+    const auto [nodes, opsets] = pending.front();
+    for (const proto::NodeProto& node : *nodes) {
+      for (const proto::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) pending.emplace_back(&attribute.g().node(), opsets);
+      }
+      const LocalFunction* function = findFunction(node);
+      if (function != nullptr && called.insert(function).second)
+        pending.emplace_back(&function->proto->node(), &function->opsets);
+      if (function != nullptr || find(node, *opsets) != nullptr) continue;
+      const std::string domain = canonicalDomain(node.domain());
+      const std::string name = domain.empty() ? node.op_type() : domain + "." + node.op_type();
+      const auto [position, isNew] = positions.emplace(name, missing.size());
+      if (isNew) missing.push_back({name, 0, nameOf(node)});
+      ++missing[position->second].count;
+    }
   }
   if (!missing.empty()) throw UnsupportedOperators(std::move(missing));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <tuple>
@@ -9,23 +10,41 @@
 
 namespace mir::onnx {
 
-inline constexpr int64_t kNewestOpset = 28;
+/// The version of each domain that a model or a function imports.
+using Opsets = std::map<std::string, int64_t>;
 
-/// The converters that apply to one model, given the operator sets that it imports.
+int64_t versionOf(const proto::NodeProto& node, const Opsets& opsets);
+
+/// One of the model's own functions.
+struct LocalFunction {
+  const proto::FunctionProto* proto;
+  Opsets opsets;
+  std::vector<proto::AttributeProto> defaults;
+
+  /// The function's nodes, with the attributes that they refer to taken from `call`.
+  proto::GraphProto bodyFor(const proto::NodeProto& call) const;
+};
+
+/// The converters and functions that give one model's nodes their meaning.
 class ConverterTable {
  public:
   ConverterTable(const proto::ModelProto& model, const std::vector<Converter>& extra);
 
-  /// Throws UnsupportedOperators with all that the graph needs and the table lacks.
+  const Opsets& opsets() const { return opsets_; }
+
+  /// Throws UnsupportedOperators with all that the graph, its subgraphs and its functions need and
+  /// the table lacks.
   void checkCoverage(const proto::GraphProto& graph) const;
 
-  /// Null if there is none.
-  const Converter* find(const proto::NodeProto& node) const;
-  int64_t versionOf(const proto::NodeProto& node) const;
+  /// Null if there is none. A function comes before a converter.
+  const LocalFunction* findFunction(const proto::NodeProto& node) const;
+  const Converter* find(const proto::NodeProto& node, const Opsets& opsets) const;
 
  private:
-  std::map<std::string, int64_t> versions_;
+  Opsets opsets_;
   std::map<std::tuple<std::string, std::string, int64_t>, const Converter*> rows_;
+  /// By domain, name and overload.
+  std::map<std::array<std::string, 3>, LocalFunction> functions_;
 };
 
 /// The node's name or, since that is optional, its first output's.

@@ -1,65 +1,14 @@
 #include "mir/onnx/importer.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
-#include "converter_table.h"
 #include "mir/builder.h"
-#include "mir/interpreter.h"
-#include "mir/support/extent_folding.h"
 #include "mir/support/format.h"
-#include "node_state.h"
+#include "scope.h"
 
 namespace mir::onnx {
 namespace {
-
-// An initializer that is also listed as an input is treated as a constant.
-std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph) {
-  std::unordered_set<std::string_view> initializers;
-  for (const proto::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
-  std::vector<const proto::ValueInfoProto*> inputs;
-  for (const proto::ValueInfoProto& input : graph.input()) {
-    if (!initializers.contains(input.name())) inputs.push_back(&input);
-  }
-  return inputs;
-}
-
-// The nodes in file order, except that each comes after those whose outputs it reads.
-std::vector<const proto::NodeProto*> inDependencyOrder(const proto::GraphProto& graph) {
-  std::unordered_map<std::string_view, int> producers;
-  for (int i = 0; i < graph.node_size(); ++i) {
-    for (const std::string& output : graph.node(i).output()) {
-      if (!output.empty()) producers.emplace(output, i);
-    }
-  }
-  enum class Mark : uint8_t { Unseen, Open, Done };
-  std::vector<Mark> marks(graph.node_size(), Mark::Unseen);
-  std::vector<const proto::NodeProto*> order;
-  for (int root = 0; root < graph.node_size(); ++root) {
-    std::vector<std::pair<int, int>> stack;  // Each node with its next input to follow.
-    if (marks[root] == Mark::Unseen) stack.emplace_back(root, 0);
-    while (!stack.empty()) {
-      const int index = stack.back().first;
-      const proto::NodeProto& node = graph.node(index);
-      marks[index] = Mark::Open;
-      if (stack.back().second == node.input_size()) {
-        marks[index] = Mark::Done;
-        order.push_back(&node);
-        stack.pop_back();
-        continue;
-      }
-      const auto producer = producers.find(node.input(stack.back().second++));
-      if (producer == producers.end() || marks[producer->second] == Mark::Done) continue;
-      if (marks[producer->second] == Mark::Open) {
-        fail("the graph has a cycle: node {} reads {}, which depends on it", quote(nameOf(node)),
-             quote(producer->first));
-      }
-      stack.emplace_back(producer->second, 0);
-    }
-  }
-  return order;
-}
 
 class Importer {
  public:
@@ -67,44 +16,37 @@ class Importer {
       : options_(options),
         file_(readModelFile(path)),
         table_(file_.model, options.converters),
-        tensors_(path) {}
+        tensors_(path),
+        model_(table_, tensors_),
+        scope_(model_, graph_) {}
 
   Graph import() && {
     const proto::GraphProto& source = file_.model.graph();
     table_.checkCoverage(source);
-    if (source.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
-    for (int i = 0; i < source.initializer_size(); ++i) {
-      const proto::TensorProto& tensor = source.initializer(i);
-      withErrorContext([&] { return "initializer " + quote(tensor.name()); },
-                       [&] {
-                         define(tensor.name(),
-                                constant(graph_, tensors_.decode(tensor, file_.rawData[i])));
-                       });
-    }
+    scope_.defineInitializers(source, file_.rawData);
     for (const proto::ValueInfoProto* input : trueInputs(source)) addInput(*input);
     for (const auto& [name, value] : options_.dimensions) {
       if (!dimensionNames_.contains(name)) fail("no input has a dimension named {}", quote(name));
     }
-    for (const proto::NodeProto* node : inDependencyOrder(source)) {
-      withErrorContext(
-          [&] { return fmt::format("node {} ({})", quote(nameOf(*node)), node->op_type()); },
-          [&] { convert(*node); });
-    }
+    const Results outputs = lowerNodes();
     graph_.setCurrentSources({});
-    if (source.output_size() == 0) fail("the graph has no output");
-    for (const proto::ValueInfoProto& output : source.output()) {
-      if (!values_.contains(output.name()))
-        fail("nothing produces the output {}", quote(output.name()));
-      graph_.addOutput(output.name(), values_[output.name()]);
-    }
+    if (outputs.empty()) fail("the graph has no output");
+    for (int i = 0; i < source.output_size(); ++i)
+      graph_.addOutput(source.output(i).name(), outputs[i]);
     graph_.eraseUnused();
     return std::move(graph_);
   }
 
  private:
-  void define(const std::string& name, Value value) {
-    if (!values_.emplace(name, value).second) fail("the name {} is defined twice", quote(name));
-    if (value.name().empty()) value.setName(name);
+  Results lowerNodes() {
+    try {
+      return scope_.lower(file_.model.graph());
+    } catch (const InputsNeeded& needed) {
+      // If the shapes are pinned and an extent is still unknown, it comes from the data.
+      if (!needed.names().empty() || options_.pinnedShapes.empty()) throw;
+      const std::set<std::string>& names = model_.measuredInputs();
+      throw InputsNeeded(needed.what(), {names.begin(), names.end()});
+    }
   }
 
   Dim declaredExtent(const proto::ValueInfoProto& input, int axis) {
@@ -118,14 +60,37 @@ class Importer {
     return Dim::symbol(name).substitute(options_.dimensions);
   }
 
+  // The items of a sequence may differ in any extent that is not a number.
+  void addContainerInput(const std::string& name, const Type& type,
+                         const proto::TypeProto::Tensor& declared) {
+    ItemShapes shapes = {.isEmpty = false};
+    for (const auto& dim : declared.shape().dim()) {
+      const bool isKnown = dim.has_dim_value() && dim.dim_value() >= 0;
+      shapes.extents.push_back(isKnown ? std::optional<Dim>(dim.dim_value()) : std::nullopt);
+    }
+    if (!declared.has_shape()) {
+      const auto pinned = options_.pinnedShapes.find(name);
+      if (pinned == options_.pinnedShapes.end()) failUndeclaredRank(name);
+      shapes.extents.resize(pinned->second.size());
+    }
+    const Value value = graph_.addInput(name, type);
+    model_.setItemShapes(value, std::move(shapes));
+    scope_.define(name, value);
+  }
+
+  [[noreturn]] static void failUndeclaredRank(const std::string& name) {
+    throw InputsNeeded(fmt::format("the rank of input {} is not declared", quote(name)), {});
+  }
+
   void addInput(const proto::ValueInfoProto& input) {
     const std::string& name = input.name();
-    const auto& declared = input.type().tensor_type();
-    if (!input.type().has_tensor_type())
-      fail("input {} is not a tensor, which is not supported", quote(name));
-    Type type = {withErrorContext([&] { return "input " + quote(name); },
-                                  [&] { return elementTypeOf(declared.elem_type()); }),
-                 {}};
+    const auto unwrapped = withErrorContext([&] { return "input " + quote(name); },
+                                            [&] { return unwrapType(input.type()); });
+    if (unwrapped.second == nullptr)
+      fail("input {} is not a tensor, or a sequence or optional of them", quote(name));
+    Type type = unwrapped.first;
+    const proto::TypeProto::Tensor& declared = *unwrapped.second;
+    if (type.container != Container::None) return addContainerInput(name, type, declared);
     for (int axis = 0; axis < declared.shape().dim_size(); ++axis)
       type.shape.push_back(declaredExtent(input, axis));
 
@@ -137,7 +102,7 @@ class Importer {
         if (!type.shape[axis].isConstant()) type.shape[axis] = pinned->second[axis];
       }
     } else if (!declared.has_shape()) {
-      throw InputsNeeded(fmt::format("the rank of input {} is not declared", quote(name)), {});
+      failUndeclaredRank(name);
     }
     const Value value = withErrorContext([&] { return "input " + quote(name); },
                                          [&] { return graph_.addInput(name, type); });
@@ -146,51 +111,28 @@ class Importer {
       fail("input {} has type {}, but {} is expected", quote(name),
            pinned->second.type().toString(), type.toString());
     }
-    define(name, pinned != options_.pinnedValues.end() ? constant(graph_, pinned->second) : value);
-  }
-
-  void convert(const proto::NodeProto& node) {
-    NodeState state = {
-        node, table_.versionOf(node), graph_, tensors_, {}, std::vector<bool>(node.input_size())};
-    for (const std::string& name : node.input()) {
-      if (!name.empty() && !values_.contains(name))
-        fail("its input {} is not defined anywhere", quote(name));
-      state.inputs.push_back(name.empty() ? Value() : values_[name]);
-    }
-    graph_.setCurrentSources({nameOf(node)});
-    const size_t firstNew = graph_.nextId();
-    Results results = table_.find(node)->convert(Node(state));
-    for (int i = 0; i < node.input_size(); ++i) {
-      if (state.inputs[i] && !state.wasRead[i])
-        fail("input {} ({}) is not supported", i, quote(node.input(i)));
-    }
-    foldShapeArithmetic(firstNew, results);
-    for (int i = 0; i < node.output_size(); ++i) {
-      if (node.output(i).empty()) continue;
-      if (i >= std::ssize(results) || !results[i])
-        fail("output {} ({}) is not supported", i, quote(node.output(i)));
-      define(node.output(i), results[i]);
-    }
-  }
-
-  // Later nodes need to see through this one's arithmetic to know their own shapes.
-  void foldShapeArithmetic(size_t firstNew, Results& results) {
-    for (const Operation* operation : graph_.operationsSince(firstNew)) {
-      const Value folded = foldExtents(*operation, evaluateOp);
-      if (!folded) continue;
-      graph_.replaceAllUses(operation->result(), folded);
-      std::replace(results.begin(), results.end(), operation->result(), folded);
-    }
+    scope_.define(name,
+                  pinned != options_.pinnedValues.end() ? constant(graph_, pinned->second) : value);
   }
 
   const ImportOptions& options_;
   ModelFile file_;
   ConverterTable table_;
   TensorDecoder tensors_;
+  ModelState model_;
   Graph graph_;
-  std::unordered_map<std::string, Value> values_;
+  Scope scope_;
   std::unordered_set<std::string> dimensionNames_;
 };
+
+// An output may leave its type out, and one that the IR lacks is refused on import.
+Type declaredType(const proto::ValueInfoProto& value) {
+  try {
+    return unwrapType(value.type()).first;
+  } catch (const Error&) {
+    return {};
+  }
+}
 
 }  // namespace
 
@@ -201,10 +143,14 @@ Graph importModel(const std::filesystem::path& path, const ImportOptions& option
 Signature readSignature(const std::filesystem::path& path) {
   const ModelFile file = readModelFile(path);
   Signature signature;
-  for (const proto::ValueInfoProto* input : trueInputs(file.model.graph()))
+  for (const proto::ValueInfoProto* input : trueInputs(file.model.graph())) {
     signature.inputs.push_back(input->name());
-  for (const proto::ValueInfoProto& output : file.model.graph().output())
+    signature.inputTypes.push_back(declaredType(*input));
+  }
+  for (const proto::ValueInfoProto& output : file.model.graph().output()) {
     signature.outputs.push_back(output.name());
+    signature.outputTypes.push_back(declaredType(output));
+  }
   return signature;
 }
 

@@ -31,7 +31,7 @@ void refuseLookalike(std::string_view bytes) {
 
 // Parses `bytes` into `message`, except that the contents of field `kept` are returned unparsed.
 std::vector<std::string_view> parseExcept(std::string_view bytes, int kept,
-                                          google::protobuf::MessageLite& message) {
+                                          google::protobuf::MessageLite* message) {
   const auto damaged = [] { fail("this is not an ONNX model, or it is truncated or corrupt"); };
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
@@ -52,11 +52,27 @@ std::vector<std::string_view> parseExcept(std::string_view bytes, int kept,
       rest += bytes.substr(start, stream.CurrentPosition() - start);
     }
   }
-  if (!message.MergeFromString(rest)) damaged();
+  if (message != nullptr && !message->MergeFromString(rest)) damaged();
   return contents;
 }
 
 }  // namespace
+
+std::vector<std::string_view> fieldsNumbered(std::string_view message, int number) {
+  return parseExcept(message, number, nullptr);
+}
+
+std::pair<Type, const proto::TypeProto::Tensor*> unwrapType(const proto::TypeProto& type) {
+  const bool isOptional = type.has_optional_type();
+  const proto::TypeProto& present = isOptional ? type.optional_type().elem_type() : type;
+  const bool isSequence = present.has_sequence_type();
+  const proto::TypeProto& item = isSequence ? present.sequence_type().elem_type() : present;
+  if (!item.has_tensor_type()) return {};
+  Type result = {elementTypeOf(item.tensor_type().elem_type()), {}};
+  if (isSequence) result.container = Container::Sequence;
+  if (isOptional) result.container = isSequence ? Container::OptionalSequence : Container::Optional;
+  return {result, &item.tensor_type()};
+}
 
 ModelFile readModelFile(const std::filesystem::path& path) {
   const MappedFile file = mapFile(path);
@@ -66,12 +82,12 @@ ModelFile readModelFile(const std::filesystem::path& path) {
 
   ModelFile result;
   for (const std::string_view graph :
-       parseExcept(file.bytes, proto::ModelProto::kGraphFieldNumber, result.model)) {
+       parseExcept(file.bytes, proto::ModelProto::kGraphFieldNumber, &result.model)) {
     proto::GraphProto& parsed = *result.model.mutable_graph();
     for (const std::string_view tensor :
-         parseExcept(graph, proto::GraphProto::kInitializerFieldNumber, parsed)) {
+         parseExcept(graph, proto::GraphProto::kInitializerFieldNumber, &parsed)) {
       const auto raw =
-          parseExcept(tensor, proto::TensorProto::kRawDataFieldNumber, *parsed.add_initializer());
+          parseExcept(tensor, proto::TensorProto::kRawDataFieldNumber, parsed.add_initializer());
       result.rawData.push_back(raw.empty() ? std::nullopt
                                            : std::optional(MappedFile{raw.back(), file.owner}));
     }

@@ -14,6 +14,17 @@ namespace mir::onnx {
 ElementType elementTypeOf(int64_t dataType);
 ElementType elementTypeOf(const std::string& dataTypeName);
 
+int32_t dataTypeOf(ElementType element);
+/// Such as "FLOAT".
+std::string_view dataTypeName(int64_t dataType);
+
+/// The element type and container, and the tensor type within; null if it is no kind of tensor.
+std::pair<Type, const proto::TypeProto::Tensor*> unwrapType(const proto::TypeProto& type);
+
+/// The contents of each length-delimited field with this number. The installed schema may be older
+/// than the model, so the newer fields are read this way.
+std::vector<std::string_view> fieldsNumbered(std::string_view message, int number);
+
 /// Turns TensorProtos into tensors, mapping each external data file once.
 class TensorDecoder {
  public:
@@ -22,6 +33,7 @@ class TensorDecoder {
 
   /// `rawData` stands in for the field of that name, if it was left in the mapped file.
   Tensor decode(const proto::TensorProto& tensor, const std::optional<MappedFile>& rawData = {});
+  Tensor decode(const proto::SparseTensorProto& tensor);
 
  private:
   MappedFile externalData(const proto::TensorProto& tensor, size_t bytes);

@@ -10,9 +10,6 @@ using enum Function;
 using Parameters = std::vector<double>;
 
 Value isNegative(Value x) { return less(x, scalarLike(x, 0)); }
-Value clamp(Value x, double low, double high) {
-  return minimum(maximum(x, scalarLike(x, low)), scalarLike(x, high));
-}
 Value leaky(Value x, Value slope) { return select(isNegative(x), x * slope, x); }
 Value elu(Value x, double alpha) {
   return select(isNegative(x), scaled(apply(Expm1, {x}), alpha), x);
@@ -121,17 +118,33 @@ Value lowerQuickGelu(const Node& node) {
   return x * apply(Sigmoid, {scaled(x, node.number("alpha", 1.702F))});
 }
 
-}  // namespace
-
-Value namedActivation(const std::string& name, Value x, const Parameters& parameters) {
+const Activation& activationNamed(const std::string& name) {
   const auto found = std::find_if(activations().begin(), activations().end(),
                                   [&](const Activation& a) { return a.name == name; });
   if (found == activations().end()) fail("the activation {} is not supported", quote(name));
-  if (parameters.size() < found->attributes.size()) {
-    fail("the activation {} needs {} parameters, not {}", name, found->attributes.size(),
+  return *found;
+}
+
+Value lowerSwiGlu(const Node& node) {
+  return namedActivation("Swish", node.input(0), {node.number("alpha", 1)}) * node.input(1);
+}
+
+}  // namespace
+
+Parameters activationDefaults(const std::string& name) {
+  Parameters defaults;
+  for (const auto& attribute : activationNamed(name).attributes)
+    defaults.push_back(attribute.second);
+  return defaults;
+}
+
+Value namedActivation(const std::string& name, Value x, const Parameters& parameters) {
+  const Activation& activation = activationNamed(name);
+  if (parameters.size() < activation.attributes.size()) {
+    fail("the activation {} needs {} parameters, not {}", name, activation.attributes.size(),
          parameters.size());
   }
-  return found->lower(x, parameters);
+  return activation.lower(x, parameters);
 }
 
 std::vector<Converter> activationConverters() {
@@ -139,6 +152,8 @@ std::vector<Converter> activationConverters() {
       {"PRelu", 1, lowerPReluByChannel},
       {"PRelu", 7, lowerPRelu},
       {"Gelu", 20, lowerGelu},
+      {"GeGLU", 29, [](const Node& n) { return lowerGelu(n) * n.input(1); }},
+      {"SwiGLU", 28, lowerSwiGlu},
       {"Gelu", 1, [](const Node& n) { return apply(Gelu, {n.input(0)}); }, kMicrosoft},
       {"BiasGelu", 1, [](const Node& n) { return apply(Gelu, {withBias(n)}); }, kMicrosoft},
       {"FastGelu", 1, [](const Node& n) { return apply(GeluTanh, {withBias(n)}); }, kMicrosoft},

@@ -103,19 +103,34 @@ Value lowerClipWithAttributes(const Node& node) {
                  scalarLike(x, node.number("max", FLT_MAX)));
 }
 
-Results lowerDropout(const Node& node) {
-  if (node.has(2) && node.constant(2).toIntegers() != std::vector<int64_t>{0} &&
-      (!node.has(1) || node.constant(1).toReals() != std::vector<double>{0})) {
-    fail("training mode is not supported");
-  }
-  node.optionalInput(1);
-  const Value x = node.input(0);
-  return {
-      x, broadcastTo(scalar(node.graph(), node.version() < 10 ? x.element() : ElementType::Bool, 1),
-                     x.shape())};
+// E8M0 holds only powers of two, and Cast rounds to the nearest.
+Value castToPowerOfTwo(const Node& node, Value x) {
+  constexpr ElementType kPower = ElementType::F8E8M0;
+  const Value size = apply(Abs, {cast(x, ElementType::F64)});
+  const Value limited = minimum(size, scalarLike(size, largestOf(kPower)));
+  const Value nearest = cast(cast(limited, kPower), ElementType::F64);
+  const Value up = select(less(nearest, size), nearest * 2, nearest);
+  const Value down = select(less(size, nearest), nearest / 2, nearest);
+  const std::array candidates = {up, down, node.flag("saturate", true) ? nearest : size};
+  Value y = candidates[choiceOf(node, "round_mode", {"up", "down", "nearest"})];
+  if (node.flag("saturate", true))
+    return cast(minimum(y, scalarLike(y, largestOf(kPower))), kPower);
+  return cast(select(less(size, scalarLike(size, 2 * largestOf(kPower))), y, size), kPower);
+}
+
+Value lowerBitCast(const Node& node) {
+  return node.graph().add(ops::Bitcast{node.elementType("to")}, {node.input(0)});
 }
 
 }  // namespace
+
+Value castWithAttributes(const Node& node, Value x, ElementType to) {
+  if (x.element() == to) return x;
+  if (to == ElementType::F8E8M0) return castToPowerOfTwo(node, x);
+  if (!isFloat(to) || bitsOf(to) != 8 || !node.flag("saturate", true)) return cast(x, to);
+  const ElementType wide = isFloat(x.element()) ? accumulatorOf(x.element()) : ElementType::F64;
+  return cast(clamp(cast(x, wide), -largestOf(to), largestOf(to)), to);
+}
 
 Value fitting(Value x, const Shape& shape) {
   broadcastTo(x, shape);
@@ -125,9 +140,11 @@ Value fitting(Value x, const Shape& shape) {
 std::vector<Converter> elementwiseConverters() {
   std::vector<Converter> rows = {
       {"Identity", 1, [](const Node& n) { return n.input(0); }},
-      {"Dropout", 1, lowerDropout},
-      {"Cast", 1, [](const Node& n) { return cast(n.input(0), n.elementType("to")); }},
-      {"CastLike", 15, [](const Node& n) { return cast(n.input(0), n.input(1).element()); }},
+      {"BitCast", 26, lowerBitCast},
+      {"Cast", 1,
+       [](const Node& n) { return castWithAttributes(n, n.input(0), n.elementType("to")); }},
+      {"CastLike", 15,
+       [](const Node& n) { return castWithAttributes(n, n.input(0), n.input(1).element()); }},
       {"Not", 1, [](const Node& n) { return apply(Not, {boolInput(n.input(0))}); }},
       {"BitwiseNot", 18, [](const Node& n) { return apply(Not, {n.input(0)}); }},
       {"Reciprocal", 1, [](const Node& n) { return scalarLike(n.input(0), 1) / n.input(0); }},
@@ -148,10 +165,10 @@ std::vector<Converter> elementwiseConverters() {
   };
 
   const std::vector<std::pair<Function, int64_t>> unary = {
-      {Neg, 1},   {Abs, 1},  {Sign, 9},    {Relu, 1}, {Floor, 1}, {Ceil, 1},  {Round, 11},
-      {Sqrt, 1},  {Exp, 1},  {Log, 1},     {Sin, 7},  {Cos, 7},   {Tan, 7},   {Asin, 7},
-      {Acos, 7},  {Atan, 7}, {Sinh, 9},    {Cosh, 9}, {Tanh, 1},  {Asinh, 9}, {Acosh, 9},
-      {Atanh, 9}, {Erf, 9},  {Sigmoid, 1}, {IsNaN, 9}};
+      {Neg, 1},   {Abs, 1},  {Sign, 9},    {Relu, 1},  {Floor, 1},  {Ceil, 1},  {Round, 11},
+      {Sqrt, 1},  {Exp, 1},  {Log, 1},     {Sin, 7},   {Cos, 7},    {Tan, 7},   {Asin, 7},
+      {Acos, 7},  {Atan, 7}, {Sinh, 9},    {Cosh, 9},  {Tanh, 1},   {Asinh, 9}, {Acosh, 9},
+      {Atanh, 9}, {Erf, 9},  {Sigmoid, 1}, {IsNaN, 9}, {Log1p, 29}, {Expm1, 29}};
   for (const auto& [function, since] : unary) {
     rows.push_back({std::string(nameOf(function)), since,
                     [f = function](const Node& n) { return apply(f, {n.input(0)}); }});

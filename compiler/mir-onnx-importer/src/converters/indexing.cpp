@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "converters/converters.h"
-#include "mir/onnx/importer.h"
 
 namespace mir::onnx {
 namespace {
@@ -21,9 +20,6 @@ Dim resolveIndex(const Dim& index, const Dim& extent, const Dim& low, const Dim&
 }
 
 Value sliceAxis(Value x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
-  if (step == 0) fail("a step can't be 0");
-  constexpr int64_t kLongestStep = int64_t{1} << 40;
-  step = std::clamp(step, -kLongestStep, kLongestStep);
   const Dim& extent = x.extent(axis);
   const Dim high = step > 0 ? extent : extent - 1;
   const Dim first = resolveIndex(start, extent, 0, high);
@@ -32,15 +28,30 @@ Value sliceAxis(Value x, int64_t axis, const Dim& start, const Dim& end, int64_t
   return slice(x, axis, first, length == extent ? length : max(length, 0), step);
 }
 
+// The same, where a bound is computed from data.
+Value sliceAxis(const Node& node, Value x, int64_t axis, Value start, Value end, int64_t step) {
+  const Value extent = extentLike(start, x.extent(axis));
+  const Value high = step > 0 ? extent : extent - 1;
+  const auto resolve = [&](Value index, double low) {
+    const Value fromStart = select(less(index, scalarLike(index, 0)), index + extent, index);
+    return clamp(fromStart, scalarLike(index, low), high);
+  };
+  const Value first = resolve(start, 0);
+  const Value last = resolve(end, step > 0 ? 0 : -1);
+  const Dim span = measure(node, apply(Function::Relu, {step > 0 ? last - first : first - last}));
+  return slice(x, axis, measure(node, apply(Function::Relu, {first})),
+               ceilDiv(span, std::abs(step)), step);
+}
+
 Value lowerSlice(const Node& node) {
   Value x = node.input(0);
   const auto bounds = [&](const char* name, size_t index) {
-    if (node.version() >= 10) return node.extents(index);
+    if (node.version() >= 10) return knownElements(node.input(index));
     const std::vector<int64_t> values = node.integers(name);
-    return Shape(values.begin(), values.end());
+    return std::vector<std::optional<Dim>>(values.begin(), values.end());
   };
-  const Shape starts = bounds("starts", 1);
-  const Shape ends = bounds("ends", 2);
+  const auto starts = bounds("starts", 1);
+  const auto ends = bounds("ends", 2);
   const Axes axes = normalisedAxes(
       node.integersFrom("axes", 3).value_or(identityPermutation(std::ssize(starts))), x.rank());
   const Extents steps = node.integersFrom("steps", 4).value_or(Extents(starts.size(), 1));
@@ -48,7 +59,14 @@ Value lowerSlice(const Node& node) {
       steps.size() != starts.size()) {
     fail("starts, ends, axes and steps must be equally long");
   }
-  for (size_t i = 0; i < axes.size(); ++i) x = sliceAxis(x, axes[i], starts[i], ends[i], steps[i]);
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    if (steps[i] == 0) fail("a step can't be 0");
+    constexpr int64_t kLongestStep = int64_t{1} << 40;
+    const int64_t step = std::clamp(steps[i], -kLongestStep, kLongestStep);
+    x = starts[i] && ends[i] ? sliceAxis(x, axes[i], *starts[i], *ends[i], step)
+                             : sliceAxis(node, x, axes[i], elementOf(node.input(1), i),
+                                         elementOf(node.input(2), i), step);
+  }
   return x;
 }
 
@@ -67,20 +85,10 @@ Value lowerGather(const Node& node) {
   return squeeze(slice(data, axis, provablyAtMost(0, index) ? index : index + extent, 1), axis);
 }
 
-// 0, 1, 2... along `axis` of a tensor shaped like `shape`.
-Value positionsAlong(Graph& graph, const Shape& shape, int64_t axis) {
-  return alongAxis(iota(graph, shape[axis]), axis, std::ssize(shape));
-}
-
 Value lowerGatherElements(const Node& node) {
   const Value data = node.input(0);
-  const Value indices = inputOfRank(node, 1, data.rank());
   const int64_t axis = normalisedAxis(node.integer("axis", 0), data.rank());
-  std::vector<Value> coordinates;
-  for (int64_t i = 0; i < data.rank(); ++i) {
-    coordinates.push_back(i == axis ? indices : positionsAlong(node.graph(), indices.shape(), i));
-  }
-  return gather(data, coordinates, 0);
+  return gather(data, coordinatesAlong(inputOfRank(node, 1, data.rank()), axis), 0);
 }
 
 Value lowerGatherND(const Node& node) {
@@ -88,30 +96,35 @@ Value lowerGatherND(const Node& node) {
   const int64_t batchRank = node.integer("batch_dims", 0);
   if (batchRank < 0 || batchRank >= indices.rank())
     fail("batch_dims is {}, but the indices are {}", batchRank, indices.type().toString());
-  const std::optional<int64_t> depth = indices.extent(-1).constant();
-  if (!depth) throw InputsNeeded("the last axis of the indices must be static", {});
-  if (*depth < 1 || *depth > node.input(0).rank())
+  std::vector<Value> coordinates = coordinatesFromTuples(indices);
+  if (coordinates.empty() || std::ssize(coordinates) > node.input(0).rank())
     fail("indices {} don't suit {}", indices.type().toString(), node.input(0).type().toString());
-  const int64_t last = indices.rank() - 1;
-  const Shape outer(indices.shape().begin(), indices.shape().end() - 1);
-  std::vector<Value> coordinates;
+  const Shape outer = coordinates[0].shape();
   for (int64_t axis = 0; axis < batchRank; ++axis)
-    coordinates.push_back(positionsAlong(node.graph(), outer, axis));
-  for (int64_t i = 0; i < *depth; ++i)
-    coordinates.push_back(squeeze(slice(indices, last, i, 1), last));
+    coordinates.insert(coordinates.begin() + axis, positionsAlong(node.graph(), outer, axis));
   return gather(node.input(0), coordinates, 0);
 }
 
-Value padWithConstant(Value x, int64_t axis, const Dim& before, const Dim& after, Value filler) {
-  const auto block = [&](const Dim& extent) {
-    Shape shape = x.shape();
-    shape[axis] = extent;
-    return broadcastTo(filler, shape);
-  };
-  std::vector<Value> parts = {x};
-  if (before != 0) parts.insert(parts.begin(), block(before));
-  if (after != 0) parts.push_back(block(after));
-  return concat(parts, axis);
+// How much each pad adds and, where it is negative, how much it crops.
+std::pair<Shape, Shape> readPads(const Node& node) {
+  std::vector<std::optional<Dim>> pads;
+  if (node.version() >= 11) {
+    pads = knownElements(node.input(1));
+  } else {
+    for (const int64_t pad : node.integers(node.version() < 2 ? "paddings" : "pads"))
+      pads.emplace_back(pad);
+  }
+  std::pair<Shape, Shape> parts;
+  for (int64_t i = 0; i < std::ssize(pads); ++i) {
+    const auto positivePart = [&](int64_t sign) {
+      if (pads[i]) return max(*pads[i] * sign, 0);
+      const Value pad = elementOf(node.input(1), i) * static_cast<double>(sign);
+      return measure(node, apply(Function::Relu, {pad}));
+    };
+    parts.first.push_back(positivePart(1));
+    parts.second.push_back(positivePart(-1));
+  }
+  return parts;
 }
 
 Value padByIndexing(Value x, int64_t axis, const Dim& before, const Dim& after,
@@ -137,9 +150,7 @@ Value padByIndexing(Value x, int64_t axis, const Dim& before, const Dim& after,
 Value lowerPad(const Node& node) {
   Value x = node.input(0);
   const std::string mode = node.text("mode", "constant");
-  const Extents listed =
-      node.version() >= 11 ? Extents() : node.integers(node.version() < 2 ? "paddings" : "pads");
-  const Shape pads = node.version() >= 11 ? node.extents(1) : Shape(listed.begin(), listed.end());
+  const auto [pads, cuts] = readPads(node);
   const Value filler =
       node.has(2) ? reshape(node.input(2), {}) : scalarLike(x, node.number("value", 0));
   const Axes axes = normalisedAxes(
@@ -148,12 +159,9 @@ Value lowerPad(const Node& node) {
     fail("{} axes need {} pads, not {}", axes.size(), 2 * axes.size(), pads.size());
 
   for (size_t i = 0; i < axes.size(); ++i) {
-    // A negative pad crops.
-    const Dim cutBefore = max(-pads[i], 0);
-    const Dim cutAfter = max(-pads[i + axes.size()], 0);
-    const Dim before = max(pads[i], 0);
-    const Dim after = max(pads[i + axes.size()], 0);
-    x = slice(x, axes[i], cutBefore, x.extent(axes[i]) - cutBefore - cutAfter);
+    const Dim& before = pads[i];
+    const Dim& after = pads[i + axes.size()];
+    x = slice(x, axes[i], cuts[i], x.extent(axes[i]) - cuts[i] - cuts[i + axes.size()]);
     if (before == 0 && after == 0) continue;
     x = mode == "constant" ? padWithConstant(x, axes[i], before, after, filler)
                            : padByIndexing(x, axes[i], before, after, mode);
@@ -172,7 +180,67 @@ Value lowerTrilu(const Node& node) {
   return select(isKept, x, scalarLike(x, 0));
 }
 
+Value lowerCenterCropPad(const Node& node) {
+  Value x = node.input(0);
+  const Shape wanted = node.extents(1);
+  const Axes axes = normalisedAxes(node.integers("axes", identityPermutation(x.rank())), x.rank());
+  if (wanted.size() != axes.size())
+    fail("{} axes need as many sizes, not {}", axes.size(), wanted.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Dim kept = min(x.extent(axes[i]), wanted[i]);
+    const Dim before = floorDiv(wanted[i] - kept, 2);
+    x = slice(x, axes[i], floorDiv(x.extent(axes[i]) - kept, 2), kept);
+    x = padWithConstant(x, axes[i], before, wanted[i] - kept - before, scalarLike(x, 0));
+  }
+  return x;
+}
+
+Value lowerReverseSequence(const Node& node) {
+  const Value x = node.input(0);
+  const int64_t time = node.integer("time_axis", 0);
+  if (x.rank() < 2 || (time != 0 && time != 1) || node.integer("batch_axis", 1) != 1 - time)
+    fail("time_axis and batch_axis must be the first two axes of {}", x.type().toString());
+  const Shape plane = {x.extent(0), x.extent(1)};
+  const Value steps = positionsAlong(node.graph(), plane, time);
+  const Value lengths = alongAxis(reshape(node.input(1), {plane[1 - time]}), 1 - time, 2);
+  const Value source = select(less(steps, lengths), lengths - steps - 1, steps);
+  return gather(x, coordinatesAlong(broadcastTo(source, plane), time), 0);
+}
+
 }  // namespace
+
+std::vector<Value> coordinatesAlong(Value indices, int64_t axis) {
+  std::vector<Value> coordinates;
+  for (int64_t i = 0; i < indices.rank(); ++i)
+    coordinates.push_back(i == axis ? indices
+                                    : positionsAlong(indices.graph(), indices.shape(), i));
+  return coordinates;
+}
+
+std::vector<Value> coordinatesFromTuples(Value indices) {
+  if (indices.rank() == 0) fail("the indices must have rank 1 or more");
+  const int64_t depth = staticExtent(indices.extent(-1), "the last extent of the indices");
+  if (std::cmp_greater(depth, kMaxRank)) fail("an index can't have {} parts", depth);
+  std::vector<Value> coordinates;
+  for (int64_t i = 0; i < depth; ++i) coordinates.push_back(pick(indices, indices.rank() - 1, i));
+  return coordinates;
+}
+
+Value padWithConstant(Value x, int64_t axis, const Dim& before, const Dim& after, Value filler) {
+  const auto block = [&](const Dim& extent) {
+    Shape shape = x.shape();
+    shape[axis] = extent;
+    return broadcastTo(filler, shape);
+  };
+  std::vector<Value> parts = {x};
+  if (before != 0) parts.insert(parts.begin(), block(before));
+  if (after != 0) parts.push_back(block(after));
+  return concat(parts, axis);
+}
+
+Value sliceAtRunTime(const Node& node, Value x, int64_t axis, Value start, Value length) {
+  return sliceAxis(node, x, axis, start, start + length, 1);
+}
 
 std::vector<Converter> indexingConverters() {
   return {
@@ -182,6 +250,8 @@ std::vector<Converter> indexingConverters() {
       {"GatherND", 11, lowerGatherND},
       {"Pad", 1, lowerPad},
       {"Trilu", 14, lowerTrilu},
+      {"CenterCropPad", 18, lowerCenterCropPad},
+      {"ReverseSequence", 10, lowerReverseSequence},
   };
 }
 

@@ -36,20 +36,56 @@ Results lowerLayerNorm(const Node& node, bool centered) {
   return results;
 }
 
-Value lowerBatchNorm(const Node& node) {
-  if (node.flag("training_mode")) fail("training mode is not supported");
-  const Value x = node.input(0);
-  const ElementType wide = accumulatorOf(x.element());
+Axes allButChannel(Value x) {
+  Axes axes = identityPermutation(x.rank());
+  std::erase(axes, 1);
+  return axes;
+}
+
+Results lowerBatchNorm(const Node& node) {
+  const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
   const auto statistic = [&](size_t index) {
     const Value given = node.input(index);
     // Before opset 9, spatial=0 gave each position its own statistics.
     return cast(
         given.rank() > 1 || x.rank() == 1 ? fitting(given, x.shape()) : perChannel(node, index, x),
-        wide);
+        x.element());
   };
+  const bool isTraining = node.flag("training_mode");
+  const Value mean = isTraining ? reduce(Reduction::Mean, x, allButChannel(x)) : statistic(3);
+  const Value deviation = x - mean;
+  const Value variance =
+      isTraining ? reduce(Reduction::Mean, deviation * deviation, allButChannel(x)) : statistic(4);
   const Value scale =
-      statistic(1) / apply(Function::Sqrt, {statistic(4) + node.number("epsilon", 1e-5F)});
-  return cast((cast(x, wide) - statistic(3)) * scale + statistic(2), x.element());
+      statistic(1) / apply(Function::Sqrt, {variance + node.number("epsilon", 1e-5F)});
+  const Value y = cast(deviation * scale + statistic(2), node.input(0).element());
+  if (!isTraining) return y;
+  const auto running = [&](size_t index, Value current) {
+    const double momentum = node.number("momentum", 0.9F);
+    const Value next = statistic(index) * momentum + current * (1 - momentum);
+    return cast(reshape(next, node.input(index).shape()), node.input(index).element());
+  };
+  return {y, running(3, mean), running(4, variance)};
+}
+
+Value lowerMeanVarianceNorm(const Node& node) {
+  const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
+  Axes axes = normalisedAxes(node.integers("axes", Axes{0, 2, 3}), x.rank());
+  if (axes.empty()) axes = identityPermutation(x.rank());
+  const Value deviation = x - reduce(Reduction::Mean, x, axes);
+  const Value spread =
+      apply(Function::Sqrt, {reduce(Reduction::Mean, deviation * deviation, axes)});
+  return cast(deviation / (spread + node.number("epsilon", 1e-9F)), node.input(0).element());
+}
+
+Value lowerLpNorm(const Node& node) {
+  const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
+  const Axes axes = {normalisedAxis(node.integer("axis", -1), x.rank())};
+  const int64_t p = node.integer("p", 2);
+  if (p != 1 && p != 2) fail("p is {}, but must be 1 or 2", p);
+  const Value sum = reduce(Reduction::Sum, p == 1 ? apply(Function::Abs, {x}) : x * x, axes);
+  const Value norm = p == 1 ? sum : apply(Function::Sqrt, {sum});
+  return cast(select(equal(norm, scalarLike(x, 0)), norm, x / norm), node.input(0).element());
 }
 
 Value normaliseGroups(const Node& node, const Dim& groups) {
@@ -62,6 +98,19 @@ Value channelledInput(const Node& node) {
   const Value x = node.input(0);
   if (x.rank() < 2) fail("the input {} has no channel axis", x.type().toString());
   return x;
+}
+
+// The sum over neighbouring channels is a Pool, with the channels as a spatial axis.
+Value lowerLocalResponseNorm(const Node& node) {
+  const Value x = channelledInput(node);
+  const int64_t size = node.integer("size");
+  const Value squares = unsqueeze(flattenFrom(x * x, 2), 1);
+  const ops::Window window = {{1, 1}, {1, 1}, {floorDiv(Dim(size) - 1, 2), 0}, {size / 2, 0}};
+  const ops::Pool pool = {ops::Pooling::Sum, {size, 1}, window, {x.extent(1), squares.extent(3)}};
+  const Value sums = reshape(node.graph().add(pool, {squares}), x.shape());
+  const Value base =
+      sums * (node.number("alpha", 1e-4F) / static_cast<double>(size)) + node.number("bias", 1);
+  return x / apply(Function::Pow, {base, scalarLike(x, node.number("beta", 0.75))});
 }
 
 Value lowerInstanceNorm(const Node& node) {
@@ -113,6 +162,9 @@ std::vector<Converter> normConverters() {
       {"SimplifiedLayerNormalization", 1, [](const Node& n) { return lowerLayerNorm(n, false); }},
       {"RMSNormalization", 23, [](const Node& n) { return lowerLayerNorm(n, false); }},
       {"BatchNormalization", 1, lowerBatchNorm},
+      {"MeanVarianceNormalization", 9, lowerMeanVarianceNorm},
+      {"LpNormalization", 1, lowerLpNorm},
+      {"LRN", 1, lowerLocalResponseNorm},
       {"InstanceNormalization", 1, lowerInstanceNorm},
       {"GroupNormalization", 18, lowerGroupNorm},
       {"SkipLayerNormalization", 1, [](const Node& n) { return lowerSkipNorm(n, true); },

@@ -35,7 +35,8 @@ Value scaledMatMul(Value a, Value b, double alpha) {
 
 // Y = alpha * A'B' + beta * C, where C broadcasts one way to the product.
 Value lowerGemm(const Node& node) {
-  const Value a = transpose(inputOfRank(node, 0, 2), node.flag("transA") ? Axes{1, 0} : Axes{});
+  Value a = node.version() < 29 ? inputOfRank(node, 0, 2) : node.input(0);
+  if (node.flag("transA") && a.rank() > 1) a = transposeMatrices(a);
   const Value b = transpose(inputOfRank(node, 1, 2), node.flag("transB") ? Axes{1, 0} : Axes{});
   const Value c = node.optionalInput(2);
   const double alpha = node.number("alpha", 1);
@@ -46,8 +47,8 @@ Value lowerGemm(const Node& node) {
 
   const ElementType wide = isFloat(a.element()) ? typeForFactors(a.element(), {beta})
                                                 : typeForFactors(a.element(), {alpha, beta});
-  const Value product = isFloat(a.element()) ? scaledProduct(a, b, alpha)
-                                             : scaled(cast(fullyConnected(a, b), wide), alpha);
+  const Value product =
+      isFloat(a.element()) ? scaledMatMul(a, b, alpha) : scaled(cast(matMul(a, b), wide), alpha);
   if (beta == 0) return cast(product, a.element());
   return cast(cast(product, wide) + scaled(cast(fitting(c, product.shape()), wide), beta),
               a.element());
@@ -104,6 +105,7 @@ std::vector<Converter> productConverters() {
       {"Gemm", 7, lowerGemm},
       {"MatMul", 1,
        [](const Node& n) { return cast(matMul(n.input(0), n.input(1)), n.input(0).element()); }},
+      {"Det", 11, [](const Node& n) { return n.graph().add(ops::Determinant{}, {n.input(0)}); }},
       {"FusedMatMul", 1, lowerFusedMatMul, kMicrosoft},
       {"TransposeMatMul", 1, lowerFusedMatMul, kMicrosoft},
       {"FusedMatMulActivation", 1,

@@ -1,4 +1,5 @@
 #include "converters/converters.h"
+#include "converters/windows.h"
 
 namespace mir::onnx {
 namespace {
@@ -6,35 +7,45 @@ namespace {
 using enum ElementType;
 using ops::Reduction;
 
-// A scale or zero point for the whole tensor, or for each position of one axis, shaped to suit x.
+Value clampTo(Value x, ElementType to) {
+  const auto bound = [&](Reduction kind) {
+    return castScalar(identityOf(kind, to), to, F64).real();
+  };
+  return cast(clamp(x, bound(Reduction::Max), bound(Reduction::Min)), to);
+}
+
+// A scale or zero point for the whole tensor, for each position of one axis, or for each block
+// along one axis, shaped to suit x.
 Value quantizationParameter(const Node& node, size_t index, Value x) {
   const Value given = node.input(index);
-  if (node.integer("block_size", 0) != 0) fail("blocked quantization is not supported");
   if (product(given.shape()) == 1) return reshape(given, {});
-  return fitting(alongAxis(given, normalisedAxis(node.integer("axis", 1), x.rank()), x.rank()),
-                 x.shape());
+  const int64_t axis = normalisedAxis(node.integer("axis", 1), x.rank());
+  const int64_t block = node.integer("block_size", 0);
+  if (block <= 0) return fitting(alongAxis(given, axis, x.rank()), x.shape());
+  const Value spread = repeatEach(inputOfRank(node, index, x.rank()), axis, block);
+  return fitting(slice(spread, axis, 0, x.extent(axis)), x.shape());
 }
 
-Value saturate(Value x, ElementType to) {
-  const auto bound = [&](Reduction kind) {
-    return scalarLike(x, castScalar(identityOf(kind, to), to, F64).real());
-  };
-  return cast(minimum(maximum(x, bound(Reduction::Max)), bound(Reduction::Min)), to);
-}
-
+// The division is a true one, in x's type, because the rounding after it would magnify any error.
 Value quantize(Value x, Value scale, Value zeroPoint) {
   const Value steps = cast(apply(Function::Round, {x / scale}), accumulatorOf(x.element()));
-  return saturate(steps + cast(zeroPoint, steps.element()), zeroPoint.element());
+  return clampTo(steps + cast(zeroPoint, steps.element()), zeroPoint.element());
 }
 
 Value lowerQuantizeLinear(const Node& node) {
-  const Value x = node.input(0);
-  const Value scale = quantizationParameter(node, 1, x);
-  const ElementType to =
-      node.integer("output_dtype", 0) == 0 ? U8 : node.elementType("output_dtype");
-  const Value zeroPoint =
-      node.has(2) ? quantizationParameter(node, 2, x) : scalar(node.graph(), to, 0);
-  return quantize(cast(x, scale.element()), scale, zeroPoint);
+  const auto typeOr = [&](const char* name, ElementType fallback) {
+    return node.integer(name, 0) == 0 ? fallback : node.elementType(name);
+  };
+  const Value given = quantizationParameter(node, 1, node.input(0));
+  const bool canDivide = isFloat(given.element()) && !isNarrow(given.element());
+  const ElementType precision = typeOr("precision", canDivide ? given.element() : F32);
+  const Value x = cast(node.input(0), precision);
+  const Value scale = cast(given, precision);
+  const Value zeroPoint = node.has(2) ? quantizationParameter(node, 2, x)
+                                      : scalar(node.graph(), typeOr("output_dtype", U8), 0);
+  if (!isFloat(zeroPoint.element())) return quantize(x, scale, zeroPoint);
+  const Value steps = node.has(2) ? x / scale + cast(zeroPoint, precision) : x / scale;
+  return castWithAttributes(node, steps, zeroPoint.element());
 }
 
 Value lowerDequantizeLinear(const Node& node) {
@@ -56,7 +67,7 @@ Results quantizeDynamically(Value x) {
   const Value low = minimum(extreme(Reduction::Min), zero);
   const Value range = maximum(extreme(Reduction::Max), zero) - low;
   const Value scale = select(apply(Function::Equal, {range, zero}), scalarLike(x, 1), range / 255);
-  const Value zeroPoint = saturate(apply(Function::Round, {zero - low / scale}), U8);
+  const Value zeroPoint = saturate(zero - low / scale, U8);
   return {quantize(x, scale, zeroPoint), scale, zeroPoint};
 }
 
@@ -116,7 +127,105 @@ Value lowerDynamicQuantizeMatMul(const Node& node) {
   return dequantizeProduct(product, a[1], node.input(2), node.optionalInput(4));
 }
 
+// The scale and zero point of the result are the two inputs from `first` on.
+Value requantize(const Node& node, Value sums, Value scale, size_t first) {
+  const Value multiplier = scale / cast(reshape(node.input(first), {}), F32);
+  const Value zeroPoint = reshape(node.input(first + 1), {});
+  const Value steps = apply(Function::Round, {cast(sums, F32) * multiplier});
+  return clampTo(steps + cast(zeroPoint, F32), zeroPoint.element());
+}
+
+Value lowerQLinearMatMul(const Node& node) {
+  const Value sums = integerMatMul(node.input(0), node.input(3), node.input(2), node.input(5));
+  const auto scale = [&](size_t index) {
+    const Value given = cast(node.input(index), F32);
+    if (product(given.shape()) == 1) return reshape(given, {});
+    return index == 1 && given.rank() == 1 ? unsqueeze(given, 1) : given;
+  };
+  return requantize(node, sums, scale(1) * scale(4), 6);
+}
+
+// As a product with every window, so that it runs on the integer kernels and is exact.
+Value integerConv(const Node& node, Value x, Value weights, Value xZero, Value weightZero) {
+  if (weights.rank() != x.rank())
+    fail("weights {} don't suit the input {}", weights.type().toString(), x.type().toString());
+  const ops::Window window = readWindow(node, spatialShape(x), spatialShape(weights));
+  const Shape counts = windowCounts(window, spatialShape(x), spatialShape(weights));
+  xZero = xZero ? reshape(xZero, {}) : scalarLike(x, 0);
+  const Dim groups = node.integer("group", 1);
+  const Dim depth = product(std::span(weights.shape()).subspan(1));
+  const Dim filters = floorDiv(weights.extent(0), groups);
+  const Value patches = reshape(allWindows(x, window, spatialShape(weights), counts, xZero),
+                                {x.extent(0), groups, depth, product(counts)});
+  if (weightZero)
+    weightZero =
+        reshape(weightZero, product(weightZero.shape()) == 1 ? Shape() : Shape{groups, 1, filters});
+  const Value sums = integerMatMul(transposeMatrices(patches),
+                                   transposeMatrices(reshape(weights, {groups, filters, depth})),
+                                   xZero, weightZero);
+  return reshape(transposeMatrices(sums), joinedShapes({x.extent(0), weights.extent(0)}, counts));
+}
+
+Value lowerConvInteger(const Node& node) {
+  return integerConv(node, node.input(0), node.input(1), node.optionalInput(2),
+                     node.optionalInput(3));
+}
+
+Value lowerQLinearConv(const Node& node) {
+  Value sums = integerConv(node, node.input(0), node.input(3), node.input(2), node.input(5));
+  const auto perChannel = [&](size_t index) {
+    return fitting(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
+  };
+  if (node.has(8)) sums = sums + perChannel(8);
+  return requantize(node, sums, reshape(node.input(1), {}) * perChannel(4), 6);
+}
+
+// Element `index` of a row of packed `bits`-bit numbers, lowest bits first.
+int unpacked(std::span<const uint8_t> row, int64_t index, int64_t bits) {
+  return (row[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
+}
+
+// The weights are expanded once, here, so that the backends pack them like any others.
+Value lowerMatMulNBits(const Node& node) {
+  const int64_t depth = node.integer("K");
+  const int64_t columns = node.integer("N");
+  const int64_t bits = node.integer("bits", 4);
+  const int64_t block = node.integer("block_size");
+  if (bits != 2 && bits != 4 && bits != 8) fail("bits is {}, but must be 2, 4 or 8", bits);
+  if (block < 8 || block % 8 != 0) fail("block_size is {}, but must be a multiple of 8", block);
+  const int64_t blocks = *ceilDiv(Dim(depth), block).constant();
+  const Tensor packed = node.constant(1).reshaped({columns, blocks, block / 8 * bits});
+  const std::vector<double> scales = node.constant(2).reshaped({columns, blocks}).toReals();
+  if (packed.element() != U8) fail("the weights must be u8, not {}", packed.type().toString());
+
+  std::vector<double> zeros(scales.size(), 1 << (bits - 1));
+  if (node.has(3) && node.input(3).element() != U8) {
+    zeros = node.constant(3).reshaped({columns, blocks}).toReals();
+  } else if (node.has(3)) {
+    const int64_t rowBytes = (blocks * bits + 7) / 8;
+    const Tensor given = node.constant(3).reshaped({columns, rowBytes});
+    for (int64_t i = 0; i < std::ssize(zeros); ++i)
+      zeros[i] =
+          unpacked(given.elements<uint8_t>().subspan(i / blocks * rowBytes), i % blocks, bits);
+  }
+  Tensor weights(node.input(0).element(), {columns, depth});
+  if (!isFloat(weights.element()))
+    fail("a float type is expected, not {}", node.input(0).type().toString());
+  for (int64_t column = 0; column < columns; ++column) {
+    const auto row = packed.elements<uint8_t>().subspan(column * blocks * (block / 8 * bits));
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t group = column * blocks + k / block;
+      weights.set(column * depth + k,
+                  Scalar::ofReal((unpacked(row, k, bits) - zeros[group]) * scales[group]));
+    }
+  }
+  const Value y = matMul(node.input(0), transposeMatrices(constant(node.graph(), weights)));
+  return node.has(5) ? y + node.input(5) : y;
+}
+
 }  // namespace
+
+Value saturate(Value x, ElementType to) { return clampTo(apply(Function::Round, {x}), to); }
 
 std::vector<Converter> quantizationConverters() {
   return {
@@ -124,6 +233,10 @@ std::vector<Converter> quantizationConverters() {
       {"DequantizeLinear", 10, lowerDequantizeLinear},
       {"DynamicQuantizeLinear", 11, [](const Node& n) { return quantizeDynamically(n.input(0)); }},
       {"MatMulInteger", 10, lowerMatMulInteger},
+      {"ConvInteger", 10, lowerConvInteger},
+      {"QLinearMatMul", 10, lowerQLinearMatMul},
+      {"QLinearConv", 10, lowerQLinearConv},
+      {"MatMulNBits", 1, lowerMatMulNBits, kMicrosoft},
       {"MatMulIntegerToFloat", 1, lowerMatMulIntegerToFloat, kMicrosoft},
       {"DynamicQuantizeMatMul", 1, lowerDynamicQuantizeMatMul, kMicrosoft},
   };

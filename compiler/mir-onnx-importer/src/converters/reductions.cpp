@@ -59,7 +59,45 @@ Value lowerSoftmax(const Node& node, bool log) {
                              : softmax(x, axis, log);
 }
 
+Value lowerArgExtreme(const Node& node, Reduction kind) {
+  const int64_t axis = normalisedAxis(node.integer("axis", 0), node.input(0).rank());
+  const Value position = argExtreme(kind, node.input(0), axis, node.flag("select_last_index"));
+  return node.flag("keepdims", true) ? position : squeeze(position, axis);
+}
+
+Value lowerHardmax(const Node& node) {
+  const Value x = node.input(0);
+  const int64_t axis = normalisedAxis(node.integer("axis", node.version() < 13 ? 1 : -1), x.rank());
+  const Value rows = node.version() < 13 ? flattenFrom(x, axis) : x;
+  const Value isBest = equal(argExtreme(Reduction::Max, rows, axis),
+                             positionsAlong(node.graph(), rows.shape(), axis));
+  return reshape(cast(isBest, x.element()), x.shape());
+}
+
+Value lowerCumulative(const Node& node, Reduction kind) {
+  Value x = node.input(0);
+  const int64_t axis = normalisedAxis(node.constant(1).reshaped({}).toIntegers()[0], x.rank());
+  if (node.flag("reverse")) x = reversed(x, axis);
+  if (node.flag("exclusive")) {
+    const Value start = scalarLike(x, kind == Reduction::Product ? 1 : 0);
+    x = slice(padWithConstant(x, axis, 1, 0, start), axis, 0, x.extent(axis));
+  }
+  const Value y = node.graph().add(ops::Cumulative{kind, axis}, {x});
+  return node.flag("reverse") ? reversed(y, axis) : y;
+}
+
 }  // namespace
+
+// Two reductions, which every backend has. NaN counts as the extreme.
+Value argExtreme(Reduction kind, Value x, int64_t axis, bool prefersLast) {
+  x.graph().require({1, Requirement::Relation::AtMost, x.extent(axis), "the axis can't be empty"});
+  Value isBest = equal(x, reduce(kind, x, {axis}));
+  if (isFloat(x.element())) isBest = apply(Or, {isBest, apply(IsNaN, {x})});
+  const Value positions = positionsAlong(x.graph(), x.shape(), axis);
+  const Value never = extentLike(positions, prefersLast ? 0 : x.extent(axis) - 1);
+  return reduce(prefersLast ? Reduction::Max : Reduction::Min, select(isBest, positions, never),
+                {axis});
+}
 
 Value softmax(Value x, int64_t axis, bool log) {
   return x.graph().add(ops::Softmax{axis, log}, {x});
@@ -69,6 +107,11 @@ std::vector<Converter> reductionConverters() {
   std::vector<Converter> rows = {
       {"GlobalAveragePool", 1, [](const Node& n) { return lowerGlobalPool(n, Reduction::Mean); }},
       {"GlobalMaxPool", 1, [](const Node& n) { return lowerGlobalPool(n, Reduction::Max); }},
+      {"ArgMax", 1, [](const Node& n) { return lowerArgExtreme(n, Reduction::Max); }},
+      {"ArgMin", 1, [](const Node& n) { return lowerArgExtreme(n, Reduction::Min); }},
+      {"CumSum", 11, [](const Node& n) { return lowerCumulative(n, Reduction::Sum); }},
+      {"CumProd", 26, [](const Node& n) { return lowerCumulative(n, Reduction::Product); }},
+      {"Hardmax", 1, lowerHardmax},
       {"Softmax", 1, [](const Node& n) { return lowerSoftmax(n, false); }},
       {"LogSoftmax", 1, [](const Node& n) { return lowerSoftmax(n, true); }},
   };

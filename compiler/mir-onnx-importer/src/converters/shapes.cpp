@@ -10,13 +10,38 @@ namespace {
 
 using Relation = Requirement::Relation;
 
-Shape asDims(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
+// The target of a Reshape. A size that comes from data may be 0 or -1 too, so the graph resolves
+// it.
+Shape readTarget(const Node& node) {
+  if (node.version() < 5) return asDims(node.integers("shape"));
+  const Value x = node.input(0);
+  const std::vector<std::optional<Dim>> known = knownElements(node.input(1));
+  const auto sizeAt = [&](int64_t axis) {
+    const Value given = elementOf(node.input(1), axis);
+    if (node.flag("allowzero") || axis >= x.rank()) return given;
+    return select(equal(given, scalarLike(given, 0)), extentLike(given, x.extent(axis)), given);
+  };
+  Shape shape;
+  for (const std::optional<Dim>& extent : known) {
+    if (extent) {
+      shape.push_back(*extent);
+      continue;
+    }
+    const Value size = sizeAt(std::ssize(shape));
+    // With one -1 among them, the product of the sizes is minus that of the others.
+    Value others = scalarLike(size, -1);
+    for (int64_t axis = 0; axis < std::ssize(known); ++axis) others = others * sizeAt(axis);
+    const Value inferred = extentLike(size, product(x.shape())) / others;
+    shape.push_back(measure(node, select(equal(size, scalarLike(size, -1)), inferred, size)));
+  }
+  return shape;
+}
 
 // A computed size that turns out to be 0 means "copy the input's size" to ONNX, where the exporter
 // meant 0, which we keep. ONNX's reading then fails, unless the target has another 0 or a -1.
 Value lowerReshape(const Node& node) {
   const Value x = node.input(0);
-  Shape shape = node.version() < 5 ? asDims(node.integers("shape")) : node.extents(1);
+  Shape shape = readTarget(node);
   std::optional<size_t> inferred;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && !node.flag("allowzero")) {
@@ -109,7 +134,13 @@ Value lowerExpand(const Node& node) {
 
 Value lowerTile(const Node& node) {
   Value x = node.input(0);
-  const Shape repeats = node.extents(1);
+  Shape repeats = node.version() >= 6 ? node.extents(1) : Shape(x.rank(), 1);
+  if (node.version() < 6) {
+    const auto only = [&](size_t index) {
+      return node.constant(index).reshaped({}).toIntegers()[0];
+    };
+    repeats[normalisedAxis(only(2), x.rank())] = only(1);
+  }
   if (std::ssize(repeats) != x.rank())
     fail("{} needs {} repeats, not {}", x.type().toString(), x.rank(), repeats.size());
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
@@ -159,6 +190,36 @@ Results lowerSplit(const Node& node) {
   return parts;
 }
 
+int64_t blockSize(const Node& node) {
+  const int64_t size = node.integer("blocksize");
+  if (size < 1) fail("blocksize is {}, but must be positive", size);
+  return size;
+}
+
+bool hasDepthOutermost(const Node& node) { return choiceOf(node, "mode", {"DCR", "CRD"}) == 1; }
+
+Value lowerDepthToSpace(const Node& node) {
+  const Value x = inputOfRank(node, 0, 4);
+  const Shape& in = x.shape();
+  const Dim b = blockSize(node);
+  const Dim depth = floorDiv(in[1], b * b);
+  const Value blocks =
+      hasDepthOutermost(node)
+          ? transpose(reshape(x, {in[0], depth, b, b, in[2], in[3]}), {0, 1, 4, 2, 5, 3})
+          : transpose(reshape(x, {in[0], b, b, depth, in[2], in[3]}), {0, 3, 4, 1, 5, 2});
+  return reshape(blocks, {in[0], depth, in[2] * b, in[3] * b});
+}
+
+Value lowerSpaceToDepth(const Node& node) {
+  const Value x = inputOfRank(node, 0, 4);
+  const Shape& in = x.shape();
+  const Dim b = blockSize(node);
+  const Value blocks = reshape(x, {in[0], in[1], floorDiv(in[2], b), b, floorDiv(in[3], b), b});
+  const Axes perm = hasDepthOutermost(node) ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4};
+  return reshape(transpose(blocks, perm),
+                 {in[0], in[1] * b * b, blocks.extent(2), blocks.extent(4)});
+}
+
 }  // namespace
 
 Value flattenFrom(Value x, int64_t axis) {
@@ -169,11 +230,17 @@ Value flattenFrom(Value x, int64_t axis) {
 
 std::vector<Converter> shapeConverters() {
   return {
-      {"Reshape", 1, lowerReshape},     {"Flatten", 1, lowerFlatten},
-      {"Squeeze", 1, lowerSqueeze},     {"Unsqueeze", 1, lowerUnsqueeze},
-      {"Transpose", 1, lowerTranspose}, {"Expand", 8, lowerExpand},
-      {"Tile", 6, lowerTile},           {"Concat", 1, lowerConcat},
+      {"Reshape", 1, lowerReshape},
+      {"Flatten", 1, lowerFlatten},
+      {"Squeeze", 1, lowerSqueeze},
+      {"Unsqueeze", 1, lowerUnsqueeze},
+      {"Transpose", 1, lowerTranspose},
+      {"Expand", 8, lowerExpand},
+      {"Tile", 1, lowerTile},
+      {"Concat", 1, lowerConcat},
       {"Split", 1, lowerSplit},
+      {"DepthToSpace", 1, lowerDepthToSpace},
+      {"SpaceToDepth", 1, lowerSpaceToDepth},
   };
 }
 

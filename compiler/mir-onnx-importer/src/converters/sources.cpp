@@ -21,7 +21,8 @@ Tensor constantValue(const Node& node) {
     const std::vector<int64_t> values = node.integers("value_ints");
     return Tensor::ofIntegers(ElementType::I64, {std::ssize(values)}, values);
   }
-  if (!node.hasAttribute("value")) fail("only dense, numeric constants are supported");
+  if (node.hasAttribute("sparse_value")) return node.tensor("sparse_value");
+  if (!node.hasAttribute("value")) fail("only numeric constants are supported");
   return node.tensor("value");
 }
 
@@ -42,29 +43,57 @@ Value lowerShape(const Node& node) {
   return dims(node.graph(), {shape.begin() + start, shape.begin() + end}, {end - start});
 }
 
-template <class T>
-T onlyElement(const std::vector<T>& values) {
-  if (values.size() != 1) fail("start, limit and delta must be scalars");
-  return values[0];
+// The scalar in terms of the symbols, if it is known to be a whole number.
+std::optional<Dim> wholeNumberIn(Value x) {
+  if (isInteger(x.element())) return knownElements(x).at(0);
+  if (const std::optional<Tensor> known = tryEvaluate(x)) {
+    const double value = known->toReals().at(0);
+    if (std::abs(value) < 0x1p53 && value == std::trunc(value)) return static_cast<int64_t>(value);
+  }
+  const bool isWidened = x.definedBy<ops::Cast>() != nullptr && bitsOf(x.element()) >= 32;
+  return isWidened && isInteger(x.producer().operand(0).element())
+             ? wholeNumberIn(x.producer().operand(0))
+             : std::nullopt;
 }
 
-Dim rangeLength(const Node& node) {
-  if (isInteger(node.input(0).element())) {
-    const Dim delta = onlyElement(node.extents(2));
-    if (delta == 0) fail("delta can't be 0");
-    return max(-floorDiv(onlyElement(node.extents(0)) - onlyElement(node.extents(1)), delta), 0);
-  }
-  const auto real = [&](size_t index) { return onlyElement(node.constant(index).toReals()); };
-  const double length = std::ceil((real(1) - real(0)) / real(2));
-  if (!(length < 0x1p62)) fail("the range is endless");
-  return static_cast<int64_t>(std::max(length, 0.0));
+Dim rangeLength(const Node& node, Value start, Value limit, Value delta) {
+  const std::array known = {wholeNumberIn(start), wholeNumberIn(limit), wholeNumberIn(delta)};
+  if (known[2] == Dim(0)) fail("delta can't be 0");
+  if (known[0] && known[1] && known[2]) return max(-floorDiv(*known[0] - *known[1], *known[2]), 0);
+  const ElementType wide = isFloat(start.element()) ? ElementType::F64 : ElementType::I64;
+  const Value span = cast(cast(limit, wide) - cast(start, wide), ElementType::F64);
+  return measure(
+      node, apply(Function::Relu, {apply(Function::Ceil, {span / cast(delta, ElementType::F64)})}));
 }
 
 Value lowerRange(const Node& node) {
-  const ElementType type = node.input(0).element();
-  const ElementType wide = accumulatorOf(type);
-  const Value steps = cast(iota(node.graph(), rangeLength(node)), wide);
-  return cast(cast(node.input(0), wide) + steps * cast(node.input(2), wide), type);
+  const Value start = reshape(node.input(0), {});
+  const Value delta = reshape(node.input(2), {});
+  const Dim length = rangeLength(node, start, reshape(node.input(1), {}), delta);
+  const ElementType wide = accumulatorOf(start.element());
+  return cast(cast(start, wide) + cast(iota(node.graph(), length), wide) * cast(delta, wide),
+              start.element());
+}
+
+Value lowerEyeLike(const Node& node) {
+  const Value x = inputOfRank(node, 0, 2);
+  const Value offsets =
+      positionsAlong(node.graph(), x.shape(), 1) - positionsAlong(node.graph(), x.shape(), 0);
+  return cast(equal(offsets, dimValue(node.graph(), node.integer("k", 0))),
+              node.elementType("dtype", x.element()));
+}
+
+Value lowerOneHot(const Node& node) {
+  const int64_t rank = node.input(0).rank() + 1;
+  const int64_t axis = normalisedAxis(node.integer("axis", -1), rank);
+  const std::optional<Dim> known = wholeNumberIn(reshape(node.input(1), {}));
+  const Dim depth = known ? *known : measure(node, node.input(1));
+  Value index = unsqueeze(cast(node.input(0), ElementType::I64), axis);
+  if (node.version() >= 11)
+    index = select(less(index, scalarLike(index, 0)), index + extentLike(index, depth), index);
+  const Value values = reshape(node.input(2), {2});
+  const Value isHot = equal(index, alongAxis(iota(node.graph(), depth), axis, rank));
+  return select(isHot, pick(values, 0, 1), pick(values, 0, 0));
 }
 
 }  // namespace
@@ -76,6 +105,8 @@ std::vector<Converter> sourceConverters() {
       {"Shape", 1, lowerShape},
       {"Size", 1, [](const Node& n) { return dimValue(n.graph(), product(n.input(0).shape())); }},
       {"Range", 11, lowerRange},
+      {"EyeLike", 9, lowerEyeLike},
+      {"OneHot", 9, lowerOneHot},
   };
 }
 

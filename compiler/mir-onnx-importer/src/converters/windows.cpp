@@ -1,11 +1,10 @@
-// Convolution and pooling.
+#include "converters/windows.h"
 
 #include <algorithm>
 
 #include "converters/converters.h"
 
 namespace mir::onnx {
-namespace {
 
 size_t spatialRank(Value x) {
   if (x.rank() < 3) fail("the input {} has no spatial axis", x.type().toString());
@@ -14,18 +13,17 @@ size_t spatialRank(Value x) {
 
 Extents spatialList(const Node& node, const char* name, size_t length, int64_t least) {
   Extents values = node.integers(name, Extents(length, least));
-  if (values.size() != length || *std::min_element(values.begin(), values.end()) < least) {
+  if (values.size() != length || length == 0 ||
+      *std::min_element(values.begin(), values.end()) < least) {
     fail("{} is {}, but needs {} entries of at least {}", name, listOf(values), length, least);
   }
   return values;
 }
 
-Dim spanOf(const Dim& kernel, int64_t dilation) { return (kernel - 1) * dilation + 1; }
-
-ops::Window readWindow(const Node& node, Value x, std::span<const Dim> kernel) {
-  const size_t rank = spatialRank(x);
+ops::Window readWindow(const Node& node, std::span<const Dim> input, std::span<const Dim> kernel) {
+  const size_t rank = input.size();
   if (kernel.size() != rank)
-    fail("a kernel of {} doesn't suit the input {}", toString(kernel), x.type().toString());
+    fail("a kernel of {} doesn't suit the input {}", toString(kernel), toString(input));
   ops::Window window = {
       spatialList(node, "strides", rank, 1), spatialList(node, "dilations", rank, 1), {}, {}};
   const Extents pads = spatialList(node, "pads", 2 * rank, 0);
@@ -34,7 +32,7 @@ ops::Window readWindow(const Node& node, Value x, std::span<const Dim> kernel) {
     Dim before = mode == "VALID" ? 0 : pads[i];
     Dim after = mode == "VALID" ? 0 : pads[i + rank];
     if (mode == "SAME_UPPER" || mode == "SAME_LOWER") {
-      const Dim& extent = x.shape()[i + 2];
+      const Dim& extent = input[i];
       const Dim reach = (ceilDiv(extent, window.strides[i]) - 1) * window.strides[i] +
                         spanOf(kernel[i], window.dilations[i]);
       const Dim total = max(reach - extent, 0);
@@ -49,52 +47,38 @@ ops::Window readWindow(const Node& node, Value x, std::span<const Dim> kernel) {
   return window;
 }
 
-Value lowerConv(const Node& node) {
-  const Value x = node.input(0);
-  const Value weights = inputOfRank(node, 1, x.rank());
-  const ops::Window window = readWindow(node, x, std::span(weights.shape()).last(spatialRank(x)));
-  const Value y = node.graph().add(ops::Conv{window, node.integer("group", 1)}, {x, weights});
-  return node.has(2) ? y + fitting(alongAxis(node.input(2), 1, y.rank()), y.shape()) : y;
-}
-
-Value lowerFusedConv(const Node& node) {
-  const Value y = node.has(3) ? lowerConv(node) + node.input(3) : lowerConv(node);
-  if (!node.hasAttribute("activation")) return y;
-  return namedActivation(node.text("activation"), y,
-                         node.numbers("activation_params", std::vector<double>()));
-}
-
-Value pool(const Node& node, ops::Pooling kind, Value x) {
-  const Extents kernel = node.integers("kernel_shape");
-  ops::Pool op = {kind, kernel, readWindow(node, x, Shape(kernel.begin(), kernel.end())), {}};
-  const bool roundsUp = node.flag("ceil_mode") && node.text("auto_pad", "NOTSET") == "NOTSET";
-  for (size_t i = 0; i < kernel.size(); ++i) {
-    const int64_t stride = op.window.strides[i];
-    const Dim throughInput = x.shape()[i + 2] + op.window.padsBefore[i];
-    const Dim room =
-        throughInput + op.window.padsAfter[i] - spanOf(kernel[i], op.window.dilations[i]);
-    Dim extent = (roundsUp ? ceilDiv(room, stride) : floorDiv(room, stride)) + 1;
-    // A window may overhang the end, but not start in the padding.
-    if (roundsUp) extent = extent - isLess(throughInput - 1, (extent - 1) * stride);
-    op.extents.push_back(extent);
+Shape windowCounts(const ops::Window& window, std::span<const Dim> input,
+                   std::span<const Dim> kernel) {
+  Shape counts;
+  for (size_t i = 0; i < input.size(); ++i) {
+    const Dim padded = input[i] + window.padsBefore[i] + window.padsAfter[i];
+    counts.push_back(floorDiv(padded - spanOf(kernel[i], window.dilations[i]), window.strides[i]) +
+                     1);
   }
-  return node.graph().add(op, {x});
+  return counts;
 }
 
-Value lowerAveragePool(const Node& node) {
-  return pool(node, node.flag("count_include_pad") ? ops::Pooling::PaddedMean : ops::Pooling::Mean,
-              node.input(0));
+std::vector<Value> tapPositions(Graph& graph, const ops::Window& window,
+                                std::span<const Dim> kernel, std::span<const Dim> counts) {
+  const Shape shape = joinedShapes({kernel.begin(), kernel.end()}, counts);
+  std::vector<Value> positions;
+  for (int64_t i = 0; i < std::ssize(kernel); ++i) {
+    const Value taps = positionsAlong(graph, shape, i) * dimValue(graph, window.dilations[i]);
+    const Value starts =
+        positionsAlong(graph, shape, std::ssize(kernel) + i) * dimValue(graph, window.strides[i]);
+    positions.push_back(taps + starts);
+  }
+  return positions;
 }
 
-}  // namespace
-
-std::vector<Converter> windowConverters() {
-  return {
-      {"Conv", 1, lowerConv},
-      {"FusedConv", 1, lowerFusedConv, kMicrosoft},
-      {"MaxPool", 1, [](const Node& n) { return pool(n, ops::Pooling::Max, n.input(0)); }},
-      {"AveragePool", 1, lowerAveragePool},
-  };
+Value allWindows(Value x, const ops::Window& window, std::span<const Dim> kernel,
+                 std::span<const Dim> counts, Value filler) {
+  for (int64_t i = 0; i < std::ssize(kernel); ++i) {
+    const Dim reach = (counts[i] - 1) * window.strides[i] + spanOf(kernel[i], window.dilations[i]);
+    const Dim after = max(reach - window.padsBefore[i] - x.extent(i + 2), 0);
+    x = padWithConstant(x, i + 2, window.padsBefore[i], after, filler);
+  }
+  return gather(x, tapPositions(x.graph(), window, kernel, counts), 2);
 }
 
 }  // namespace mir::onnx

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "mir/ops.h"
+#include "mir/support/op_equality.h"
 
 namespace mir {
 
@@ -33,7 +34,6 @@ std::optional<Op> opNamed(std::string_view name);
 
 /// Floats compare by their bits.
 bool sameValue(const FieldPointer& a, const FieldPointer& b);
-bool sameOp(const Op& a, const Op& b);
 size_t hashOf(const Op& op);
 
 /// Every Dim among the attributes, outside any body.

@@ -59,13 +59,21 @@ class InputsNeeded : public Error {
 struct Signature {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  /// The declared element type and container of each. The shapes are not to be relied on.
+  std::vector<Type> inputTypes = {};
+  std::vector<Type> outputTypes = {};
 };
 Signature readSignature(const std::filesystem::path& path);
 
+/// The built-in table, and the newest version of ONNX's own domain that it covers.
 const std::vector<Converter>& standardConverters();
+inline constexpr int64_t kNewestOpset = 29;
 
 /// A serialized TensorProto, as in ONNX's test data.
 Tensor readTensor(const std::filesystem::path& path);
+/// A TensorProto, SequenceProto or OptionalProto, by the type's container.
+Tensor readValue(const std::filesystem::path& path, const Type& type);
+/// Writes whichever of the three suits the tensor.
 void writeTensor(const Tensor& tensor, const std::string& name, std::ostream& out);
 
 }  // namespace mir::onnx

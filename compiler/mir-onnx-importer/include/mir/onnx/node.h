@@ -32,7 +32,8 @@ class Node {
   std::vector<Value> inputs() const;
   /// An input that must be known at compile time.
   Tensor constant(size_t index) const;
-  /// An integer input whose elements must be known in terms of the symbols.
+  /// An integer input in terms of the symbols. An element that depends on data gets a new symbol,
+  /// and so must not be negative.
   std::vector<Dim> extents(size_t index) const;
 
   size_t outputCount() const;
@@ -47,6 +48,9 @@ class Node {
                                 std::optional<std::vector<int64_t>> fallback = {}) const;
   std::vector<double> numbers(std::string_view name,
                               std::optional<std::vector<double>> fallback = {}) const;
+  std::vector<std::string> texts(std::string_view name,
+                                 std::optional<std::vector<std::string>> fallback = {}) const;
+  /// A sparse tensor is made dense.
   Tensor tensor(std::string_view name) const;
   /// An integer attribute that holds a TensorProto.DataType, or in old opsets its name.
   ElementType elementType(std::string_view name, std::optional<ElementType> fallback = {}) const;
@@ -57,6 +61,9 @@ class Node {
   /// A list that older versions give as the attribute `name` and newer ones as input `index`.
   std::optional<std::vector<int64_t>> integersFrom(std::string_view name, size_t index) const;
 
+  /// For the built-in converters.
+  NodeState& state() const { return state_; }
+
  private:
   NodeState& state_;
 };
@@ -64,6 +71,7 @@ class Node {
 /// A node's outputs. Those that the node doesn't want may be null or missing.
 struct Results : std::vector<Value> {
   using std::vector<Value>::vector;
+  explicit Results(std::vector<Value> all) : std::vector<Value>(std::move(all)) {}
   Results(Value only) : std::vector<Value>{only} {}  // NOLINT(google-explicit-constructor)
 };
 

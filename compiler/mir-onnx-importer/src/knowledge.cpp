@@ -1,0 +1,212 @@
+#include "knowledge.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "mir/builder.h"
+#include "mir/interpreter.h"
+#include "mir/support/extent_folding.h"
+#include "mir/support/format.h"
+#include "scope.h"
+
+namespace mir::onnx {
+namespace {
+
+// The operations that `value` is computed from, each after its operands. It is empty if `stopsAt`
+// accepts any of them.
+std::vector<const Operation*> ancestryOf(Value value, bool (*stopsAt)(const Operation&)) {
+  std::vector<const Operation*> ancestry;
+  std::unordered_set<const Operation*> seen = {&value.producer()};
+  std::vector<std::pair<const Operation*, size_t>> stack = {{&value.producer(), 0}};
+  while (!stack.empty()) {
+    auto& [operation, next] = stack.back();
+    if (next == 0 && stopsAt(*operation)) return {};
+    if (next == operation->operands().size()) {
+      ancestry.push_back(operation);
+      stack.pop_back();
+    } else if (const Operation* operand = &operation->operand(next++).producer();
+               seen.insert(operand).second) {
+      stack.emplace_back(operand, 0);
+    }
+  }
+  return ancestry;
+}
+
+// Folds shape arithmetic again, in a graph of its own, with stand-ins for the numbers that come
+// from data. Whatever ends up free of stand-ins is known.
+class PartialFolder {
+ public:
+  std::vector<std::optional<Dim>> elementsOf(Value value) {
+    const std::vector<Dim> folded = extentsHeldBy(fold(value, 0)).value();
+    std::vector<std::optional<Dim>> elements;
+    for (const Dim& element : folded) {
+      const bool isKnown = element.substitute(standIns_) == element;
+      elements.push_back(isKnown ? std::optional(element) : std::nullopt);
+    }
+    return elements;
+  }
+
+  static bool suits(Value value) {
+    constexpr int64_t kMostElements = 64;
+    const std::optional<Extents> shape = staticExtents(value.shape());
+    return !isFloat(value.element()) && value.type().container == Container::None && shape &&
+           elementCount(*shape) <= kMostElements;
+  }
+
+ private:
+  Value fold(Value value, int depth) {
+    constexpr int kDeepest = 16;
+    if (const auto found = folded_.find(value.output()); found != folded_.end())
+      return found->second;
+    const Operation& operation = value.producer();
+    const Extents shape = *staticExtents(value.shape());
+    Value result;
+    if (std::optional<std::vector<Dim>> held = extentsHeldBy(value)) {
+      result = dims(graph_, std::move(*held), shape, value.element());
+    } else if (depth < kDeepest && operation.as<ops::Input>() == nullptr &&
+               isStatic(operation.op()) &&
+               std::all_of(operation.operands().begin(), operation.operands().end(), suits)) {
+      std::vector<Value> operands;
+      for (const Value operand : operation.operands()) operands.push_back(fold(operand, depth + 1));
+      try {
+        result = foldExtents(graph_.add(operation.op(), operands).producer(), evaluateOp);
+      } catch (const Error&) {
+        result = {};  // The arithmetic is too large to follow, so the elements are unknown.
+      }
+    }
+    if (!result) {
+      std::vector<Dim> unknown(elementCount(shape));
+      for (Dim& element : unknown) element = standIn() - standIn();
+      result = dims(graph_, std::move(unknown), shape, value.element());
+    }
+    return folded_[value.output()] = result;
+  }
+
+  Dim standIn() {
+    const std::string name = fmt::format("(unknown {})", standIns_.end() - standIns_.begin());
+    standIns_.set(name, 0);
+    return Dim::symbol(name);
+  }
+
+  Graph graph_;
+  Bindings standIns_;
+  std::unordered_map<const Output*, Value> folded_;
+};
+
+}  // namespace
+
+std::vector<std::string> inputsBehind(Value value) {
+  std::vector<std::string> names;
+  for (const Operation* operation : ancestryOf(value, [](const Operation&) { return false; })) {
+    if (operation->as<ops::Input>() != nullptr) names.push_back(operation->result().name());
+  }
+  return names;
+}
+
+std::optional<Tensor> tryEvaluate(Value value) {
+  const std::vector<const Operation*> ancestry = ancestryOf(value, [](const Operation& operation) {
+    return operation.as<ops::Input>() != nullptr || !isStatic(operation.op());
+  });
+  if (ancestry.empty()) return std::nullopt;
+  std::unordered_map<const Output*, Tensor> tensors;
+  for (const Operation* operation : ancestry) {
+    std::vector<Tensor> operands;
+    for (const Value operand : operation->operands())
+      operands.push_back(tensors.at(operand.output()));
+    tensors[operation->result().output()] = evaluateOp(operation->op(), operands)[0];
+  }
+  return tensors.at(value.output());
+}
+
+Tensor evaluateNow(Value value) {
+  if (std::optional<Tensor> known = tryEvaluate(value)) return std::move(*known);
+  const std::vector<std::string> inputs = inputsBehind(value);
+  throw InputsNeeded(
+      fmt::format("{} must be known at compile time, but it depends on {}", quote(value.name()),
+                  inputs.empty() ? "the inputs' shapes" : "input " + quoteAll(inputs)),
+      inputs);
+}
+
+Value materialised(Value value) {
+  std::optional<Tensor> known = tryEvaluate(value);
+  return known ? constant(value.graph(), std::move(*known)) : value;
+}
+
+int64_t staticExtent(const Dim& extent, std::string_view what) {
+  if (extent.isConstant()) return *extent.constant();
+  throw InputsNeeded(
+      fmt::format("{} must be known at compile time, but it is {}", what, extent.toString()), {});
+}
+
+std::vector<std::optional<Dim>> knownElements(Value value) {
+  if (!isInteger(value.element()))
+    fail("{} must hold integers, not {}", quote(value.name()), value.type().toString());
+  if (const std::optional<std::vector<Dim>> held = extentsHeldBy(value))
+    return {held->begin(), held->end()};
+  staticExtent(product(value.shape()), "the length of " + quote(value.name()));
+  if (PartialFolder::suits(value) && !tryEvaluate(value)) return PartialFolder().elementsOf(value);
+  const std::vector<int64_t> values = evaluateNow(value).toIntegers();
+  return {values.begin(), values.end()};
+}
+
+Value elementOf(Value value, int64_t index) {
+  const Value flat = reshape(value, {product(value.shape())});
+  return cast(reshape(slice(flat, 0, index, 1), {}), ElementType::I64);
+}
+
+Dim freshExtent(const Node& node) {
+  return Dim::symbol(
+      fmt::format("{}_{}", node.state().proto.op_type(), node.state().scope.model().nextSymbol()));
+}
+
+Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
+  Graph& graph = operands.at(0).graph();
+  Results results;
+  std::vector<Tensor> known;
+  for (const Value operand : operands) {
+    if (const std::optional<Tensor> tensor = tryEvaluate(operand)) known.push_back(*tensor);
+  }
+  if (known.size() == operands.size()) {
+    for (Tensor& result : evaluateOp(op, known))
+      results.push_back(constant(graph, std::move(result)));
+    return results;
+  }
+  const Operation& added = node.state().scope.model().addOnce(std::move(op), std::move(operands));
+  for (size_t i = 0; i < added.resultCount(); ++i) results.push_back(added.result(i));
+  return results;
+}
+
+Dim measure(const Node& node, Value value) {
+  const Value number = cast(reshape(value, {}), ElementType::I64);
+  return addDynamic(node, ops::Measure{{freshExtent(node)}}, {number})[0].extent(1);
+}
+
+ItemShapes ItemShapes::joined(const ItemShapes& other) const {
+  if (isEmpty || other.isEmpty) return isEmpty ? other : *this;
+  if (!hasOneRank || !other.hasOneRank || extents.size() != other.extents.size())
+    return {false, false, {}};
+  ItemShapes both = *this;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] != other.extents[axis]) both.extents[axis].reset();
+  }
+  return both;
+}
+
+ItemShapes itemShapesOf(const Node& node, Value value) {
+  return node.state().scope.model().itemShapesOf(value);
+}
+
+Value withItemShapes(const Node& node, Value value, ItemShapes shapes) {
+  node.state().scope.model().setItemShapes(value, std::move(shapes));
+  return value;
+}
+
+Shape shapeFrom(const Node& node, const ItemShapes& shapes, Shape& defines) {
+  if (!shapes.hasOneRank) fail("the rank would depend on the data, which is not supported");
+  Shape shape;
+  for (const std::optional<Dim>& extent : shapes.extents)
+    shape.push_back(extent ? *extent : defines.emplace_back(freshExtent(node)));
+  return shape;
+}
+
+}  // namespace mir::onnx

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "body_builder.h"
+#include "converter_table.h"
+#include "knowledge.h"
+#include "mir/onnx/importer.h"
+#include "model_file.h"
+
+namespace mir::onnx {
+
+/// What all the graphs of one import share.
+class ModelState {
+ public:
+  ModelState(const ConverterTable& table, TensorDecoder& tensors)
+      : table_(table), tensors_(tensors) {}
+
+  const ConverterTable& table() const { return table_; }
+  TensorDecoder& tensors() const { return tensors_; }
+  size_t nextSymbol() { return symbols_++; }
+  /// Throws if functions and loops have multiplied the model beyond reason.
+  void countNode();
+
+  /// Adds a dynamic op, or finds one that computes the same, so that equal sizes get one symbol.
+  const Operation& addOnce(Op op, std::vector<Value> operands);
+  /// The inputs whose elements decide some extent.
+  const std::set<std::string>& measuredInputs() const { return measuredInputs_; }
+
+  ItemShapes itemShapesOf(Value value) const;
+  void setItemShapes(Value value, ItemShapes shapes);
+
+ private:
+  const ConverterTable& table_;
+  TensorDecoder& tensors_;
+  size_t symbols_ = 0;
+  size_t nodes_ = 0;
+  std::set<std::string> measuredInputs_;
+  std::unordered_map<const Output*, ItemShapes> itemShapes_;
+};
+
+/// The names of one ONNX graph or function call, and the lowering of its nodes.
+class Scope {
+ public:
+  Scope(ModelState& model, Graph& graph)
+      : model_(model), graph_(graph), opsets_(model.table().opsets()) {}
+  /// A subgraph's scope, which lowers into `body` or, if that is null, into the same graph.
+  Scope(Scope& outer, BodyBuilder* body);
+
+  ModelState& model() const { return model_; }
+  Graph& graph() const { return graph_; }
+
+  /// Null stands for a function's input that the call leaves out.
+  void define(const std::string& name, Value value);
+  std::optional<Value> find(const std::string& name);
+
+  /// `rawData` is for each initializer, if the bytes were left in the file.
+  void defineInitializers(const proto::GraphProto& source,
+                          std::span<const std::optional<MappedFile>> rawData = {});
+  /// Lowers the nodes, and returns the outputs.
+  Results lower(const proto::GraphProto& source);
+
+ private:
+  void convert(const proto::NodeProto& node);
+  Results call(const LocalFunction& function, const proto::NodeProto& node,
+               std::vector<Value> inputs);
+  Results applyConverter(const proto::NodeProto& node, std::vector<Value> inputs);
+
+  ModelState& model_;
+  Graph& graph_;
+  Opsets opsets_;
+  Scope* outer_ = nullptr;
+  BodyBuilder* body_ = nullptr;
+  int depth_ = 0;
+  std::string prefix_;  // The calls that lead here, for the names of nodes.
+  std::unordered_map<std::string, Value> values_;
+};
+
+/// What a Node reads from.
+struct NodeState {
+  const proto::NodeProto& proto;
+  std::string name;
+  int64_t version;
+  Scope& scope;
+  std::vector<Value> inputs;  ///< Null where an optional input is left out.
+  std::vector<bool> wasRead;
+
+  /// Null if it is missing.
+  const proto::AttributeProto* attribute(std::string_view attributeName) const;
+};
+
+/// An initializer that is also listed as an input is treated as a constant, and left out here.
+std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph);
+
+}  // namespace mir::onnx
