@@ -12,6 +12,11 @@ namespace mir {
 namespace {
 
 Tensor copyOf(const Tensor& tensor) {
+  if (tensor.container() != Container::None) {
+    std::vector<Tensor> items;
+    for (const Tensor& item : tensor.items()) items.push_back(copyOf(item));
+    return Tensor::holding(tensor.container(), tensor.element(), std::move(items));
+  }
   Tensor copy(tensor.element(), tensor.shape());
   std::copy_n(tensor.data(), tensor.byteSize(), copy.data());
   return copy;
@@ -37,14 +42,9 @@ class Runnable {
   const Graph& graph() const { return program_ ? program_->graph() : interpreted_; }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs) {
+    if (!program_) return interpret(interpreted_, inputs);
     std::vector<Tensor> outputs;
-    if (program_) {
-      withContext([&](Context& context) { outputs = context.run(inputs); });
-    } else {
-      // The interpreter's results may be the inputs or the weights themselves.
-      for (const Tensor& result : interpret(interpreted_, inputs))
-        outputs.push_back(copyOf(result));
-    }
+    withContext([&](Context& context) { outputs = context.run(inputs); });
     return outputs;
   }
 
@@ -63,6 +63,8 @@ class Runnable {
 
     const std::vector<Tensor> results = interpret(interpreted_, inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (results[i].container() != Container::None)
+        fail("output {} is a container, which can't be written in place", quote(declared[i].name));
       if (outputs[i].isOnDevice() || outputs[i].type() != results[i].type()) {
         fail("output {} has type {}, but {} on the host is needed", quote(declared[i].name),
              outputs[i].type().toString(), results[i].type().toString());
@@ -107,10 +109,14 @@ class Session::State {
     if (!backend_) fail("a Session needs a backend");
     try {
       general_ = compile(load_);
-      for (const NamedValue& input : general_->graph().inputs())
+      for (const NamedValue& input : general_->graph().inputs()) {
         signature_.inputs.push_back(input.name);
-      for (const NamedValue& output : general_->graph().outputs())
+        signature_.inputTypes.push_back(input.value.type());
+      }
+      for (const NamedValue& output : general_->graph().outputs()) {
         signature_.outputs.push_back(output.name);
+        signature_.outputTypes.push_back(output.value.type());
+      }
     } catch (const onnx::InputsNeeded&) {
       signature_ = onnx::readSignature(model_.path());
     }
@@ -207,6 +213,7 @@ Session::~Session() = default;
 
 const std::vector<std::string>& Session::inputNames() const { return state_->signature().inputs; }
 const std::vector<std::string>& Session::outputNames() const { return state_->signature().outputs; }
+const onnx::Signature& Session::signature() const { return state_->signature(); }
 const Graph* Session::graph() const { return state_->graph(); }
 std::vector<Tensor> Session::run(std::span<const Tensor> inputs) const {
   return state_->run(inputs);

@@ -99,6 +99,7 @@ Tensor fromBytes(ElementType element, const Extents& shape, const MappedFile& da
   }
   Tensor tensor(element, shape);
   std::copy(data.bytes.begin(), data.bytes.end(), reinterpret_cast<char*>(tensor.data()));
+  if (data.owner) releasePages(data.bytes);
   if (element == ElementType::Bool) {
     for (uint8_t& flag : tensor.elements<uint8_t>()) flag = flag != 0 ? 1 : 0;
   }

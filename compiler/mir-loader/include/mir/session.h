@@ -39,6 +39,8 @@ class Session {
 
   const std::vector<std::string>& inputNames() const;
   const std::vector<std::string>& outputNames() const;
+  /// The same names, with their element types and containers.
+  const onnx::Signature& signature() const;
   /// Null if the model is compiled only when its inputs are known.
   const Graph* graph() const;
 

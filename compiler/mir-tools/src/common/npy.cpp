@@ -102,9 +102,15 @@ Tensor parseNpy(std::string_view bytes) {
 }
 
 void writeNpy(const Tensor& tensor, std::ostream& out) {
-  const Tensor stored = tensor.element() == ElementType::BF16
-                            ? Tensor::ofReals(ElementType::F32, tensor.shape(), tensor.toReals())
-                            : tensor;
+  // A type that numpy lacks is widened without loss.
+  ElementType element = tensor.element();
+  if (element == ElementType::BF16 || isNarrow(element)) {
+    element = isSigned(element) ? ElementType::I8 : ElementType::U8;
+    if (isFloat(tensor.element())) element = ElementType::F32;
+  }
+  const Tensor stored = element == tensor.element()
+                            ? tensor
+                            : Tensor::ofReals(element, tensor.shape(), tensor.toReals());
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   bytesOf(stored.element()) == 1 ? '|' : '<', descriptorOf(stored.element()),

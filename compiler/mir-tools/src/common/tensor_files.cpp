@@ -11,10 +11,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<Tensor> findInput(const fs::path& folder, const std::string& name, size_t position) {
+std::optional<Tensor> findInput(const fs::path& folder, const Session& session, size_t position) {
+  const std::string& name = session.inputNames()[position];
   for (const fs::path& path :
        {folder / fmt::format("input_{}.pb", position), folder / (fileNameFor(name) + ".npy")}) {
-    if (fs::exists(path)) return readTensorFile(path);
+    if (fs::exists(path)) return readTensorFile(path, session.signature().inputTypes[position]);
   }
   return std::nullopt;
 }
@@ -33,13 +34,13 @@ std::pair<std::string, std::string> splitNamedFile(const std::string& text,
 
 }  // namespace
 
-Tensor readTensorFile(const fs::path& path) {
+Tensor readTensorFile(const fs::path& path, const Type& type) {
   return withErrorContext([&] { return path.string(); },
                           [&] {
                             const MappedFile file = mapFile(path);
                             return isNpy(file.bytes) || path.extension() == ".npy"
                                        ? parseNpy(file.bytes)
-                                       : onnx::readTensor(path);
+                                       : onnx::readValue(path, type);
                           });
 }
 
@@ -58,10 +59,10 @@ std::string fileNameFor(const std::string& name) {
   return fmt::format("{}-{:016x}", result.substr(0, kLongest), std::hash<std::string>()(name));
 }
 
-std::vector<Tensor> readInputFolder(const fs::path& folder, const std::vector<std::string>& names) {
+std::vector<Tensor> readInputFolder(const fs::path& folder, const Session& session) {
   std::vector<Tensor> inputs;
-  for (const std::string& name : names) {
-    std::optional<Tensor> input = findInput(folder, name, inputs.size());
+  for (const std::string& name : session.inputNames()) {
+    std::optional<Tensor> input = findInput(folder, session, inputs.size());
     if (!input)
       fail("{} has no input_{}.pb or {}.npy for input {}", folder.string(), inputs.size(),
            fileNameFor(name), quote(name));
@@ -78,7 +79,7 @@ void InputFlags::declare(Arguments& arguments) {
 std::vector<Tensor> InputFlags::read(const Session& session) const {
   const std::vector<std::string>& names = session.inputNames();
   const bool isFolder = fs::is_directory(collection_);
-  if (isFolder && named_.empty()) return readInputFolder(collection_, names);
+  if (isFolder && named_.empty()) return readInputFolder(collection_, session);
 
   std::map<std::string, Tensor> given;
   if (!collection_.empty() && !isFolder) {
@@ -86,13 +87,14 @@ std::vector<Tensor> InputFlags::read(const Session& session) const {
   }
   for (const std::string& text : named_) {
     const auto [name, file] = splitNamedFile(text, names);
-    given[name] = readTensorFile(file);
+    const auto position = std::find(names.begin(), names.end(), name) - names.begin();
+    given[name] = readTensorFile(file, session.signature().inputTypes[position]);
   }
   std::vector<Tensor> inputs;
   for (const std::string& name : names) {
     std::optional<Tensor> input;
     if (given.contains(name)) input = given[name];
-    if (!input && isFolder) input = findInput(collection_, name, inputs.size());
+    if (!input && isFolder) input = findInput(collection_, session, inputs.size());
     if (!input) fail("input {} is not given; the inputs are {}", quote(name), quoteAll(names));
     inputs.push_back(std::move(*input));
   }

@@ -9,16 +9,16 @@
 
 namespace mir::tools {
 
-/// A .npy file or a TensorProto, told apart by content. Errors name the file.
-Tensor readTensorFile(const std::filesystem::path& path);
+/// A .npy file or a TensorProto, told apart by content. Errors name the file. If
+/// `type` is a container, the file is a SequenceProto or an OptionalProto.
+Tensor readTensorFile(const std::filesystem::path& path, const Type& type = {});
 
 /// A file name for any tensor's name: what is unsafe in one becomes %XX, so that distinct names
 /// stay distinct and none leaves its folder.
 std::string fileNameFor(const std::string& name);
 
-/// Reads input_K.pb or NAME.npy for each name.
-std::vector<Tensor> readInputFolder(const std::filesystem::path& folder,
-                                    const std::vector<std::string>& names);
+/// Reads input_K.pb or NAME.npy for each input.
+std::vector<Tensor> readInputFolder(const std::filesystem::path& folder, const Session& session);
 
 /// The flags that give a run its inputs.
 class InputFlags {

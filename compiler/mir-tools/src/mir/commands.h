@@ -11,5 +11,6 @@ std::unique_ptr<Command> makeRunCommand();
 std::unique_ptr<Command> makePlanCommand();
 std::unique_ptr<Command> makeTestCommand();
 std::unique_ptr<Command> makeBenchCommand();
+std::unique_ptr<Command> makeOpsCommand();
 
 }  // namespace mir::tools

@@ -13,9 +13,10 @@ struct Census {
   size_t weightBytes = 0;
 };
 
-Census takeCensus(const Graph& graph) {
-  Census census;
+Census takeCensus(const Graph& graph, Census census = {}) {
   for (const Operation* operation : graph.operations()) {
+    for (const Body& body : bodiesOf(operation->op()))
+      census = takeCensus(*body, std::move(census));
     if (const auto* constant = operation->as<ops::Constant>()) {
       census.weightBytes += constant->value.byteSize();
     } else if (operation->as<ops::Input>() == nullptr) {
@@ -28,6 +29,10 @@ Census takeCensus(const Graph& graph) {
 Json toJson(const std::vector<NamedValue>& values) {
   Json list = Json::array();
   for (const auto& [name, value] : values) {
+    if (value.type().container != Container::None) {
+      list.push_back({{"name", name}, {"type", value.type().toString()}, {"shape", nullptr}});
+      continue;
+    }
     Json shape = Json::array();
     for (const Dim& extent : value.shape()) shape.push_back(tools::toJson(extent));
     list.push_back({{"name", name}, {"type", nameOf(value.element())}, {"shape", shape}});

@@ -19,5 +19,7 @@ int main(int argc, char** argv) {
   tool.commands.push_back({"test", "Run folders of ONNX test data and compare", makeTestCommand()});
   tool.commands.push_back(
       {"bench", "Measure load time, latency and peak memory", makeBenchCommand()});
+  tool.commands.push_back(
+      {"ops", "List the supported operators, versions and types", makeOpsCommand()});
   return runTool(tool, argc, argv);
 }

@@ -8,13 +8,29 @@
 namespace mir::tools {
 namespace {
 
+struct Row {
+  const Step* step;
+  bool isFallback;
+  size_t depth;  // The number of Scans, Ifs and Loops around it.
+};
+
+// Each step, followed by those of its bodies.
+std::vector<Row> rowsOf(const Program& program, size_t depth = 0, std::vector<Row> rows = {}) {
+  for (size_t i = 0; i < program.plan().steps.size(); ++i) {
+    rows.push_back({&program.plan().steps[i], program.isFallback(i), depth});
+    for (const Program& body : program.bodies(i)) rows = rowsOf(body, depth + 1, std::move(rows));
+  }
+  return rows;
+}
+
 void printAsJson(const Program& program, std::string_view backend) {
   Json kernels = Json::array();
-  for (const Step& step : program.plan().steps) {
-    kernels.push_back({{"kind", step.kind},
-                       {"sources", step.origin->sources()},
-                       {"fallback", program.isFallback(kernels.size())},
-                       {"result", step.results[0].type.toString()}});
+  for (const auto& [step, isFallback, depth] : rowsOf(program)) {
+    kernels.push_back({{"kind", step->kind},
+                       {"sources", step->origin->sources()},
+                       {"fallback", isFallback},
+                       {"result", step->results[0].type.toString()},
+                       {"depth", depth}});
   }
   printJson({{"backend", backend},
              {"kernels", kernels},
@@ -23,17 +39,18 @@ void printAsJson(const Program& program, std::string_view backend) {
 
 void printAsText(const Program& program, std::string_view backend) {
   constexpr size_t kMostNames = 3;
-  const std::vector<Step>& steps = program.plan().steps;
+  const std::vector<Row> steps = rowsOf(program);
   size_t fallbacks = 0;
   for (size_t i = 0; i < steps.size(); ++i) {
-    const std::span<const std::string> sources = steps[i].origin->sources();
+    const auto& [step, isFallback, depth] = steps[i];
+    const std::span<const std::string> sources = step->origin->sources();
     const size_t shown = std::min(sources.size(), kMostNames);
-    fallbacks += program.isFallback(i) ? 1 : 0;
+    fallbacks += isFallback ? 1 : 0;
     std::cout << fmt::format(
-        "{:>4}  {:<15} {:<32} {}{}{}\n", i, steps[i].kind, steps[i].results[0].type.toString(),
-        quoteAll(sources.first(shown)),
+        "{:>4}  {:<17} {:<32} {}{}{}\n", i, std::string(2 * depth, ' ') + step->kind,
+        step->results[0].type.toString(), quoteAll(sources.first(shown)),
         shown < sources.size() ? fmt::format(" and {} more", sources.size() - shown) : "",
-        program.isFallback(i) ? "  [on the host, by the interpreter]" : "");
+        isFallback ? "  [on the host, by the interpreter]" : "");
   }
   const Dim arena = program.plan().arenaBytes();
   std::cout << fmt::format(

@@ -26,6 +26,11 @@ class RunCommand : public Command {
   int run() override {
     const Session session = load_.open(model_, backend_);
     const std::vector<Tensor> outputs = session.run(inputs_.read(session));
+    for (size_t i = 0; format_ == "npy" && !folder_.empty() && i < outputs.size(); ++i) {
+      if (outputs[i].container() == Container::None) continue;
+      fail("output {} has type {}, which .npy can't hold; use --format pb",
+           quote(session.outputNames()[i]), outputs[i].type().toString());
+    }
     std::error_code error;
     if (!folder_.empty()) fs::create_directories(folder_, error);
     if (error) fail("can't create the folder {}: {}", folder_, error.message());

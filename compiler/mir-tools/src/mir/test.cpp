@@ -81,10 +81,11 @@ class TestCommand : public Command {
     const Tolerance tolerance = toleranceOf(folder);
     const Session session = load_.open(model.string(), backend_);
     for (const fs::path& data : dataSets) {
-      const std::vector<Tensor> outputs = session.run(readInputFolder(data, session.inputNames()));
+      const std::vector<Tensor> outputs = session.run(readInputFolder(data, session));
       for (size_t i = 0; i < outputs.size(); ++i) {
         const std::string problem = describeDifference(
-            outputs[i], readTensorFile(data / fmt::format("output_{}.pb", i)), tolerance);
+            outputs[i], readTensorFile(data / fmt::format("output_{}.pb", i), outputs[i].type()),
+            tolerance);
         if (!problem.empty())
           return fmt::format("{}: output {}: {}", data.string(), quote(session.outputNames()[i]),
                              problem);

@@ -19,6 +19,9 @@ bool isSmallAndStatic(Value value) {
 
 // Rounds towards zero, as integer Div does.
 Dim truncatedQuotient(const Dim& a, const Dim& b) {
+  if (std::optional<Dim> exact = exactQuotient(a, b)) return *exact;
+  if (b.isConstant() && provablyAtMost(1, b))
+    return provablyAtMost(0, a) ? floorDiv(a, b) : max(floorDiv(a, b), min(ceilDiv(a, b), 0));
   const Dim signOfA = 1 - 2 * isLess(a, 0);
   const Dim signOfB = 1 - 2 * isLess(b, 0);
   return signOfA * signOfB * floorDiv(a * signOfA, b * signOfB);

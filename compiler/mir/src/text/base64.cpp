@@ -37,6 +37,7 @@ void writeBase64(std::span<const std::byte> bytes, std::ostream& out) {
 }
 
 void readBase64(std::string_view text, std::span<std::byte> bytes) {
+  while (text.ends_with('=')) text.remove_suffix(1);
   if (text.size() * 6 / 8 != bytes.size()) {
     fail("the data has {} bytes, but its type needs {}", text.size() * 6 / 8, bytes.size());
   }
