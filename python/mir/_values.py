@@ -1,8 +1,9 @@
 """Between what callers pass and what the native module takes."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,18 @@ _TYPES = {
     "f32": ("float", "float32"),
     "f64": ("double", "float64"),
     "bool": ("bool", "bool"),
-    **{f"i{bits}": (f"int{bits}",) * 2 for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": (f"uint{bits}",) * 2 for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": (f"int{bits}",) * 2 for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"u{bits}": (f"uint{bits}",) * 2 for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"f8{e}": (f"float8{e}", f"float8_{e}") for e in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")},
+    "f8e8m0": ("float8e8m0", "float8_e8m0fnu"),
+    "f6e2m3": ("float6e2m3", "float6_e2m3fn"),
+    "f6e3m2": ("float6e3m2", "float6_e3m2fn"),
+    "f4e2m1": ("float4e2m1", "float4_e2m1fn"),
 }
+# We extend their sign through the byte, and ml_dtypes doesn't.
+_SIGN_EXTENDED = ("i2", "i4")
+# The values of mir::Container.
+_SEQUENCE, _OPTIONAL, _OPTIONAL_SEQUENCE = 1, 2, 3
 _BY_ONNX_TYPE = {f"tensor({names[0]})": element for element, names in _TYPES.items()}
 _BY_DTYPE_NAME = {names[1]: element for element, names in _TYPES.items()}
 _SHARED_AS_IS = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
@@ -37,8 +47,14 @@ class NodeArg:
 
 def node_args(rows: Sequence[tuple[str, str, Any]]) -> list[NodeArg]:
     """Types may be spelled as in MIR or as in ONNX."""
+
+    def in_onnx(word: re.Match[str]) -> str:
+        return f"tensor({_TYPES[word[0]][0]})"
+
     return [
-        NodeArg(name, f"tensor({_TYPES[kind][0]})" if kind in _TYPES else kind, shape or [])
+        NodeArg(
+            name, kind if "tensor" in kind else re.sub(r"\w+(?=\)|$)", in_onnx, kind), shape or []
+        )
         for name, kind, shape in rows
     ]
 
@@ -78,7 +94,22 @@ def as_shareable(array: Any) -> Any:
     return (array.view(f"u{array.itemsize}") if element else array, element)
 
 
+def _container(value: Any, declared: NodeArg) -> tuple[list[Any], str, int]:
+    outer, inner = declared.type[:-1].split("(", 1)
+    element = _BY_ONNX_TYPE.get(inner[inner.index("tensor") :].split(")")[0] + ")", "")
+    if outer == "optional":
+        items = [] if value is None else [value]
+        container = _OPTIONAL_SEQUENCE if inner.startswith("seq") else _OPTIONAL
+    elif isinstance(value, list | tuple):
+        items, container = list(value), _SEQUENCE
+    else:
+        raise _native.Error(f"input {declared.name!r} is a sequence, so it needs a list of arrays")
+    return [to_native(item, replace(declared, type=inner)) for item in items], element, container
+
+
 def to_native(value: Any, declared: NodeArg) -> Any:
+    if declared.type.startswith(("seq", "optional")):
+        return _container(value, declared)
     if not isinstance(value, np.ndarray):
         if hasattr(value, "__dlpack__"):
             return value
@@ -87,11 +118,21 @@ def to_native(value: Any, declared: NodeArg) -> Any:
         value = np.asarray(value) if hasattr(value, "dtype") else _from_lists(value, declared)
     if not (value.flags.carray and value.dtype.isnative):
         value = np.require(value, value.dtype.newbyteorder("="), "CA")
-    return as_shareable(value)
+    if value.dtype in _SHARED_AS_IS:
+        return value
+    element = _BY_DTYPE_NAME.get(value.dtype.name)
+    return (value.astype(np.int8), element) if element in _SIGN_EXTENDED else as_shareable(value)
 
 
 def from_native(value: Any) -> Any:
-    return value[0].view(_dtype(value[1])) if isinstance(value, tuple) else value
+    if isinstance(value, list):
+        return [from_native(item) for item in value]
+    if not isinstance(value, tuple):
+        return value
+    bits, element = value
+    if element in _SIGN_EXTENDED:
+        return bits.view(np.int8).astype(_dtype(element))
+    return bits.view(_dtype(element))
 
 
 def check_names(given: Mapping[str, Any], declared: Sequence[NodeArg], what: str) -> None:
@@ -104,9 +145,11 @@ def check_names(given: Mapping[str, Any], declared: Sequence[NodeArg], what: str
 
 def ordered_inputs(feed: Mapping[str, Any], declared: Sequence[NodeArg]) -> list[Any]:
     values = [to_native(feed[each.name], each) for each in declared if each.name in feed]
-    if not len(values) == len(declared) == len(feed):
-        check_names(feed, declared, "input")
-    return values
+    if len(values) == len(declared) == len(feed):
+        return values
+    feed = {**{each.name: None for each in declared if each.type.startswith("optional")}, **feed}
+    check_names(feed, declared, "input")
+    return [to_native(feed[each.name], each) for each in declared]
 
 
 def output_positions(wanted: Sequence[str] | None, declared: Sequence[NodeArg]) -> Sequence[int]:

@@ -53,6 +53,13 @@ Tensor toTensor(nb::handle value, bool isWritten) {
   if (nb::isinstance<nb::tuple>(value)) {
     named = elementTypeNamed(nb::cast<std::string_view>(value[1]));
     if (!named) fail("its element type is not supported");
+    if (nb::len(value) == 3) {
+      if (isWritten) fail("only an array can be written into");
+      std::vector<Tensor> items;
+      for (const nb::handle item : value[0]) items.push_back(toTensor(item, false));
+      return Tensor::holding(static_cast<Container>(nb::cast<int>(value[2])), *named,
+                             std::move(items));
+    }
     value = PyTuple_GetItem(value.ptr(), 0);
   }
   const auto array = std::make_shared<Array>();
@@ -88,6 +95,11 @@ std::vector<Tensor> toTensors(const nb::list& values, std::span<const std::strin
 }
 
 nb::object toArray(Tensor tensor) {
+  if (tensor.container() != Container::None) {
+    const nb::list items = toPython({tensor.items().begin(), tensor.items().end()});
+    if (tensor.container() == Container::Sequence) return items;
+    return tensor.items().empty() ? nb::none() : nb::object(items[0]);
+  }
   const ElementType element = tensor.element();
   std::optional<Code> code;
   for (const DlpackType& type : kDlpackTypes) {

@@ -9,7 +9,9 @@
 #include "mir/tensor.h"
 
 /// Tensors cross as arrays that share their memory. An element type that NumPy lacks crosses as a
-/// pair: an array of unsigned integers that holds the bits, and the type's name.
+/// pair: an array of unsigned integers that holds the bits, and the type's name. A container
+/// goes in as (items, element type, Container) and comes out as ONNX has it: a list, an item or
+/// None.
 namespace mir::python {
 
 /// An input that is strided or unaligned is copied. `names` are for errors.

@@ -38,7 +38,17 @@ nb::str text(const std::string& bytes) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
 }
 
-// Rows of name, element type and shape.
+// Such as "f32" or "optional(seq(f32))".
+std::string kindOf(const Type& type) {
+  std::string kind(nameOf(type.element));
+  if (type.container == Container::Sequence || type.container == Container::OptionalSequence)
+    kind = "seq(" + kind + ")";
+  if (type.container == Container::Optional || type.container == Container::OptionalSequence)
+    kind = "optional(" + kind + ")";
+  return kind;
+}
+
+// Rows of name, kind and shape.
 nb::list signatureOf(const std::vector<NamedValue>& values) {
   nb::list rows;
   for (const auto& [name, value] : values) {
@@ -50,7 +60,7 @@ nb::list signatureOf(const std::vector<NamedValue>& values) {
         shape.append(extent.symbolName() ? std::string(*extent.symbolName()) : extent.toString());
       }
     }
-    rows.append(nb::make_tuple(name, nameOf(value.element()), shape));
+    rows.append(nb::make_tuple(name, kindOf(value.type()), shape));
   }
   return rows;
 }

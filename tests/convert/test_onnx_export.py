@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 from onnx_models import make_model, random, run, save, tool
 
 MATRICES = {"a": ("f32[m, 4]", random(3, 4)), "b": ("f32[4, 5]", random(4, 5))}
@@ -33,6 +33,11 @@ GRAPHS = {
     "two indices": (ROWS, "%y = Gather %a, i64[2](-1, 2), i64[2](0, -3) {axis = 0}"),
     "dynamic padding": (IMAGE, f"%y = Conv %a, %b, f32[2, 1](1, 2) {{{WINDOW}, pads_before = [0], pads_after = [n - 2*div(n, 2) + 1], epilogue = Add($0, $1)}}"),
     "overhanging pool": (IMAGE, f"%y = Pool %a {{kind = mean, kernel = [2], {WINDOW}, pads_before = [0], pads_after = [0], extents = [div(n + 1, 2)]}}"),
+    "scatter": (ROWS, "%y = Scatter %a, f32[3](1, 2, 3), i64[3](0, -1, 0), i64[3](1, 2, 1) {axis = 0, reduces = true, reduction = sum}"),
+    "cumulative sum": (ROWS, "%y = Cumulative %a {kind = sum, axis = 1}"),
+    "top k": (ROWS, "%y = TopK %a {count = 2, largest = false}"),
+    "inverse transform": ({"a": ("f32[1, n, 2]", random(1, 4, 2))}, "%y = Fourier %a {inverse = true}"),
+    "determinant": (BATCHES, "%y = Determinant %a"),
     "expm1": (EDGES, "%y = Expm1 %a"),
     "log1p": (EDGES, "%y = Log1p %a"),
     "float remainder": (ROWS, "%y = Mod %a, -0.3"),
@@ -64,6 +69,47 @@ def test_means_what_the_graph_means(tmp_path, name, flags):
     for outputs in onnxruntime.InferenceSession(exported).run(None, feed), run(exported, feed):
         for got, want in zip(outputs, expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-5, atol=tiny, strict=True)
+
+
+def subgraph(nodes, inputs, outputs):
+    def declared(types):
+        return [helper.make_tensor_value_info(name, *kind) for name, kind in types.items()]
+
+    return helper.make_graph(nodes, "body", declared(inputs), declared(outputs))
+
+
+op = helper.make_node
+FLOATS, COUNT, FLAG = (TensorProto.FLOAT, None), (TensorProto.INT64, []), (TensorProto.BOOL, [])
+GROW = subgraph(
+    [
+        op("Concat", ["s", "x"], ["t"], axis=0),
+        op("Identity", ["c"], ["d"]),
+        op("Neg", ["x"], ["n"]),
+    ],
+    {"i": COUNT, "c": FLAG, "s": FLOATS},
+    {"d": FLAG, "t": FLOATS, "n": FLOATS},
+)
+YES = subgraph([op("Abs", ["z"], ["size"])], {}, {"size": FLOATS})
+NO = subgraph([op("Concat", ["z", "z"], ["twice"], axis=1)], {}, {"twice": FLOATS})
+MODELS = {
+    "if": [op("Neg", ["x"], ["z"]), op("Cast", ["k"], ["c"], to=TensorProto.BOOL), op("If", ["c"], ["y"], then_branch=YES, else_branch=NO)],
+    "loop": [op("Loop", ["k", "", "x"], ["y", "z"], body=GROW)],
+    "sequence": [op("SequenceConstruct", ["x", "x"], ["s"]), op("Neg", ["x"], ["z"]), op("SequenceInsert", ["s", "z", "k"], ["t"]), op("ConcatFromSequence", ["t"], ["y"], axis=0)],
+    "measured": [op("Relu", ["x"], ["r"]), op("NonZero", ["r"], ["y"]), op("Unique", ["r"], ["z"])],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_keeps_control_flow_and_data_dependent_shapes(tmp_path, name):
+    feed = {"x": random(3, 4), "k": np.array(2)}
+    source = save(make_model(MODELS[name], feed, ["y", "z"], shapes={"x": ["m", 4]}), tmp_path)
+    tool("onnx2mir", source, "-o", tmp_path / "out.onnx")
+    sessions = [onnxruntime.InferenceSession(path) for path in (tmp_path / "out.onnx", source)]
+    for k in (0, 2) if name != "loop" else (1, 3):
+        for got, want in zip(
+            *(s.run(None, feed | {"k": np.array(k)}) for s in sessions), strict=True
+        ):
+            np.testing.assert_array_equal(got, want, strict=True)
 
 
 def test_fuses_and_unfuses_a_product_and_keeps_the_metadata(tmp_path):

@@ -93,13 +93,38 @@ def test_takes_arrays_however_they_lie(layer):
     assert session.run(None, {"x": X[:0]})[0].shape == (0, 300)
 
 
-@pytest.mark.parametrize("dtype", [*"?bBhHiIqQefd", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", [*"?bBhHiIqQefd", ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
 @pytest.mark.parametrize("backend", ["cpu", "interpreter"])
 def test_every_type_comes_back_in_memory_of_its_own(dtype, backend):
     for x in (np.arange(3).astype(dtype), np.ones((), dtype)):
         (y,) = mir.InferenceSession(one_node("Identity", {"x": x}), backend).run(None, {"x": x})
         assert (y.dtype, y.shape, y.tobytes()) == (x.dtype, x.shape, x.tobytes())
         assert y.flags.writeable and not np.shares_memory(x, y)
+
+
+def test_narrow_integers_keep_their_sign():
+    x = np.array([-8, -1, 7], ml_dtypes.int4)
+    model = b'mir 1\ninput %x: i4[3]\n%y = Cast %x {to = f32}\noutput "y" = %y\noutput "x" = %x'
+    y, same = mir.InferenceSession(model).run(None, {"x": x})
+    assert y.tolist() == [-8, -1, 7] and (same.dtype, same.tobytes()) == (x.dtype, x.tobytes())
+
+
+@pytest.mark.parametrize("backend", ["cpu", "interpreter"])
+def test_sequences_are_lists_and_optionals_may_be_left_out(backend):
+    model = b"""mir 1
+    input %s: sequence<f32>
+    input %o: optional<f32>
+    output "s" = %s
+    output "o" = %o"""
+    session = mir.InferenceSession(model, backend)
+    types = [each.type for each in session.get_inputs()]
+    assert types == ["seq(tensor(float))", "optional(tensor(float))"]
+    assert session.run(None, {"s": []}) == [[], None]
+    sequence, optional = session.run(None, {"s": [X, X[:1]], "o": X})
+    expect_close([*sequence, optional], [X, X[:1], X])
+    assert not np.shares_memory(sequence[0], X)
+    with pytest.raises(mir.Error, match="'s'"):
+        session.run(None, {"s": [X.astype(np.float64)]})
 
 
 def test_numpy_copies_nothing():

@@ -150,8 +150,11 @@ mir_error* mir_session_run(const mir_session* session, mir_tensor* const* inputs
     if (output_count != count)
       fail("the model has {} outputs, but there is room for {}", count, output_count);
     std::vector<std::unique_ptr<mir_tensor>> results;
-    for (mir::Tensor& result : session->value.run(valuesOf(inputs, input_count)))
+    for (mir::Tensor& result : session->value.run(valuesOf(inputs, input_count))) {
+      if (result.container() != mir::Container::None)
+        fail("an output is a {}, and the C API has only arrays", result.type().toString());
       results.push_back(std::make_unique<mir_tensor>(mir_tensor{std::move(result)}));
+    }
     for (size_t i = 0; i < count; ++i) outputs[i] = results[i].release();
   });
 }

@@ -13,25 +13,22 @@ void setAttribute(proto::AttributeProto& target, const Attribute& attribute) {
   using Proto = proto::AttributeProto;
   target.set_name(attribute.name);
   target.set_type(std::visit(
-      Overloaded{[&](int64_t integer) { return target.set_i(integer), Proto::INT; },
-                 [&](float real) { return target.set_f(real), Proto::FLOAT; },
-                 [&](const std::string& text) { return target.set_s(text), Proto::STRING; },
-                 [&](const Extents& list) {
-                   return target.mutable_ints()->Add(list.begin(), list.end()), Proto::INTS;
-                 }},
+      Overloaded{
+          [&](int64_t integer) { return target.set_i(integer), Proto::INT; },
+          [&](float real) { return target.set_f(real), Proto::FLOAT; },
+          [&](const std::string& text) { return target.set_s(text), Proto::STRING; },
+          [&](const Type& type) {
+            describeType(*target.mutable_tp(), type);
+            // It is the type of an absent item, which has no rank.
+            if (target.tp().has_tensor_type())
+              target.mutable_tp()->mutable_tensor_type()->clear_shape();
+            return Proto::TYPE_PROTO;
+          },
+          [&](const proto::GraphProto& graph) { return *target.mutable_g() = graph, Proto::GRAPH; },
+          [&](const Extents& list) {
+            return target.mutable_ints()->Add(list.begin(), list.end()), Proto::INTS;
+          }},
       attribute.value));
-}
-
-void declare(proto::ValueInfoProto& target, const NamedValue& named) {
-  target.set_name(named.name);
-  auto& type = *target.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(static_cast<int32_t>(exportedType(named.value.element())));
-  auto& shape = *type.mutable_shape();
-  for (const Dim& extent : named.value.shape()) {
-    auto& dim = *shape.add_dim();
-    if (extent.isConstant()) dim.set_dim_value(*extent.constant());
-    if (extent.symbolName()) dim.set_dim_param(std::string(*extent.symbolName()));
-  }
 }
 
 }  // namespace
@@ -58,15 +55,26 @@ int64_t exportedType(ElementType element) {
   // clang-format on
 }
 
-Emitter::Emitter(const Graph& source, proto::GraphProto& target, bool standardOnly)
-    : source_(source), target_(target), standardOnly_(standardOnly) {
-  for (const auto& [name, value] : source.inputs()) define(value, unique(name));
-  for (const NamedValue& output : source.outputs()) taken_.try_emplace(output.name);
+void describeType(proto::TypeProto& target, const Type& type) {
+  proto::TypeProto* inner = &target;
+  if (type.container == Container::Optional || type.container == Container::OptionalSequence)
+    inner = inner->mutable_optional_type()->mutable_elem_type();
+  if (type.container == Container::Sequence || type.container == Container::OptionalSequence)
+    inner = inner->mutable_sequence_type()->mutable_elem_type();
+  inner->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(exportedType(type.element)));
+  if (type.container != Container::None) return;
+  auto& shape = *inner->mutable_tensor_type()->mutable_shape();
+  for (const Dim& extent : type.shape) {
+    auto& dim = *shape.add_dim();
+    if (extent.isConstant()) dim.set_dim_value(*extent.constant());
+    if (extent.symbolName()) dim.set_dim_param(std::string(*extent.symbolName()));
+  }
 }
 
 Name Emitter::unique(const std::string& hint) {
   Name name = hint;
-  while (!taken_.try_emplace(name).second) name = fmt::format("{}_{}", hint, ++taken_[hint]);
+  while (!model_.takenNames.try_emplace(name).second)
+    name = fmt::format("{}_{}", hint, ++model_.takenNames[hint]);
   return name;
 }
 
@@ -74,18 +82,37 @@ void Emitter::setOrigin(const Operation& operation) {
   origin_ = operation.sources().empty() ? "" : operation.sources().back() + "/";
 }
 
-Name Emitter::node(const std::string& type, const std::vector<Name>& inputs,
-                   const Attributes& attributes) {
+std::vector<Name> Emitter::node(const std::string& type, const std::vector<Name>& inputs,
+                                const Attributes& attributes, size_t outputCount) {
   proto::NodeProto& node = *target_.add_node();
   const size_t dot = type.rfind('.');
   node.set_op_type(type.substr(dot + 1));
   if (dot != std::string::npos) node.set_domain(type.substr(0, dot));
-  usedContrib_ = usedContrib_ || node.has_domain();
-  node.set_name(unique(origin_ + node.op_type()));
-  node.add_output(node.name());
+  model_.usedContrib = model_.usedContrib || node.has_domain();
+  for (size_t i = 0; i < outputCount; ++i) node.add_output(unique(origin_ + node.op_type()));
+  node.set_name(node.output(0));
   for (const Name& input : inputs) node.add_input(input);
   for (const Attribute& attribute : attributes) setAttribute(*node.add_attribute(), attribute);
-  return node.name();
+  return {node.output().begin(), node.output().end()};
+}
+
+Name Emitter::node(const std::string& type, const std::vector<Name>& inputs,
+                   const Attributes& attributes) {
+  return node(type, inputs, attributes, 1)[0];
+}
+
+void Emitter::define(Value value, const Name& name) {
+  names_[value.output()] = name;
+  for (int64_t axis = 0; axis < value.rank(); ++axis) {
+    if (const auto symbol = value.extent(axis).symbolName())
+      symbols_.try_emplace(std::string(*symbol), Axis{name, axis});
+  }
+}
+
+std::vector<Name> Emitter::namesOf(std::span<const Value> values) {
+  std::vector<Name> names;
+  for (const Value value : values) names.push_back((*this)[value]);
+  return names;
 }
 
 Name Emitter::operator[](Value value) {
@@ -99,14 +126,14 @@ Name Emitter::constant(const Tensor& tensor, const std::string& hint) {
   if (tensor.byteSize() <= kSmallBytes) {
     key = tensor.type().toString().append(reinterpret_cast<const char*>(tensor.data()),
                                           tensor.byteSize());
-    if (reusable_.contains(key)) return reusable_[key];
+    if (model_.smallConstants.contains(key)) return model_.smallConstants[key];
   }
-  proto::TensorProto& initializer = *target_.add_initializer();
+  proto::TensorProto& initializer = *model_.main.add_initializer();
   initializer.set_name(unique(hint.empty() ? "constant" : hint));
   initializer.set_data_type(static_cast<int32_t>(exportedType(tensor.element())));
   initializer.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  weights_.push_back(tensor);
-  return reusable_[key] = initializer.name();
+  model_.weights.push_back(tensor);
+  return model_.smallConstants[key] = initializer.name();
 }
 
 Name Emitter::number(double value, ElementType element) {
@@ -140,22 +167,20 @@ Name Emitter::asVector(const Dim& dim) {
   return name.empty() ? name = compute(dim) : name;
 }
 
+Name Emitter::readSymbol(const std::string& symbol) {
+  const auto found = symbols_.find(symbol);
+  if (found == symbols_.end()) {
+    if (outer_ == nullptr) fail("no tensor has the extent {}", quote(symbol));
+    return outer_->asVector(Dim::symbol(symbol));
+  }
+  const auto& [tensor, axis] = found->second;
+  return node("Shape", {tensor}, {{"start", axis}, {"end", axis + 1}});
+}
+
 Name Emitter::compute(const Dim& dim) {
   using Kind = DimExpression::Kind;
   const auto [kind, arguments] = expressionOf(dim);
-  if (kind == Kind::Symbol) {
-    // Inputs come first, so their extents are preferred.
-    for (const Operation* operation : source_.operations()) {
-      for (size_t i = 0; i < operation->resultCount(); ++i) {
-        const Value value = operation->result(i);
-        const int64_t axis =
-            std::find(value.shape().begin(), value.shape().end(), dim) - value.shape().begin();
-        if (axis < value.rank() && names_.contains(value.output()))
-          return node("Shape", {(*this)[value]}, {{"start", axis}, {"end", axis + 1}});
-      }
-    }
-    fail("no tensor has the extent {}", dim.toString());
-  }
+  if (kind == Kind::Symbol) return readSymbol(std::string(*dim.symbolName()));
   Name result = asVector(arguments[0]);
   for (const Dim& argument : std::span(arguments).subspan(1)) {
     Name next = asVector(argument);
@@ -214,29 +239,6 @@ Name Emitter::slice(const Name& x, int64_t axis, const Dim& start, const Dim& ex
   const Name forwards = slice(x, axis, end - step, extent, -step);
   return node("Slice",
               {forwards, integers({-1}), integers({INT64_MIN}), integers({axis}), integers({-1})});
-}
-
-void Emitter::finish() {
-  origin_.clear();
-  std::set<Name> computed;
-  for (const proto::NodeProto& node : target_.node())
-    computed.insert(node.output().begin(), node.output().end());
-  std::map<Name, Name> renamed;
-  std::set<Name> declared;
-  for (const NamedValue& input : source_.inputs()) declare(*target_.add_input(), input);
-  for (const NamedValue& output : source_.outputs()) {
-    declare(*target_.add_output(), output);
-    const Name held = (*this)[output.value];
-    if (held == output.name || !declared.insert(output.name).second) continue;
-    renamed[computed.erase(held) > 0 ? held : node("Identity", {held})] = output.name;
-  }
-  for (proto::NodeProto& node : *target_.mutable_node()) {
-    for (auto* names : {node.mutable_input(), node.mutable_output()}) {
-      for (Name& name : *names) {
-        if (renamed.contains(name)) name = renamed[name];
-      }
-    }
-  }
 }
 
 }  // namespace mir::onnx::exporting

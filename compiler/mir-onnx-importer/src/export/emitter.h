@@ -17,27 +17,47 @@ using Name = std::string;
 
 struct Attribute {
   std::string name;
-  std::variant<int64_t, float, std::string, Extents> value;
+  std::variant<int64_t, float, std::string, Extents, Type, proto::GraphProto> value;
 };
 using Attributes = std::vector<Attribute>;
 
 /// Throws for a type that opset 20 can't compute with.
 int64_t exportedType(ElementType element);
 
+void describeType(proto::TypeProto& target, const Type& type);
+
+/// What the graphs of one model share. Every initializer is in the main graph.
+struct ModelState {
+  proto::GraphProto& main;
+  bool mayUseContrib = true;
+  bool usedContrib = false;
+  /// The elements of the initializers, in order, which are left for the caller to store.
+  std::vector<Tensor> weights = {};
+  std::map<std::string, Name> smallConstants = {};  ///< By their contents.
+  std::unordered_map<Name, int> takenNames = {};
+};
+
 /// Appends nodes to an ONNX graph, and knows which of its tensors holds each of our values.
 class Emitter {
  public:
-  Emitter(const Graph& source, proto::GraphProto& target, bool standardOnly);
+  /// Fills the model's main graph.
+  static void emitMain(const Graph& graph, ModelState& model);
+  /// A subgraph. Each input of `body` reads the outer tensor that `captured` has at its position,
+  /// or is an input of the subgraph if that name is empty.
+  proto::GraphProto emitBody(const Graph& body, const std::vector<Name>& captured);
 
   /// A type such as "com.microsoft.FusedMatMul" names its domain too.
   Name node(const std::string& type, const std::vector<Name>& inputs,
             const Attributes& attributes = {});
+  std::vector<Name> node(const std::string& type, const std::vector<Name>& inputs,
+                         const Attributes& attributes, size_t outputCount);
   /// New nodes are named after this operation's.
   void setOrigin(const Operation& operation);
 
   /// A Constant is emitted when it is first asked for.
   Name operator[](Value value);
-  void define(Value value, Name name) { names_[value.output()] = std::move(name); }
+  void define(Value value, const Name& name);
+  std::vector<Name> namesOf(std::span<const Value> values);
 
   Name constant(const Tensor& tensor, const std::string& hint = {});
   Name number(double value, ElementType element);
@@ -52,28 +72,31 @@ class Emitter {
   Name reshape(const Name& x, const Shape& from, const Shape& to);
   Name slice(const Name& x, int64_t axis, const Dim& start, const Dim& extent, int64_t step = 1);
 
-  /// Declares the inputs and outputs, and gives the outputs their names.
-  void finish();
-
-  bool mayUseContrib() const { return !standardOnly_; }
-  bool usedContrib() const { return usedContrib_; }
-  /// The elements of the graph's initializers, in order. The caller decides where they are stored.
-  const std::vector<Tensor>& weights() const { return weights_; }
+  Name unique(const std::string& hint);
+  bool mayUseContrib() const { return model_.mayUseContrib; }
 
  private:
-  Name unique(const std::string& hint);
+  Emitter(ModelState& model, proto::GraphProto& target, Emitter* outer)
+      : model_(model), target_(target), outer_(outer) {}
+
+  void emitOperations(const Graph& graph);
+  void nameOutputs(const Graph& graph);
   Name asVector(const Dim& dim);
   Name compute(const Dim& dim);
+  Name readSymbol(const std::string& symbol);
 
-  const Graph& source_;
+  struct Axis {
+    Name tensor;
+    int64_t axis;
+  };
+
+  ModelState& model_;
   proto::GraphProto& target_;
-  bool standardOnly_;
-  bool usedContrib_ = false;
+  Emitter* outer_;
   std::string origin_;
-  std::unordered_map<Name, int> taken_;
   std::unordered_map<const Output*, Name> names_;
-  std::map<std::string, Name> reusable_;  // Small constants and extents, by their contents.
-  std::vector<Tensor> weights_;
+  std::map<std::string, Axis> symbols_;   // Where each was first seen.
+  std::map<std::string, Name> reusable_;  // Extents that have been computed, by their text.
 };
 
 }  // namespace mir::onnx::exporting

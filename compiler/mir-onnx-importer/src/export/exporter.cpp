@@ -3,7 +3,7 @@
 #include <climits>
 #include <ostream>
 
-#include "export/operations.h"
+#include "export/emitter.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 
@@ -26,15 +26,11 @@ void setEntry(proto::StringStringEntryProto& entry, const std::string& key,
 class ExportedModel {
  public:
   ExportedModel(const Graph& graph, const ExportOptions& options) {
-    exporting::Emitter out(graph, *model_.mutable_graph(), options.standardOnly);
-    for (const Operation* operation : graph.operations()) {
-      withErrorContext([&] { return operation->describe(); },
-                       [&] { exporting::emitOperation(out, *operation); });
-    }
-    out.finish();
-    weights_ = out.weights();
+    exporting::ModelState state = {*model_.mutable_graph(), !options.standardOnly};
+    exporting::Emitter::emitMain(graph, state);
+    weights_ = std::move(state.weights);
     importOpset("", kOpset);
-    if (out.usedContrib()) importOpset("com.microsoft", 1);
+    if (state.usedContrib) importOpset("com.microsoft", 1);
     describe(options.metadata);
   }
 

@@ -6,12 +6,6 @@
 namespace mir::onnx::exporting {
 namespace {
 
-std::vector<Name> namesOf(Emitter& out, const std::vector<Value>& values) {
-  std::vector<Name> names;
-  for (const Value value : values) names.push_back(out[value]);
-  return names;
-}
-
 Name emit(Emitter& out, const ops::Iota& op, const Operation& /*operation*/) {
   return out.node("Range", {out.extent(0), out.extent(op.extent), out.extent(1)});
 }
@@ -41,30 +35,25 @@ Name emit(Emitter& out, const ops::Slice& op, const Operation& operation) {
 }
 
 Name emit(Emitter& out, const ops::Concat& op, const Operation& operation) {
-  return out.node("Concat", namesOf(out, operation.operands()), {{"axis", op.axis}});
+  return out.node("Concat", out.namesOf(operation.operands()), {{"axis", op.axis}});
 }
 
-// Several indices become one, into their axes merged.
-Name emit(Emitter& out, const ops::Gather& op, const Operation& operation) {
-  const Value data = operation.operand(0);
-  const int64_t count = std::ssize(operation.operands()) - 1;
-  Name flat;
-  for (int64_t k = 0; k < count; ++k) {
-    const Value given = operation.operand(k + 1);
-    Name index = out.cast(out[given], given.element(), ElementType::I64);
-    if (count > 1) {
-      const Name extent = out.extent(data.extent(op.axis + k));
-      const Name isNegative = out.node("Less", {index, out.extent(0)});
-      index = out.node("Where", {isNegative, out.node("Add", {index, extent}), index});
-      if (k > 0) index = out.node("Add", {out.node("Mul", {flat, extent}), index});
-    }
-    flat = index;
-  }
-  Shape merged = data.shape();
-  merged[op.axis] = product(std::span(data.shape()).subspan(op.axis, count));
-  merged.erase(merged.begin() + op.axis + 1, merged.begin() + op.axis + count);
-  return out.node("Gather", {out.reshape(out[data], data.shape(), merged), flat},
-                  {{"axis", op.axis}});
+Name emit(Emitter& out, const ops::Cumulative& op, const Operation& operation) {
+  if (op.kind != ops::Reduction::Sum) fail("only a cumulative sum can be written as ONNX");
+  return out.node("CumSum", {out[operation.operand(0)], out.extent(op.axis)});
+}
+
+Name emit(Emitter& out, const ops::Fourier& op, const Operation& operation) {
+  const Value x = operation.operand(0);
+  Name result = out.node("DFT", {out[x], "", out.extent(-2)}, {{"inverse", op.inverse ? 1 : 0}});
+  if (!op.inverse) return result;
+  // ONNX's inverse divides by the length.
+  return out.node("Mul",
+                  {result, out.cast(out.extent(x.extent(-2)), ElementType::I64, x.element())});
+}
+
+Name emit(Emitter& out, const ops::Determinant& /*op*/, const Operation& operation) {
+  return out.node("Det", {out[operation.operand(0)]});
 }
 
 Name emit(Emitter& out, const ops::Reduce& op, const Operation& operation) {
@@ -124,8 +113,9 @@ Name emit(Emitter& out, const Other& /*op*/, const Operation& operation) {
 void emitOperation(Emitter& out, const Operation& operation) {
   if (operation.as<ops::Input>() != nullptr || operation.as<ops::Constant>() != nullptr) return;
   out.setOrigin(operation);
-  out.define(operation.result(),
-             std::visit([&](const auto& op) { return emit(out, op, operation); }, operation.op()));
+  const std::vector<Name> results = std::visit(
+      [&](const auto& op) { return std::vector<Name>{emit(out, op, operation)}; }, operation.op());
+  for (size_t i = 0; i < results.size(); ++i) out.define(operation.result(i), results[i]);
 }
 
 }  // namespace mir::onnx::exporting
