@@ -1,10 +1,11 @@
 """Embeds each line of some text files with a sentence encoder, on Ray Data.
 
-    pip install 'ray[data]' tokenizers
+    pip install 'ray[data]' 'tokenizers<1'
+    ray start --head
     python examples/embed_corpus.py minilm.onnx tokenizer.json corpus.txt embeddings/
 
 The session is compiled once here and pickled, model and all, so the workers need no copy of the
-file. It joins the cluster at RAY_ADDRESS, or else starts a local one.
+file. It joins the cluster at RAY_ADDRESS, or else the one that runs on this machine.
 """
 
 import argparse
@@ -48,7 +49,7 @@ def main() -> None:
     tokenizer = Tokenizer.from_file(str(args.tokenizer))
     tokenizer.enable_truncation(256)
     tokenizer.enable_padding()
-    ray.init()
+    ray.init(address="auto")
     workers = args.workers or int(ray.cluster_resources()["CPU"])
     session = ray.put(mir.InferenceSession(args.model, threads=1))
     embedded = (
