@@ -42,9 +42,16 @@ class Runnable {
   const Graph& graph() const { return program_ ? program_->graph() : interpreted_; }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs) {
-    if (!program_) return interpret(interpreted_, inputs);
     std::vector<Tensor> outputs;
-    withContext([&](Context& context) { outputs = context.run(inputs); });
+    if (program_) {
+      withContext([&](Context& context) { outputs = context.run(inputs); });
+    } else {
+      outputs = interpret(interpreted_, inputs);
+    }
+    // A container's items may be the caller's inputs, or weights that are mapped read-only.
+    for (Tensor& output : outputs) {
+      if (output.container() != Container::None) output = copyOf(output);
+    }
     return outputs;
   }
 

@@ -12,11 +12,8 @@ std::string typeText(const proto::TypeProto& type) {
   if (type.has_sequence_type()) return "seq(" + typeText(type.sequence_type().elem_type()) + ")";
   if (type.has_optional_type())
     return "optional(" + typeText(type.optional_type().elem_type()) + ")";
-  if (!proto::TensorProto::DataType_IsValid(type.tensor_type().elem_type()) ||
-      type.tensor_type().elem_type() == 0) {
-    return {};
-  }
-  std::string name = proto::TensorProto::DataType_Name(type.tensor_type().elem_type());
+  if (type.tensor_type().elem_type() == 0) return {};
+  std::string name(dataTypeName(type.tensor_type().elem_type()));
   std::transform(name.begin(), name.end(), name.begin(), [](char c) { return std::tolower(c); });
   return "tensor(" + name + ")";
 }

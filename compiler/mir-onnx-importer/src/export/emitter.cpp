@@ -5,6 +5,7 @@
 #include "mir/builder.h"
 #include "mir/support/dim_expression.h"
 #include "mir/support/format.h"
+#include "model_file.h"
 
 namespace mir::onnx::exporting {
 namespace {
@@ -34,25 +35,8 @@ void setAttribute(proto::AttributeProto& target, const Attribute& attribute) {
 }  // namespace
 
 int64_t exportedType(ElementType element) {
-  using Proto = proto::TensorProto;
-  // clang-format off
-  switch (element) {
-    case ElementType::F16: return Proto::FLOAT16;
-    case ElementType::BF16: return Proto::BFLOAT16;
-    case ElementType::F32: return Proto::FLOAT;
-    case ElementType::F64: return Proto::DOUBLE;
-    case ElementType::I8: return Proto::INT8;
-    case ElementType::I16: return Proto::INT16;
-    case ElementType::I32: return Proto::INT32;
-    case ElementType::I64: return Proto::INT64;
-    case ElementType::U8: return Proto::UINT8;
-    case ElementType::U16: return Proto::UINT16;
-    case ElementType::U32: return Proto::UINT32;
-    case ElementType::U64: return Proto::UINT64;
-    case ElementType::Bool: return Proto::BOOL;
-    default: fail("the element type {} can't be written as ONNX", nameOf(element));
-  }
-  // clang-format on
+  if (isNarrow(element)) fail("the element type {} can't be written as ONNX", nameOf(element));
+  return dataTypeOf(element);
 }
 
 void describeType(proto::TypeProto& target, const Type& type) {
