@@ -43,6 +43,7 @@ GRAPHS = {
     "float remainder": (ROWS, "%y = Mod %a, -0.3"),
     "floored remainder": (INTEGERS, "%y = Mod %a, %b"),
     "truncated remainder": (INTEGERS, "%y = Rem %a, %b"),
+    "division by zero": ({"a": ("i64[2]", np.int64([0, -3]))}, "%y = Div i64[2](5, 7), %a"),
     "input as output": (ROWS, '%y = Reshape %a {shape = [m, n]}\noutput "a" = %a'),
     "one value twice": (ROWS, '%y = Neg %a\noutput "Neg" = %y\noutput "constant" = %y'),
 }  # fmt: skip

@@ -77,6 +77,15 @@ Name emitCall(Emitter& out, Function function, const std::vector<Name>& in, Elem
   }
 }
 
+// Dividing by zero gives zero here, which arithmetic on extents relies on, and is an error in ONNX.
+Name guardedDivision(Emitter& out, Function function, const Name& x, const Name& y) {
+  const Name isZero = out.node("Equal", {y, out.extent(0)});
+  return emitCall(
+      out, function,
+      {out.node("Where", {isZero, y, x}), out.node("Where", {isZero, out.extent(1), y})},
+      ElementType::I64);
+}
+
 std::vector<Value> epilogueOperands(const Operation& owner, size_t firstExtra) {
   std::vector<Value> operands(owner.operands().begin() + firstExtra - 1, owner.operands().end());
   operands[0] = {};
@@ -127,6 +136,16 @@ Name FormulaWriter::absorbVector(Function function, const Shape& shape, size_t a
   return out_.reshape(out_[operand], operand.shape(), {shape[axis]});
 }
 
+bool FormulaWriter::mayBeZero(int index) const {
+  const Instruction& integer = code_[index];
+  if (integer.kind == Instruction::Kind::Literal) return integer.literal.integer() == 0;
+  if (integer.kind != Instruction::Kind::Operand || !operands_[integer.operand]) return true;
+  const auto* known = operands_[integer.operand].definedBy<ops::Constant>();
+  if (known == nullptr) return true;
+  const std::vector<int64_t> values = known->value.toIntegers();
+  return std::count(values.begin(), values.end(), 0) > 0;
+}
+
 Name FormulaWriter::get(int index) {
   Name& name = registers_[index];
   if (!name.empty()) return name;
@@ -141,6 +160,11 @@ Name FormulaWriter::get(int index) {
   std::vector<Name> arguments;
   for (const int argument : instruction.arguments()) arguments.push_back(get(argument));
   const ElementType type = code_[instruction.arguments().back()].type;
+  const bool divides = instruction.function == Function::Div ||
+                       instruction.function == Function::Mod ||
+                       instruction.function == Function::Rem;
+  if (divides && type == ElementType::I64 && mayBeZero(instruction.arguments()[1]))
+    return name = guardedDivision(out_, instruction.function, arguments[0], arguments[1]);
   return name = instruction.function == Function::Cast
                     ? out_.cast(arguments[0], type, instruction.type)
                     : emitCall(out_, instruction.function, arguments, type);

@@ -35,6 +35,8 @@ class FormulaWriter {
   Name finish(const Name& computed, const Shape& shape);
 
  private:
+  bool mayBeZero(int index) const;
+
   Emitter& out_;
   std::span<const Instruction> code_;
   std::vector<Value> operands_;
