@@ -42,7 +42,15 @@ def sample(runtime: str, model: Path, sizes: list[int]) -> dict[str, float]:
 
 
 def in_new_process(runtime: str, model: Path, sizes: list[int]) -> dict[str, float]:
-    command = [sys.executable, __file__, str(model), "--sample", runtime, "--sizes", *map(str, sizes)]
+    command = [
+        sys.executable,
+        __file__,
+        str(model),
+        "--sample",
+        runtime,
+        "--sizes",
+        *map(str, sizes),
+    ]
     return json.loads(subprocess.check_output(command))
 
 

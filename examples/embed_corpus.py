@@ -12,11 +12,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import mir
 import numpy as np
 import ray
 from tokenizers import Tokenizer
-
-import mir
 
 
 class Embedder:

@@ -117,7 +117,7 @@ def to_native(value: Any, declared: NodeArg) -> Any:
             raise _native.Error(f"input {declared.name!r} is None, but a {declared.type} is needed")
         value = np.asarray(value) if hasattr(value, "dtype") else _from_lists(value, declared)
     if not (value.flags.carray and value.dtype.isnative):
-        value = np.require(value, value.dtype.newbyteorder("="), "CA")
+        value = np.require(value, value.dtype.newbyteorder("="), ["C", "A"])
     if value.dtype in _SHARED_AS_IS:
         return value
     element = _BY_DTYPE_NAME.get(value.dtype.name)

@@ -122,6 +122,33 @@ def test_a_failed_write_leaves_the_old_file(model, converted):
     assert (sorted(model.parent.iterdir()), converted.read_bytes()) == before
 
 
+def test_a_replaced_file_keeps_its_permissions(model, converted):
+    converted.chmod(0o600)
+    tool("onnx2mir", model)
+    assert converted.stat().st_mode & 0o777 == 0o600
+
+
+def test_works_past_2_gib(tmp_path):
+    if shutil.disk_usage(tmp_path).free < 16 << 30:
+        pytest.skip("too little disk space")
+    rows = 9_000_000
+    with open(tmp_path / "weights", "wb") as sparse:
+        sparse.seek(256 * (rows - 1))
+        sparse.write(W[0, :64].tobytes())
+    feed = {"i": np.array([rows - 1])}
+    model = make_model([helper.make_node("Gather", ["w", "i"], ["y"])], feed)
+    table = model.graph.initializer.add(name="w", data_type=1, dims=[rows, 64], data_location=1)
+    table.external_data.add(key="location", value="weights")
+    tool("onnx2mir", save(model, tmp_path))
+    tool("onnx2mir", tmp_path / "model.mir", "--emit", "onnx")
+    try:
+        for name in ("model.mir", "model.opt.onnx"):
+            np.testing.assert_array_equal(run(tmp_path / name, feed)[0], W[:1, :64])
+    finally:
+        for large in ("model.mir", "model.opt.onnx.data"):
+            (tmp_path / large).unlink()
+
+
 def test_never_overwrites_its_input(model, converted):
     assert "overwrite" in tool("onnx2mir", converted, status=2).stderr
     assert "overwrite" in tool("onnx2mir", model, "-o", model, status=2).stderr

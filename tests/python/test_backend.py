@@ -1,10 +1,9 @@
+import mir.backend
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 from onnx_models import random
-
-import mir.backend
 
 
 def test_prepares_a_model_and_names_its_outputs(layer):

@@ -1,8 +1,7 @@
+import mir
 import numpy as np
 import pytest
 from onnx_models import random
-
-import mir
 
 RUNNING_SUM = b"""mir 1
 input %x: f32[batch, new, 2]

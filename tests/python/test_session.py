@@ -8,6 +8,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import mir
 import ml_dtypes
 import numpy as np
 import onnx
@@ -15,8 +16,6 @@ import onnxruntime
 import pytest
 from onnx import helper
 from onnx_models import make_model, random, tool
-
-import mir
 
 X = random(3, 4)
 

@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <chrono>
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <random>
 #include <system_error>
 
 #include "mir/support/format.h"
@@ -27,6 +27,7 @@ class Descriptor {
       : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (number_ < 0) throw Error(lastError());
   }
+  explicit Descriptor(int number) : number_(number) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() { close(number_); }
@@ -66,12 +67,31 @@ void writeFile(const fs::path& path, const std::function<void(std::ostream&)>& w
   if (!out) throw Error(lastError());
 }
 
+// A file that has no name yet leaves nothing behind if the process is killed. False if the file
+// system has no such files.
+bool writeUnnamedThenLink(const fs::path& path, const std::function<void(std::ostream&)>& write) {
+  const int number =
+      open(path.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+  if (number < 0) return false;
+  const Descriptor file(number);
+  const std::string unnamed = fmt::format("/proc/self/fd/{}", number);
+  if (access(unnamed.c_str(), W_OK) != 0) return false;
+  writeFile(unnamed, write);
+  if (linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    throw Error(lastError());
+  return true;
+}
+
 void replaceFile(const fs::path& path, const std::function<void(std::ostream&)>& write,
                  Durability durability) {
-  static std::atomic<int> serial = 0;
-  const fs::path temporary = path.parent_path() / fmt::format(".mir-{}-{}.tmp", getpid(), serial++);
+  // Processes in different containers may share both a folder and a process number.
+  std::random_device random;
+  const fs::path folder = fs::absolute(path).parent_path();
+  const fs::path temporary = folder / fmt::format(".mir-{:08x}{:08x}.tmp", random(), random());
   try {
-    writeFile(temporary, write);
+    if (!writeUnnamedThenLink(temporary, write)) writeFile(temporary, write);
+    if (struct stat old = {}; stat(path.c_str(), &old) == 0)
+      chmod(temporary.c_str(), old.st_mode & ACCESSPERMS);
     if (durability == Durability::Synced && fdatasync(Descriptor(temporary).number()) != 0)
       throw Error(lastError());
     if (rename(temporary.c_str(), path.c_str()) != 0) throw Error(lastError());
