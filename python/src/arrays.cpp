@@ -96,9 +96,9 @@ std::vector<Tensor> toTensors(const nb::list& values, std::span<const std::strin
 
 nb::object toArray(Tensor tensor) {
   if (tensor.container() != Container::None) {
-    const nb::list items = toPython({tensor.items().begin(), tensor.items().end()});
-    if (tensor.container() == Container::Sequence) return items;
-    return tensor.items().empty() ? nb::none() : nb::object(items[0]);
+    const std::span<const Tensor> items = tensor.items();
+    if (tensor.container() == Container::Sequence) return toPython({items.begin(), items.end()});
+    return items.empty() ? nb::none() : toArray(items[0]);
   }
   const ElementType element = tensor.element();
   std::optional<Code> code;
