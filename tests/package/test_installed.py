@@ -122,3 +122,15 @@ def test_the_c_api_from_another_language(prefix, model):
     assert "'y'" in call("session_run_into", session, borrow(x), size(1), borrow(y[:1]), size(1))
     assert "room for 0" in call("session_run", session, borrow(x), size(1), borrow(y), size(0))
     mir.mir_session_free(session)
+
+
+def test_the_importer_interpreter_and_cpu_backend_are_small(prefix, tmp_path):
+    if "-fsanitize" in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("instrumented code is larger")
+    parts = ["mir", "onnx-importer", "interpreter", "cpu-backend"]
+    archives = [next(prefix.glob(f"lib*/**/libmir-{part}.a")) for part in parts]
+    whole = ["-Wl,--whole-archive", *archives, "-Wl,--no-whole-archive"]
+    shell("c++", "-shared", "-s", "-o", tmp_path / "all.so", *whole)
+    size = (tmp_path / "all.so").stat().st_size
+    print(size, "bytes")
+    assert size < 6_000_000
