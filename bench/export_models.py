@@ -152,7 +152,13 @@ def whisper(name: str) -> Subject:
 
     axes = {"input_features": {0: "batch"}, "decoder_input_ids": {0: "batch", 1: "target"}}
     traced, checked = inputs(TRACED_TEXT, 4), inputs(CHECKED_TEXT[:1], 9)
-    return Subject(model, lambda **x: model(**x, use_cache=False).logits, traced, [checked], axes)
+
+    def forward(**given: Any) -> Any:
+        # Without a mask the decoder looks for packed sequences, which TorchScript can't export.
+        mask = torch.ones_like(given["decoder_input_ids"])
+        return model(**given, decoder_attention_mask=mask, use_cache=False).logits
+
+    return Subject(model, forward, traced, [checked], axes)
 
 
 def listener(name: str) -> Subject:

@@ -71,16 +71,24 @@ Rewrite fuseAttention(Operation& root) {
   return replaced(root, finishLike(root, root.graph().add(attention, std::move(operands))));
 }
 
-// The x: [..., groups, 1, T, D] of Reshape(Broadcast(x)): [..., groups * repeats, T, D].
+// `repeated` as [..., groups, repeats, T, D], if it was made by merging those two axes of a
+// Broadcast.
 Value behindHeadRepeat(Value repeated) {
-  if (repeated.rank() < 3 || repeated.definedBy<ops::Reshape>() == nullptr) return {};
-  const Value expanded = repeated.producer().operand(0);
-  if (expanded.definedBy<ops::Broadcast>() == nullptr || expanded.rank() != repeated.rank() + 1)
+  const Value merged =
+      repeated.definedBy<ops::Broadcast>() != nullptr ? repeated.producer().operand(0) : repeated;
+  if (merged.rank() < 3 || merged.definedBy<ops::Reshape>() == nullptr ||
+      merged.extent(-3) != repeated.extent(-3))
     return {};
-  Shape merged = expanded.shape();
-  merged[merged.size() - 4] = expanded.extent(-4) * expanded.extent(-3);
-  merged.erase(merged.end() - 3);
-  return merged == repeated.shape() ? expanded : Value();
+  const Value expanded = merged.producer().operand(0);
+  if (expanded.definedBy<ops::Broadcast>() == nullptr || expanded.rank() != merged.rank() + 1)
+    return {};
+  const auto split = [&](Shape shape) {
+    shape[shape.size() - 3] = expanded.extent(-3);
+    shape.insert(shape.end() - 3, expanded.extent(-4));
+    return shape;
+  };
+  return split(merged.shape()) == expanded.shape() ? broadcastTo(expanded, split(repeated.shape()))
+                                                   : Value();
 }
 
 // Attention(q, repeat(k), repeat(v))  ->  Attention with the heads as [groups, repeats], along

@@ -74,6 +74,26 @@ Rewrite fuseElementwise(Operation& root) {
   return noMatch();
 }
 
+// A product and its mask may name one size differently, such as past + sequence and total. Their
+// sum then has the size that broadcasts the two, and so must the product, through its operands.
+// False if the product would really be repeated, and not only in some odd run.
+bool widenOperands(const Operation& owner, const Shape& shape, std::vector<Value>& operands) {
+  const auto* product = owner.as<ops::FullyConnected>();
+  const Shape& own = owner.result().shape();
+  if (product == nullptr || !product->permResult.empty() || own.size() != shape.size())
+    return false;
+  for (size_t axis = 0; axis < own.size(); ++axis) {
+    if (own[axis] == shape[axis]) continue;
+    const size_t side = axis + 1 == own.size() ? 1 : 0;
+    const Axes& perm = side == 0 ? product->permA : product->permB;
+    if (own[axis].isConstant() || operands[side].rank() != std::ssize(own)) return false;
+    Shape widened = operands[side].shape();
+    widened[perm.empty() ? axis : perm[axis]] = shape[axis];
+    operands[side] = broadcastTo(operands[side], widened);
+  }
+  return true;
+}
+
 // f(FullyConnected(a, b), y)  ->  FullyConnected(a, b, y, epilogue = f), and likewise for every
 // op that has an epilogue.
 Rewrite fuseEpilogue(Operation& root) {
@@ -86,13 +106,15 @@ Rewrite fuseEpilogue(Operation& root) {
     Formula* epilogue = epilogueOf(op);
     if (epilogue == nullptr) continue;
     if (reason = otherUseOf(inner, root); !reason.empty()) continue;
-    if (inner.shape() != root.result().shape()) {
+    const auto extras = owner.operands().begin() + static_cast<ptrdiff_t>(firstExtraOperand(op));
+    std::vector<Value> operands(owner.operands().begin(), extras);
+    if (inner.shape() != root.result().shape() &&
+        !widenOperands(owner, root.result().shape(), operands)) {
       reason = fmt::format("it would broadcast the result of {} from {} to {}", nameInModel(inner),
                            toString(inner.shape()), toString(root.result().shape()));
       continue;
     }
     // A null value stands for the raw result, which the old epilogue reads as its operand 0.
-    const auto extras = owner.operands().begin() + static_cast<ptrdiff_t>(firstExtraOperand(op));
     std::vector<Value> arguments = {Value()};
     arguments.insert(arguments.end(), extras, owner.operands().end());
     FormulaJoiner joiner(true);
@@ -104,7 +126,6 @@ Rewrite fuseEpilogue(Operation& root) {
       continue;
     }
     *epilogue = joiner.finish(result);
-    std::vector<Value> operands(owner.operands().begin(), extras);
     operands.insert(operands.end(), joiner.operands().begin(), joiner.operands().end());
     return replaced(root, root.graph().add(std::move(op), std::move(operands)));
   }

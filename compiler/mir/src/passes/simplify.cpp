@@ -63,12 +63,25 @@ Value transposeBehindReshapes(const Operation& outer) {
   if (swap == nullptr || swap->perm != Axes{0, 2, 1}) return {};
   const Value merged = middle.producer().operand(0);
   if (merged.definedBy<ops::Reshape>() == nullptr) return {};
-  const Value x = merged.producer().operand(0);
-  if (x.rank() < 3 || x.extent(-1) != merged.extent(-1) || x.extent(-2) != merged.extent(-2))
+  Shape shape = outer.result().shape();
+  if (shape.size() < 3) return {};
+  std::swap(shape[shape.size() - 2], shape.back());
+  if (shape.back() != merged.extent(2) || shape[shape.size() - 2] != merged.extent(1)) return {};
+  return transposeMatrices(reshape(merged.producer().operand(0), shape));
+}
+
+// The operand of a Concat that a Slice takes back out whole.
+Value partBehindSlice(const Operation& outer) {
+  const auto* slice = outer.as<ops::Slice>();
+  const auto* concat = outer.operand(0).definedBy<ops::Concat>();
+  if (slice == nullptr || concat == nullptr || slice->axis != concat->axis || slice->step != 1)
     return {};
-  Shape swapped = x.shape();
-  std::swap(swapped[swapped.size() - 2], swapped.back());
-  return swapped == outer.result().shape() ? transposeMatrices(x) : Value();
+  Dim start = 0;
+  for (const Value part : outer.operand(0).producer().operands()) {
+    if (start == slice->start && part.type() == outer.result().type()) return part;
+    start = start + part.extent(concat->axis);
+  }
+  return {};
 }
 
 Rewrite mergeViews(Operation& root) {
@@ -76,6 +89,7 @@ Rewrite mergeViews(Operation& root) {
   if (root.as<ops::Reshape>() != nullptr) {
     if (const Value transposed = transposeBehindReshapes(root)) return replaced(root, transposed);
   }
+  if (const Value part = partBehindSlice(root)) return replaced(root, part);
   const Operation& inner = root.operand(0).producer();
   if (inner.op().index() != root.op().index()) return noMatch();
   const Value source = inner.operand(0);
