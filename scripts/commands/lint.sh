@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Checks formatting, clang-tidy, ruff and mypy on the given files, or on all
-install_packages lint
-install_python test lint
+install_packages build lint $(test_lists scripts/packages)
+install_python lint $(test_lists scripts/requirements)
+cmake --preset release >&2
 mapfile -t files < <(git ls-files --cached --others --exclude-standard -- "$@")
 
 matching() { printf '%s\n' "${files[@]}" | grep -E "$1" || true; }

@@ -129,11 +129,11 @@ TEST(MergeProjections, WithAndWithoutBias) {
   EXPECT_EQ(kinds(rewritten(R"(input %x: f32[3, 4]
                                %q = FullyConnected %x, random f32[4, 6]
                                %qb = Add %q, random f32[6]
-                               %k = FullyConnected %x, random f32[2, 4] {perm_b = [1, 0]}
+                               %k = FullyConnected %x, random f32[4, 4] {perm_b = [1, 0]}
                                %qh = Reshape %qb {shape = [3, 3, 2]}
-                               %kh = Reshape %k {shape = [3, 1, 2]}
-                               %y = Mul %qh, %kh)")),
-            "FullyConnected Mul");
+                               %kh = Reshape %k {shape = [3, 2, 2]}
+                               %y = Concat %qh, %kh {axis = 1})")),
+            "FullyConnected Concat");
 }
 
 std::string paddedConv(const std::string& filler, const std::string& scale) {
@@ -153,6 +153,10 @@ TEST(FoldIntoConv, PadAndBatchNorm) {
   EXPECT_EQ(outline(rewritten(paddedConv("0", "3"))),
             "Conv {strides = [2], dilations = [1], pads_before = [3], pads_after = [0], epilogue = "
             "Relu(Add($0, $1))}");
+}
+
+TEST(FoldIntoConv, IgnoresTensorsWithoutChannels) {
+  EXPECT_EQ(kinds(rewritten("input %x: i64[2]\n%y = Add i64[2](1, 2), %x")), "Add");
 }
 
 TEST(FoldIntoConv, NeitherANonzeroPadNorAnInfiniteScale) {

@@ -36,7 +36,7 @@ TEST(FoldScale, FeedsSeveralProducts) {
 TEST(FoldScale, AOneElementScaleKeepsItsRank) {
   const Graph graph =
       rewritten(withMatrices("%p = FullyConnected %a, %b\n%y = Mul %p, f32[1, 1, 1](2)"));
-  EXPECT_EQ(outline(graph), "FullyConnected {scale = 2}");
+  EXPECT_EQ(outline(graph), "Reshape {shape = [1, 4, 4]}; FullyConnected {scale = 2}");
   EXPECT_EQ(graph.outputs()[0].value.rank(), 3);
 }
 

@@ -38,7 +38,9 @@ Rewrite foldPadIntoConv(Operation& root) {
 
 // Whether `value` is a constant that varies at most along the channels of a tensor of `shape`.
 bool isPerChannel(Value value, const Shape& shape) {
-  if (value.definedBy<ops::Constant>() == nullptr || value.rank() > std::ssize(shape)) return false;
+  if (value.definedBy<ops::Constant>() == nullptr || shape.size() < 3 ||
+      value.rank() > std::ssize(shape))
+    return false;
   const int64_t channelAxis = value.rank() - std::ssize(shape) + 1;
   const Dim size = product(value.shape());
   return size == 1 || (channelAxis >= 0 && value.extent(channelAxis) == size && size == shape[1]);
@@ -66,7 +68,7 @@ Rewrite foldBatchNormIntoConv(Operation& root) {
       return noMatch();
     const size_t known =
         function != Function::Sub && isPerChannel(step.operand(0), value.shape()) ? 0 : 1;
-    if (value.rank() < 3 || !isPerChannel(step.operand(known), value.shape())) return noMatch();
+    if (!isPerChannel(step.operand(known), value.shape())) return noMatch();
     steps.emplace_back(function, step.operand(known));
     value = step.operand(1 - known);
     if (reason.empty()) reason = otherUseOf(value, step);

@@ -54,14 +54,23 @@ class FormulaJoiner {
   std::vector<Value> operands_;
 };
 
+// Repeating one Mul for each element of a broadcast costs less than a kernel for it, so that
+// Gemm's beta * C always joins its product.
+bool isWorthRepeating(Value inner, const Operation& user) {
+  const auto isProduct = [](Value x) { return x.definedBy<ops::FullyConnected>() != nullptr; };
+  return inner.producer().is(Function::Mul) && matchScaling(inner.producer()) &&
+         !isProduct(matchScaling(inner.producer())->source) &&
+         std::any_of(user.operands().begin(), user.operands().end(), isProduct);
+}
+
 // g(f(x), y)  ->  Elementwise(x, y), unless that would compute f more often than now.
 Rewrite fuseElementwise(Operation& root) {
   const std::optional<Formula> outer = formulaOf(root);
   if (!outer) return noMatch();
   for (const Value inner : root.operands()) {
     const std::optional<Formula> body = formulaOf(inner.producer());
-    if (!body || inner.soleUser() != &root ||
-        product(inner.shape()) != product(root.result().shape()))
+    if (!body || inner.soleUser() != &root) continue;
+    if (product(inner.shape()) != product(root.result().shape()) && !isWorthRepeating(inner, root))
       continue;
     FormulaJoiner joiner(false);
     const int known = joiner.call(*body, inner.producer().operands());
