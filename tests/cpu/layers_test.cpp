@@ -27,6 +27,38 @@ TEST(CpuReduce, EveryKindOverEveryChoiceOfAxes) {
   }
 }
 
+TEST(CpuCumulative, EveryKindAlongEachAxis) {
+  for (const char* type : {"f32", "f16", "i8", "i64"}) {
+    for (const char* kind : {"sum", "product", "max"}) {
+      for (const int axis : {0, 1}) {
+        check(fmt::format("input %x: {}[a, b]\n%y = Cumulative %x {{kind = {}, axis = {}}}", type,
+                          kind, axis),
+              pairs({{1, 1}, {2, 0}, {5, 19}, {2, 1100}}));
+      }
+    }
+  }
+}
+
+TEST(CpuScatter, RepeatedIndicesApplyInOrder) {
+  for (const char* type : {"f32", "f16", "i64"}) {
+    for (const char* mode :
+         {"reduces = false", "reduces = true", "reduces = true, reduction = max"}) {
+      check(fmt::format(R"(input %data: {0}[4, 5, b]
+                           input %rows: {0}[4, a, b]
+                           input %cells: {0}[a, 2, b]
+                           input %i: i64[a]
+                           input %j: i32[2]
+                           %column = Reshape %i {{shape = [a, 1]}}
+                           %y = Scatter %data, %rows, %i {{axis = 1, {1}}}
+                           %z = Scatter %data, %cells, %column, %j {{axis = 0, {1}}}
+                           output "y" = %y
+                           output "z" = %z)",
+                        type, mode),
+            pairs({{1, 1}, {0, 3}, {9, 1}, {70, 11}}));
+    }
+  }
+}
+
 TEST(CpuSoftmax, EveryAxisAndType) {
   for (const char* type : {"f32", "bf16", "f64"}) {
     for (const int axis : {0, 1, 2}) {

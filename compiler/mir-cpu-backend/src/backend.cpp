@@ -47,6 +47,8 @@ class CpuBackend : public Backend {
                             return runs(op.formula) ? makeElementwise(m, op, step) : nullptr;
                           },
                           [&](const ops::Gather& op) { return makeGather(m, op, step); },
+                          [&](const ops::Scatter& op) { return makeScatter(m, op, step); },
+                          [&](const ops::Cumulative& op) { return makeCumulative(m, op, step); },
                           [&](const ops::Reduce& op) { return makeReduce(m, op, step); },
                           [&](const ops::Pool& op) { return makePool(m, op, step); },
                           [&](const ops::FullyConnected& op) {

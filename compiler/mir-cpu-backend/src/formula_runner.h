@@ -21,7 +21,7 @@ class FormulaRunner {
 
   size_t scratchBytes() const;
 
-  /// `out` may be operand 0, if its elements are as wide. Any strides will do.
+  /// `out` may be an operand, if its elements are as wide. Any strides will do.
   void run(const Plane& out, std::span<const Plane> operands, int64_t rows, int64_t columns,
            Scratch scratch) const;
 

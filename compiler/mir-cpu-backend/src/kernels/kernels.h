@@ -12,6 +12,8 @@ using KernelPointer = std::unique_ptr<Kernel>;
 
 KernelPointer makeElementwise(const Machine& machine, const ops::Elementwise& op, const Step& step);
 KernelPointer makeGather(const Machine& machine, const ops::Gather& op, const Step& step);
+KernelPointer makeScatter(const Machine& machine, const ops::Scatter& op, const Step& step);
+KernelPointer makeCumulative(const Machine& machine, const ops::Cumulative& op, const Step& step);
 KernelPointer makeReduce(const Machine& machine, const ops::Reduce& op, const Step& step);
 KernelPointer makeSoftmax(const Machine& machine, const ops::Softmax& op, const Step& step);
 KernelPointer makeNorm(const Machine& machine, const ops::Norm& op, const Step& step);

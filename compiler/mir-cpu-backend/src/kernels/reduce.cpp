@@ -12,6 +12,19 @@ using ops::Reduction;
 
 constexpr int64_t kBlock = 1024;
 
+// Calls `visit` with the reduction's function, so that the choice is made outside the loops.
+template <class Total>
+void withCombiner(Reduction kind, const auto& visit) {
+  using Wrapping = std::conditional_t<std::is_integral_v<Total>, uint64_t, Total>;
+  if (kind == Reduction::Min)
+    return visit([](Total a, Total b) { return a < b || std::isnan(a) ? a : b; });
+  if (kind == Reduction::Max)
+    return visit([](Total a, Total b) { return a > b || std::isnan(a) ? a : b; });
+  if (kind == Reduction::Product)
+    return visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a * b); });
+  visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a + b); });
+}
+
 // Elements are read as `Lane`, a block at a time, and totalled as `Total`, which is 64 bits wide.
 template <class Lane, class Total>
 class ReduceKernel : public Kernel {
@@ -72,18 +85,6 @@ class ReduceKernel : public Kernel {
   }
 
  private:
-  // Calls `visit` with the reduction's function, so that the choice is made outside the loops.
-  void withCombiner(const auto& visit) const {
-    using Wrapping = std::conditional_t<std::is_integral_v<Total>, uint64_t, Total>;
-    if (op_.kind == Reduction::Min)
-      return visit([](Total a, Total b) { return a < b || std::isnan(a) ? a : b; });
-    if (op_.kind == Reduction::Max)
-      return visit([](Total a, Total b) { return a > b || std::isnan(a) ? a : b; });
-    if (op_.kind == Reduction::Product)
-      return visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a * b); });
-    visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a + b); });
-  }
-
   const Lane* read(const Plane& from, int64_t count, std::array<Lane, kBlock>& buffer) const {
     if (from.column == 1 && laneOf(type_) == type_) return reinterpret_cast<const Lane*>(from.data);
     load_(rowMajorPlane(buffer.data(), 0), from, 1, count);
@@ -95,7 +96,7 @@ class ReduceKernel : public Kernel {
                   bool alongResult) const {
     const auto width = static_cast<int64_t>(bytesOf(type_));
     std::array<Lane, kBlock> buffer;
-    withCombiner([&](auto combine) {
+    withCombiner<Total>(op_.kind, [&](auto combine) {
       for (int64_t term = 0; alongResult && term < terms; ++term) {
         const Lane* row = read(offset(block, width, term, 0), std::ssize(totals), buffer);
         for (size_t i = 0; i < totals.size(); ++i) totals[i] = combine(totals[i], row[i]);
@@ -140,16 +141,78 @@ class ReduceKernel : public Kernel {
   Conversion store_;
 };
 
+template <class Lane, class Total>
+class CumulativeKernel : public Kernel {
+ public:
+  CumulativeKernel(const Machine& machine, const ops::Cumulative& op, const Step& step,
+                   ElementType /*total*/)
+      : machine_(machine),
+        op_(op),
+        type_(step.operands[0].type.element),
+        load_(machine.simd, type_, *laneOf(type_)),
+        store_(machine.simd, *laneOf(type_), type_) {}
+
+  void run(const Launch& launch) const override {
+    const auto axis = static_cast<int>(op_.axis);
+    Nest nest(launch.operands, launch.results[0]);
+    nest.pushAxes(0, axis);
+    nest.pushAxes(axis + 1, launch.results[0].rank);
+    const Loop line = nest.along(axis);
+    machine_.forRanges(nest.size(), 32.0 * static_cast<double>(line.extent),
+                       [&](int64_t first, int64_t last, int /*worker*/) {
+                         Nest::Planes planes;
+                         for (int64_t item = first; item < last; ++item) {
+                           nest.locate(item, {}, line, planes);
+                           withCombiner<Total>(op_.kind, [&](auto combine) {
+                             this->runLine(planes[1], planes[0], line.extent, combine);
+                           });
+                         }
+                       });
+  }
+
+ private:
+  void runLine(const Plane& out, const Plane& x, int64_t length, auto combine) const {
+    const auto width = static_cast<int64_t>(bytesOf(type_));
+    std::array<Lane, kBlock> buffer;
+    const Plane block = rowMajorPlane(buffer.data(), 0);
+    Total total = 0;
+    for (int64_t start = 0; start < length; start += kBlock) {
+      const int64_t count = std::min(kBlock, length - start);
+      load_(block, offset(x, width, 0, start), 1, count);
+      for (int64_t i = 0; i < count; ++i) {
+        total = start + i == 0 ? Total{buffer[0]} : combine(total, buffer[i]);
+        buffer[i] = static_cast<Lane>(total);
+      }
+      store_(offset(out, width, 0, start), block, 1, count);
+    }
+  }
+
+  const Machine& machine_;
+  ops::Cumulative op_;
+  ElementType type_;
+  Conversion load_;
+  Conversion store_;
+};
+
+template <template <class, class> class Family>
+KernelPointer makeForLane(const Machine& machine, const auto& op, const Step& step) {
+  using enum ElementType;
+  const ElementType lane = *laneOf(step.operands[0].type.element);
+  if (lane == F32) return std::make_unique<Family<float, double>>(machine, op, step, F64);
+  if (lane == F64) return std::make_unique<Family<double, double>>(machine, op, step, F64);
+  if (lane == I32) return std::make_unique<Family<int32_t, int64_t>>(machine, op, step, I64);
+  if (lane == I64) return std::make_unique<Family<int64_t, int64_t>>(machine, op, step, I64);
+  return std::make_unique<Family<uint64_t, uint64_t>>(machine, op, step, U64);
+}
+
 }  // namespace
 
 KernelPointer makeReduce(const Machine& machine, const ops::Reduce& op, const Step& step) {
-  using enum ElementType;
-  const ElementType lane = *laneOf(step.operands[0].type.element);
-  if (lane == F32) return std::make_unique<ReduceKernel<float, double>>(machine, op, step, F64);
-  if (lane == F64) return std::make_unique<ReduceKernel<double, double>>(machine, op, step, F64);
-  if (lane == I32) return std::make_unique<ReduceKernel<int32_t, int64_t>>(machine, op, step, I64);
-  if (lane == I64) return std::make_unique<ReduceKernel<int64_t, int64_t>>(machine, op, step, I64);
-  return std::make_unique<ReduceKernel<uint64_t, uint64_t>>(machine, op, step, U64);
+  return makeForLane<ReduceKernel>(machine, op, step);
+}
+
+KernelPointer makeCumulative(const Machine& machine, const ops::Cumulative& op, const Step& step) {
+  return makeForLane<CumulativeKernel>(machine, op, step);
 }
 
 }  // namespace mir::cpu
