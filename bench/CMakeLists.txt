@@ -1,3 +1,7 @@
+add_executable(bench-binding binding.cpp)
+mir_configure_target(bench-binding)
+target_link_libraries(bench-binding PRIVATE mir::loader mir::cpu-backend mir::interpreter)
+
 if(MIR_WITH_OPENBLAS)
   add_executable(bench-gemm gemm.cpp)
   mir_configure_target(bench-gemm)

@@ -1,0 +1,28 @@
+"""Check that examples/generate.py picks PyTorch's tokens with each export of distilgpt2."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import transformers as hf
+
+NAME = "distilbert/distilgpt2"
+PROMPT = "The best thing about a compiler is"
+COUNT = 32
+
+
+def main() -> None:
+    ids = hf.AutoTokenizer.from_pretrained(NAME)(PROMPT, return_tensors="pt")
+    model = hf.AutoModelForCausalLM.from_pretrained(NAME)
+    expected = model.generate(**ids, do_sample=False, max_new_tokens=COUNT)[0].tolist()
+    example = Path(__file__).parents[1] / "examples/generate.py"
+    for path in sys.argv[1:]:
+        command = [sys.executable, str(example), path, PROMPT, "--tokens", str(COUNT), "--ids"]
+        if json.loads(subprocess.check_output(command)) != expected:
+            sys.exit(f"{path}: the tokens differ from PyTorch's")
+        print(f"{path}: the same {COUNT} tokens as PyTorch")
+
+
+if __name__ == "__main__":
+    main()
