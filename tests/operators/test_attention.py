@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from onnx_models import random
+from parts import fallbacks, ints, kinds, microsoft, node
+
+SIZES = [(1, 1, 6), (2, 5, 0), (3, 4, 2)]  # Batch, new tokens, past tokens.
+
+
+def is_fused(plan):
+    return kinds(plan).count("Attention") == 1 and "Softmax" not in kinds(plan) and not fallbacks(plan)
+
+
+def padding(batch, length):
+    return np.arange(length) < np.maximum(length - np.arange(batch), 1)[:, None]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"is_causal": 1}, {"softcap": 0.5, "scale": 0.7}])
+def test_attention_with_grouped_queries_and_a_cache(check, attributes):
+    runs = [
+        {
+            "q": random(b, s, 32),
+            "k": random(b, s, 16),
+            "v": -random(b, s, 16),
+            "mask": np.repeat(padding(b, p + s)[:, None, None], s, 2),
+            "pk": random(b, 2, p, 8),
+            "pv": -random(b, 2, p, 8),
+        }
+        for b, s, p in SIZES
+    ]
+    heads = {"q_num_heads": 4, "kv_num_heads": 2}
+    attention = node("Attention", "q k v mask pk pv", "y nk nv", **heads, **attributes)
+    plan = check(attention, runs, opset=23)
+    assert is_fused(plan)
+    assert "Copy" not in kinds(plan)
+
+
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("form", ["lengths", "flags", "square"])
+def test_microsoft_attention(check, form, unidirectional):
+    def mask(b, s, p):
+        flags = padding(b, p + s).astype(np.int32)
+        forms = {"lengths": flags.sum(1), "flags": flags, "square": np.repeat(flags[:, None], s, 1)}
+        return forms[form].astype(np.int32)
+
+    runs = [
+        {"x": random(b, s, 12), "mask": mask(b, s, p), "past": random(2, b, 3, p, 4)}
+        for b, s, p in SIZES
+    ]
+    attention = microsoft("Attention", "x w b mask past", "y present", num_heads=3, unidirectional=unidirectional)
+    assert is_fused(check(attention, runs, constants={"w": random(12, 36), "b": random(36)}))
+
+
+def test_multi_head_attention_with_bias_mask_and_cache(check):
+    runs = [
+        {
+            "q": random(b, s, 12),
+            "k": -random(b, s, 12),
+            "v": 2 * random(b, s, 12),
+            "mask": padding(b, p + s).astype(np.int32),
+            "extra": random(1, 3, s, p + s),
+            "pk": random(b, 3, p, 4),
+            "pv": -random(b, 3, p, 4),
+        }
+        for b, s, p in SIZES
+    ]
+    attention = microsoft("MultiHeadAttention", "q k v b mask extra pk pv", "y nk nv", num_heads=3)
+    assert is_fused(check(attention, runs, constants={"b": random(36)}))
+
+
+def test_multi_head_attention_over_keys_that_have_heads(check):
+    runs = [{"q": random(b, s, 12), "k": random(b, 3, 7, 4), "v": -random(b, 3, 7, 4)} for b, s, _ in SIZES]
+    assert is_fused(check(microsoft("MultiHeadAttention", "q k v", num_heads=3), runs))
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_rotary_embeddings_need_no_concat(check, interleaved):
+    tables = {"cos": np.cos(random(16, 4)), "sin": np.sin(random(16, 4))}
+    runs = [{"x": random(b, s, 24), "at": np.tile(np.arange(p, p + s), (b, 1))} for b, s, p in SIZES]
+    standard = node("RotaryEmbedding", "x cos sin at", num_heads=3, interleaved=interleaved)
+    theirs = microsoft("RotaryEmbedding", "x at cos sin", interleaved=interleaved)
+    for rotary in (standard, theirs):
+        plan = check(rotary, runs, constants=tables, opset=23)
+        assert sorted(kinds(plan)) == ["Elementwise", "Gather", "Gather"]
+    offsets = [{"x": random(b, 3, s, 8), "at": ints(p)} for b, s, p in SIZES]
+    check(theirs, offsets, constants=tables)
