@@ -5,6 +5,7 @@ and can then never fail unnoticed.
 """
 
 import json
+import re
 import warnings
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from official import verdicts
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from survey import needs_fallback, run_cases
+
+# These expect one generator's draws, which the standard doesn't specify.
+RANDOM = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")
 
 
 def listed(name):
@@ -49,7 +53,8 @@ def cases(tmp_path_factory):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The cases overflow on purpose as they are built.
         for case in load_model_tests(kind="node"):
-            write_case(case, folder / case.name)
+            if not RANDOM.match(case.name):
+                write_case(case, folder / case.name)
     return folder
 
 
@@ -85,8 +90,9 @@ def test_only_the_listed_cases_need_a_fallback(cases):
 
 def test_onnx_runs_its_own_suites_through_mir_backend():
     suites = verdicts("cpu")
-    refused = {name for name, verdict in suites["Node"].items() if verdict == "refused"}
-    wrong = {name for name, verdict in suites["Node"].items() if verdict == "wrong"}
+    nodes = {name: verdict for name, verdict in suites["Node"].items() if not RANDOM.match(name)}
+    refused = {name for name, verdict in nodes.items() if verdict == "refused"}
+    wrong = {name for name, verdict in nodes.items() if verdict == "wrong"}
     assert refused == listed("refusals.txt")
     assert wrong == listed("differences.txt")
     for name, verdict in suites["Simple"].items():

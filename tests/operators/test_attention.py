@@ -7,7 +7,9 @@ SIZES = [(1, 1, 6), (2, 5, 0), (3, 4, 2)]  # Batch, new tokens, past tokens.
 
 
 def is_fused(plan):
-    return kinds(plan).count("Attention") == 1 and "Softmax" not in kinds(plan) and not fallbacks(plan)
+    return (
+        kinds(plan).count("Attention") == 1 and "Softmax" not in kinds(plan) and not fallbacks(plan)
+    )
 
 
 def padding(batch, length):
@@ -46,7 +48,9 @@ def test_microsoft_attention(check, form, unidirectional):
         {"x": random(b, s, 12), "mask": mask(b, s, p), "past": random(2, b, 3, p, 4)}
         for b, s, p in SIZES
     ]
-    attention = microsoft("Attention", "x w b mask past", "y present", num_heads=3, unidirectional=unidirectional)
+    attention = microsoft(
+        "Attention", "x w b mask past", "y present", num_heads=3, unidirectional=unidirectional
+    )
     assert is_fused(check(attention, runs, constants={"w": random(12, 36), "b": random(36)}))
 
 
@@ -68,14 +72,19 @@ def test_multi_head_attention_with_bias_mask_and_cache(check):
 
 
 def test_multi_head_attention_over_keys_that_have_heads(check):
-    runs = [{"q": random(b, s, 12), "k": random(b, 3, 7, 4), "v": -random(b, 3, 7, 4)} for b, s, _ in SIZES]
+    runs = [
+        {"q": random(b, s, 12), "k": random(b, 3, 7, 4), "v": -random(b, 3, 7, 4)}
+        for b, s, _ in SIZES
+    ]
     assert is_fused(check(microsoft("MultiHeadAttention", "q k v", num_heads=3), runs))
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])
 def test_rotary_embeddings_need_no_concat(check, interleaved):
     tables = {"cos": np.cos(random(16, 4)), "sin": np.sin(random(16, 4))}
-    runs = [{"x": random(b, s, 24), "at": np.tile(np.arange(p, p + s), (b, 1))} for b, s, p in SIZES]
+    runs = [
+        {"x": random(b, s, 24), "at": np.tile(np.arange(p, p + s), (b, 1))} for b, s, p in SIZES
+    ]
     standard = node("RotaryEmbedding", "x cos sin at", num_heads=3, interleaved=interleaved)
     theirs = microsoft("RotaryEmbedding", "x at cos sin", interleaved=interleaved)
     for rotary in (standard, theirs):
@@ -83,3 +92,32 @@ def test_rotary_embeddings_need_no_concat(check, interleaved):
         assert sorted(kinds(plan)) == ["Elementwise", "Gather", "Gather"]
     offsets = [{"x": random(b, 3, s, 8), "at": ints(p)} for b, s, p in SIZES]
     check(theirs, offsets, constants=tables)
+
+
+@pytest.mark.parametrize(
+    "attributes", [{}, {"do_rotary": 1}, {"local_window_size": 2, "softcap": 0.5}]
+)
+def test_group_query_attention(check, attributes):
+    # Each row's past, the new tokens, and the cache's room: a prompt, a chunk, and two ragged steps.
+    calls = [([0, 0], 4, 0), ([3], 2, 3), ([5, 2], 1, 5), ([1, 3, 2], 1, 8)]
+    runs = []
+    for past, new, room in calls:
+        batch = len(past)
+        is_held = (np.arange(room) < np.array(past)[:, None])[:, None, :, None]
+        runs.append(
+            {
+                "q": random(batch, new, 64),
+                "k": random(batch, new, 32),
+                "v": -random(batch, new, 32),
+                "pk": random(batch, 2, room, 16) * is_held,
+                "pv": -random(batch, 2, room, 16) * is_held,
+                "last": np.int32(past) + new - 1,
+                "total": np.int32(max(past) + new),
+            }
+        )
+    tables = {"cos": np.cos(random(16, 8)), "sin": np.sin(random(16, 8))}
+    inputs = "q k v pk pv last total cos sin"
+    attention = microsoft(
+        "GroupQueryAttention", inputs, "y nk nv", num_heads=4, kv_num_heads=2, **attributes
+    )
+    assert is_fused(check(attention, runs, constants=tables))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx_models import WAYS_TO_RUN, make_model, random, run, save, tool
-from parts import BOOL, FLOAT, INT64, fallbacks, floats, graph, ints, microsoft, node
+from parts import BOOL, FLOAT, INT64, fallbacks, floats, graph, ints, node
 
 MATRICES = [{"x": random(3, 5)}, {"x": random(1, 2)}]
 
@@ -22,7 +22,10 @@ MATRICES = [{"x": random(3, 5)}, {"x": random(1, 2)}]
 )
 def test_einsum(check, equation, shapes):
     runs = [
-        {name: random(*(n if c == "n" else int(c) for c in shape)) for name, shape in zip("abc", shapes, strict=False)}
+        {
+            name: random(*(n if c == "n" else int(c) for c in shape))
+            for name, shape in zip("abc", shapes, strict=False)
+        }
         for n in (2, 5)
     ]
     einsum = node("Einsum", " ".join(runs[0]), equation=equation)
@@ -32,14 +35,23 @@ def test_einsum(check, equation, shapes):
 @pytest.mark.parametrize("exclusive", [0, 1])
 @pytest.mark.parametrize("reverse", [0, 1])
 def test_cumulative_sum(check, exclusive, reverse):
-    check(node("CumSum", "x axis", exclusive=exclusive, reverse=reverse), MATRICES, constants={"axis": np.int64(-1)})
+    check(
+        node("CumSum", "x axis", exclusive=exclusive, reverse=reverse),
+        MATRICES,
+        constants={"axis": np.int64(-1)},
+    )
 
 
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max"])
 def test_scatters(check, reduction):
-    runs = [{"x": random(n, 3), "i": ints([-1], [0])[:k], "u": random(k, 3)} for n, k in [(4, 2), (2, 1), (3, 0)]]
+    runs = [
+        {"x": random(n, 3), "i": ints([-1], [0])[:k], "u": random(k, 3)}
+        for n, k in [(4, 2), (2, 1), (3, 0)]
+    ]
     check(node("ScatterND", "x i u", reduction=reduction), runs, opset=18)
-    runs = [{"x": random(n, 3), "i": np.tile(ints(2, 0), (n, 1)), "u": random(n, 2)} for n in (4, 1)]
+    runs = [
+        {"x": random(n, 3), "i": np.tile(ints(2, 0), (n, 1)), "u": random(n, 2)} for n in (4, 1)
+    ]
     check(node("ScatterElements", "x i u", axis=1, reduction=reduction), runs, opset=18)
 
 
@@ -51,7 +63,19 @@ def test_a_scatter_outside_the_tensor_is_refused(tmp_path):
 
 def test_arg_max_finds_the_first_nan_on_every_backend(check):
     runs = [{"x": floats([1, np.nan, 7, np.nan])}, {"x": floats([2, 5], [5, 5])}]
-    assert not fallbacks(check(node("ArgMax", "x", axis=1, keepdims=0), runs, lambda x: [x.argmax(1)]))
+    assert not fallbacks(
+        check(node("ArgMax", "x", axis=1, keepdims=0), runs, lambda x: [x.argmax(1)])
+    )
+
+
+def test_a_weight_that_no_strides_can_reshape_is_rearranged_once(check):
+    nodes = [
+        node("Transpose", "w", "t", perm=[1, 0, 2]),
+        node("Reshape", "t shape", "m"),
+        node("MatMul", "x m"),
+    ]
+    constants = {"w": random(10, 12, 50), "shape": ints(120, 50)}
+    assert len(check(nodes, [{"x": random(n, 120)} for n in (1, 2)], constants=constants)) == 1
 
 
 def test_older_hardmax_covers_the_trailing_axes(check):
@@ -65,11 +89,19 @@ def test_fourier_transforms_of_any_length(check):
     runs = [{"x": random(2, n, 1)} for n in (1, 8, 13, 1000)]
     check(node("DFT", "x", onesided=1), runs, lambda x: parts(np.fft.rfft(x[..., 0])))
     runs = [{"x": random(2, n, 2)} for n in (3, 6)]
-    check(node("DFT", "x", inverse=1), runs, lambda x: parts(np.fft.ifft(x[..., 0] + 1j * x[..., 1])))
+    check(
+        node("DFT", "x", inverse=1), runs, lambda x: parts(np.fft.ifft(x[..., 0] + 1j * x[..., 1]))
+    )
     inverse = node("DFT", "x", inverse=1, onesided=1)
-    check(inverse, runs, lambda x: [np.fft.irfft(x[..., :1] + 1j * x[..., 1:], axis=1).astype(np.float32)])
+    check(
+        inverse,
+        runs,
+        lambda x: [np.fft.irfft(x[..., :1] + 1j * x[..., 1:], axis=1).astype(np.float32)],
+    )
     runs = [{"x": random(1, n, 1)} for n in (20, 57)]
-    check(node("STFT", "x step window"), runs, constants={"step": np.int64(5), "window": random(20)})
+    check(
+        node("STFT", "x step window"), runs, constants={"step": np.int64(5), "window": random(20)}
+    )
 
 
 def test_gemm_of_opset_29_takes_any_rank(check):
@@ -79,48 +111,31 @@ def test_gemm_of_opset_29_takes_any_rank(check):
     check(gemm, runs, lambda x: [2 * x.mT @ w + c], constants={"w": w, "c": c}, opset=29)
 
 
-def test_quantized_conv_with_groups_and_a_scale_for_each_filter(check):
-    generator = np.random.default_rng(0)
-    constants = {
-        "xs": np.float32(0.02),
-        "xz": np.uint8(120),
-        "w": generator.integers(-60, 60, (6, 2, 3, 3), np.int8),
-        "ws": 0.01 + abs(random(6)) / 100,
-        "wz": np.zeros(6, np.int8),
-        "ys": np.float32(0.05),
-        "yz": np.uint8(128),
-        "b": generator.integers(-999, 999, 6, np.int32),
-    }
-    runs = [{"x": generator.integers(0, 256, (n, 4, 4 + n, 5), np.uint8)} for n in (1, 2)]
-    conv = node("QLinearConv", "x " + " ".join(constants), group=2, pads=[1] * 4, strides=[2, 1])
-    assert not fallbacks(check(conv, runs, constants=constants))
-
-
-@pytest.mark.parametrize("zero_points", ["", "packed", "floats"])
-def test_matmul_with_four_bit_weights(check, zero_points):
-    generator = np.random.default_rng(0)
-    constants = {
-        "w": generator.integers(0, 256, (5, 3, 8), np.uint8),
-        "s": random(15),
-        "packed": generator.integers(0, 256, 10, np.uint8),
-        "floats": 8 * abs(random(15)),
-    }
-    product = microsoft("MatMulNBits", f"x w s {zero_points}", K=40, N=5, bits=4, block_size=16)
-    assert not fallbacks(check(product, [{"x": random(n, 2, 40)} for n in (1, 3)], constants=constants))
-
-
 @pytest.mark.parametrize("indices", [ints(1, 5), ints([0, 1], [1, 2])])
 def test_sparse_initializers(check, indices):
     values = numpy_helper.from_array(floats(7, 9), "w")
     sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(indices), [2, 3])
     dense = floats([0, 7, 0], [0, 0, 9])
     runs = [{"x": random(2, 3)}]
-    check(node("Add", "x w"), runs, lambda x: [x + dense], edit=lambda m: m.graph.sparse_initializer.append(sparse))
+    check(
+        node("Add", "x w"),
+        runs,
+        lambda x: [x + dense],
+        edit=lambda m: m.graph.sparse_initializer.append(sparse),
+    )
 
 
 @pytest.mark.parametrize(
     "name",
-    ["FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ", "FLOAT6E2M3", "FLOAT6E3M2", "FLOAT4E2M1"],
+    [
+        "FLOAT8E4M3FN",
+        "FLOAT8E4M3FNUZ",
+        "FLOAT8E5M2",
+        "FLOAT8E5M2FNUZ",
+        "FLOAT6E2M3",
+        "FLOAT6E3M2",
+        "FLOAT4E2M1",
+    ],
 )
 def test_narrow_floats_round_every_half_as_numpy_does(check, name):
     code = getattr(TensorProto, name)
@@ -147,7 +162,10 @@ def draws(tmp_path, nodes, *flags, **constants):
     ],
 )
 def test_seeded_draws_have_their_distribution_on_every_backend(tmp_path, draw, mean, deviation):
-    constants = {"training": np.bool_(True), "odds": floats([np.log(2), -np.inf, np.log(3), np.log(5)])}
+    constants = {
+        "training": np.bool_(True),
+        "odds": floats([np.log(2), -np.inf, np.log(3), np.log(5)]),
+    }
     first, *others = (draws(tmp_path, [draw], *flags, **constants) for flags in WAYS_TO_RUN)
     assert abs(first.mean() - mean) < 0.03 * deviation
     assert abs(first.std() / deviation - 1) < 0.03
@@ -156,14 +174,21 @@ def test_seeded_draws_have_their_distribution_on_every_backend(tmp_path, draw, m
 
 
 def test_unseeded_draws_differ_between_nodes_and_runs(tmp_path):
-    nodes = [node("RandomNormalLike", "x", "a"), node("RandomNormalLike", "x", "b"), node("Sub", "a b")]
+    nodes = [
+        node("RandomNormalLike", "x", "a"),
+        node("RandomNormalLike", "x", "b"),
+        node("Sub", "a b"),
+    ]
     first, second = draws(tmp_path, nodes), draws(tmp_path, nodes)
     assert first.std() > 1.3
     assert (first - second).std() > 1.9
 
 
 def test_seeded_draws_differ_between_the_trips_of_a_loop(tmp_path):
-    body = [node("Identity", "go", "again"), node("RandomUniform", "", "u", shape=[2], seed=1.0, dtype=FLOAT)]
+    body = [
+        node("Identity", "go", "again"),
+        node("RandomUniform", "", "u", shape=[2], seed=1.0, dtype=FLOAT),
+    ]
     loop = node("Loop", "trips _", body=graph(body, {"i": INT64, "go": BOOL}, "again u"))
     assert len(np.unique(draws(tmp_path, [loop], trips=np.int64(5)))) == 10
 

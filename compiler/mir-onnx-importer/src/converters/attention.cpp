@@ -1,5 +1,3 @@
-// Attention and rotary embeddings.
-
 #include <cmath>
 
 #include "converters/converters.h"
@@ -215,53 +213,56 @@ Results lowerMultiHeadAttention(const Node& node) {
   return {attendAsOnnxRuntime(node, parts[0], parts[1], parts[2], 4), parts[1], parts[2]};
 }
 
-// Turns pairs of each head's first elements. cos and sin are [batch, length, pairs]. Each element
-// meets its partner through a reversed view, so that it is all one elementwise region.
-Value rotate(const Node& node, Value cosine, Value sine, const Dim& heads) {
-  const Value input = node.input(0);
-  const bool isPacked = input.rank() == 3;
-  const Value x = isPacked ? reshape(input, {input.extent(0), input.extent(1), heads,
-                                             floorDiv(input.extent(2), heads)})
-                           : inputOfRank(node, 0, 4);
-  const int64_t given = node.integer("rotary_embedding_dim", 0);
-  const Dim turned = given > 0 ? given : x.extent(3);
-  const int64_t pairAxis = node.flag("interleaved") ? 4 : 3;
-  Shape shape = x.shape();
-  shape[3] = floorDiv(turned, 2);
-  const auto aligned = [&](Value table) {
-    if (table.rank() != 3) fail("the angles {} must have rank 3", table.type().toString());
-    return unsqueeze(unsqueeze(slice(table, 2, 0, floorDiv(turned, 2)), isPacked ? 2 : 1),
-                     pairAxis);
-  };
-  shape.insert(shape.begin() + pairAxis, 2);
-  const Value pairs = reshape(slice(x, 3, 0, turned), shape);
-  const Value signs =
-      constant(node.graph(), Tensor::ofReals(x.element(), {2}, std::array{-1.0, 1.0}));
-  const Value partners = reversed(pairs, pairAxis) * alongAxis(signs, pairAxis, 5);
-  Value y = flattenFrom(
-      pairs * fitting(aligned(cosine), shape) + partners * fitting(aligned(sine), shape), 3);
-  if (turned != x.extent(3)) y = concat({y, slice(x, 3, turned, x.extent(3) - turned)}, 3);
-  return reshape(y, input.shape());
-}
+// The cache holds each row's tokens from its start, and may be longer than they need.
+Results lowerGroupQueryAttention(const Node& node) {
+  Graph& graph = node.graph();
+  if (node.integer("smooth_softmax", 0) > 0) fail("smooth_softmax is not supported");
+  const int64_t count = node.integer("num_heads");
+  const int64_t shared = node.integer("kv_num_heads");
+  const Value all = splitHeads(node.input(0), node.has(1) ? count : Dim(shared) * 2 + count);
+  Value q = slice(all, 1, 0, count);
+  Value k = node.has(1) ? splitHeads(node.input(1), shared) : slice(all, 1, count, shared);
+  const Value v =
+      node.has(1) ? splitHeads(node.input(2), shared) : slice(all, 1, Dim(count) + shared, shared);
+  const Dim& fresh = q.extent(2);
+  const Value ends = reshape(cast(node.input(5), ElementType::I64), {q.extent(0), 1}) + 1;
+  const Value starts = apply(Relu, {ends - dimValue(graph, fresh)});
+  // The tables may be given even if they are not to be used.
+  for (const size_t table : {7, 8}) node.optionalInput(table);
+  if (node.flag("do_rotary")) {
+    const Value positions = node.has(9) ? node.input(9) : starts + iota(graph, fresh);
+    const Rotation rotation = {gather(inputOfRank(node, 7, 2), {positions}, 0),
+                               gather(inputOfRank(node, 8, 2), {positions}, 0),
+                               node.input(7).extent(1) * 2, node.flag("rotary_interleaved")};
+    q = rotate(q, 1, rotation);
+    k = rotate(k, 1, rotation);
+  }
 
-Value lowerRotaryEmbedding(const Node& node) {
-  const auto table = [&](size_t index) {
-    return node.has(3) ? gather(node.input(index), {node.input(3)}, 0) : node.input(index);
+  const Dim held = node.has(3) ? inputOfRank(node, 3, 4).extent(2) : 0;
+  const Value slots = iota(graph, max(node.extents(6).at(0), held));
+  const Value offsets = slots - starts;
+  const Value isFilled = less(offsets, dimValue(graph, fresh));
+  const Value source = select(less(slots, starts), slots,
+                              minimum(offsets, dimValue(graph, fresh - 1)) + dimValue(graph, held));
+  const auto present = [&](size_t past, Value heads) {
+    const Value taken =
+        gather(appended(node.optionalInput(past), heads),
+               coordinatesAlong(
+                   broadcastTo(unsqueeze(source, 1), {q.extent(0), shared, slots.extent(0)}), 2),
+               0);
+    return select(unsqueeze(unsqueeze(isFilled, 1), 3), taken, scalarLike(taken, 0));
   };
-  return rotate(node, table(1), table(2),
-                node.input(0).rank() == 3 ? node.integer("num_heads") : 0);
-}
-
-Value lowerMicrosoftRotaryEmbedding(const Node& node) {
-  const Value x = node.input(0);
-  if (x.rank() < 3) fail("the input {} must have rank 3 or 4", x.type().toString());
-  Value positions = node.input(1);
-  // A lone position is that of the first token.
-  if (positions.rank() < 2)
-    positions = withRank(iota(node.graph(), x.extent(-2)) + reshape(positions, {}), 2);
-  const int64_t heads = node.integer("num_heads", 0);
-  return rotate(node, gather(node.input(2), {positions}, 0), gather(node.input(3), {positions}, 0),
-                heads > 0 ? heads : floorDiv(x.extent(-1), inputOfRank(node, 2, 2).extent(1) * 2));
+  const Value keys = present(3, k);
+  const Value values = present(4, v);
+  const Value ahead = keyOffsets(q, keys, alongAxis(starts, 0, 4));
+  Mask mask(q);
+  mask.allowOnly(both(atMost(ahead, scalarLike(ahead, 0)), less(slots, alongAxis(ends, 0, 4))));
+  const int64_t window = node.integer("local_window_size", -1);
+  if (window >= 0) mask.allowOnly(less(dimValue(graph, -window), ahead));
+  if (node.has(10)) mask.add(node.input(10));
+  const ops::Attention op = {.scale = attentionScale(node, q), .zeroNaN = window >= 0};
+  return {mergeHeads(attend(q, keys, values, op, mask.bias(), node.number("softcap", 0))), keys,
+          values};
 }
 
 }  // namespace
@@ -282,11 +283,10 @@ Value mergeHeads(Value x) { return flattenFrom(moveAxis(x, 1, 2), 2); }
 std::vector<Converter> attentionConverters() {
   return {
       {"Attention", 23, lowerAttention},
-      {"RotaryEmbedding", 23, lowerRotaryEmbedding},
       {"FlexAttention", 1, lowerFlexAttention, "ai.onnx.preview"},
       {"Attention", 1, lowerProjectedAttention, kMicrosoft},
+      {"GroupQueryAttention", 1, lowerGroupQueryAttention, kMicrosoft},
       {"MultiHeadAttention", 1, lowerMultiHeadAttention, kMicrosoft},
-      {"RotaryEmbedding", 1, lowerMicrosoftRotaryEmbedding, kMicrosoft},
   };
 }
 

@@ -23,10 +23,12 @@ std::vector<Converter> lossConverters();
 std::vector<Converter> normConverters();
 std::vector<Converter> productConverters();
 std::vector<Converter> quantizationConverters();
+std::vector<Converter> quantizedOperatorConverters();
 std::vector<Converter> randomConverters();
 std::vector<Converter> recurrentConverters();
 std::vector<Converter> reductionConverters();
 std::vector<Converter> resizeConverters();
+std::vector<Converter> rotaryConverters();
 std::vector<Converter> samplingConverters();
 std::vector<Converter> scatterConverters();
 std::vector<Converter> selectionConverters();
@@ -37,12 +39,15 @@ std::vector<Converter> convolutionConverters();
 std::vector<Converter> poolingConverters();
 
 inline constexpr std::array kConverterFamilies = {
-    activationConverters, attentionConverters,   containerConverters,    controlConverters,
-    einsumConverters,     elementwiseConverters, indexingConverters,     lossConverters,
-    normConverters,       productConverters,     quantizationConverters, randomConverters,
-    recurrentConverters,  reductionConverters,   resizeConverters,       samplingConverters,
-    scatterConverters,    selectionConverters,   shapeConverters,        signalConverters,
-    sourceConverters,     convolutionConverters, poolingConverters,
+    activationConverters, attentionConverters,    containerConverters,
+    controlConverters,    einsumConverters,       elementwiseConverters,
+    indexingConverters,   lossConverters,         normConverters,
+    productConverters,    quantizationConverters, quantizedOperatorConverters,
+    randomConverters,     recurrentConverters,    reductionConverters,
+    resizeConverters,     rotaryConverters,       samplingConverters,
+    scatterConverters,    selectionConverters,    shapeConverters,
+    signalConverters,     sourceConverters,       convolutionConverters,
+    poolingConverters,
 };
 
 /// Makes a negative axis count from the end. Throws if it is out of range.
@@ -117,8 +122,23 @@ double attentionScale(const Node& node, Value q);
 /// [batch, length, heads * size] -> [batch, heads, length, size], and back.
 Value splitHeads(Value x, const Dim& heads);
 Value mergeHeads(Value x);
+/// Turns pairs among the first `turned` elements of each head. The angles are [batch, length,
+/// pair].
+struct Rotation {
+  Value cosine;
+  Value sine;
+  Dim turned;
+  bool isInterleaved;
+};
+/// x has rank 4, with its heads on axis 1 or 2.
+Value rotate(Value x, int64_t headAxis, const Rotation& rotation);
 /// Each position of the axis `repeats` times in a row.
 Value repeatEach(Value x, int64_t axis, const Dim& repeats);
+Value averagePool(const Node& node, Value x);
+/// round(x / scale) + zeroPoint, within the zero point's type.
+Value quantize(Value x, Value scale, Value zeroPoint);
+/// (a - za) @ (b - zb) of 8-bit integers, as i32. A zero point may be null.
+Value integerMatMul(Value a, Value b, Value za, Value zb);
 /// numpy's matmul, with rank-1 operands.
 Value matMul(Value a, Value b);
 Value softmax(Value x, int64_t axis, bool log = false);

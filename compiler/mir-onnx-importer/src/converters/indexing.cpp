@@ -159,12 +159,18 @@ Value lowerPad(const Node& node) {
     fail("{} axes need {} pads, not {}", axes.size(), 2 * axes.size(), pads.size());
 
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Dim& before = pads[i];
-    const Dim& after = pads[i + axes.size()];
-    x = slice(x, axes[i], cuts[i], x.extent(axes[i]) - cuts[i] - cuts[i + axes.size()]);
+    const int64_t axis = axes[i];
+    const Dim& cutAfter = cuts[i + axes.size()];
+    // A crop that is longer than the axis goes on into the other side's padding.
+    const bool mayOverrun = mode == "constant" && (pads[i] != 0 || pads[i + axes.size()] != 0);
+    const Dim overBefore = mayOverrun ? max(cuts[i] - x.extent(axis), 0) : 0;
+    const Dim overAfter = mayOverrun ? max(cutAfter - x.extent(axis), 0) : 0;
+    const Dim before = pads[i] - overAfter;
+    const Dim after = pads[i + axes.size()] - overBefore;
+    x = slice(x, axis, cuts[i], x.extent(axis) - cuts[i] - cutAfter + overBefore + overAfter);
     if (before == 0 && after == 0) continue;
-    x = mode == "constant" ? padWithConstant(x, axes[i], before, after, filler)
-                           : padByIndexing(x, axes[i], before, after, mode);
+    x = mode == "constant" ? padWithConstant(x, axis, before, after, filler)
+                           : padByIndexing(x, axis, before, after, mode);
   }
   return x;
 }

@@ -102,7 +102,7 @@ Value channelledInput(const Node& node) {
 
 // The sum over neighbouring channels is a Pool, with the channels as a spatial axis.
 Value lowerLocalResponseNorm(const Node& node) {
-  const Value x = channelledInput(node);
+  const Value x = cast(channelledInput(node), accumulatorOf(node.input(0).element()));
   const int64_t size = node.integer("size");
   const Value squares = unsqueeze(flattenFrom(x * x, 2), 1);
   const ops::Window window = {{1, 1}, {1, 1}, {floorDiv(Dim(size) - 1, 2), 0}, {size / 2, 0}};
@@ -110,7 +110,8 @@ Value lowerLocalResponseNorm(const Node& node) {
   const Value sums = reshape(node.graph().add(pool, {squares}), x.shape());
   const Value base =
       sums * (node.number("alpha", 1e-4F) / static_cast<double>(size)) + node.number("bias", 1);
-  return x / apply(Function::Pow, {base, scalarLike(x, node.number("beta", 0.75))});
+  const Value divisor = apply(Function::Pow, {base, scalarLike(x, node.number("beta", 0.75))});
+  return cast(x / divisor, node.input(0).element());
 }
 
 Value lowerInstanceNorm(const Node& node) {

@@ -23,11 +23,6 @@ Value pool(const Node& node, ops::Pooling kind, Value x) {
   return node.graph().add(op, {x});
 }
 
-Value lowerAveragePool(const Node& node) {
-  return pool(node, node.flag("count_include_pad") ? ops::Pooling::PaddedMean : ops::Pooling::Mean,
-              node.input(0));
-}
-
 // The flat position in x of the first element of each window that equals its maximum.
 Value positionsOfMaxima(const Node& node, Value x, Value maxima) {
   Graph& graph = node.graph();
@@ -93,11 +88,16 @@ Value lowerLpPool(const Node& node, bool isGlobal) {
 
 }  // namespace
 
+Value averagePool(const Node& node, Value x) {
+  return pool(node, node.flag("count_include_pad") ? ops::Pooling::PaddedMean : ops::Pooling::Mean,
+              x);
+}
+
 std::vector<Converter> poolingConverters() {
   return {
       {"MaxPool", 1, lowerMaxPool},
       {"MaxUnpool", 9, lowerMaxUnpool},
-      {"AveragePool", 1, lowerAveragePool},
+      {"AveragePool", 1, [](const Node& n) { return averagePool(n, n.input(0)); }},
       {"LpPool", 1, [](const Node& n) { return lowerLpPool(n, false); }},
       {"GlobalLpPool", 1, [](const Node& n) { return lowerLpPool(n, true); }},
   };

@@ -95,6 +95,15 @@ Value withActivation(const Node& node, Value y) {
                                          : y;
 }
 
+Value lowerGroupedMatMul(const Node& node) {
+  const Value groups = inputOfRank(node, 2, 2);
+  const Value chosen = gather(inputOfRank(node, 1, 3), {groups}, 0);
+  const Value rows = unsqueeze(unsqueeze(inputOfRank(node, 0, 2), 1), 1);
+  const Value y =
+      squeeze(fullyConnected(rows, node.flag("transB") ? transposeMatrices(chosen) : chosen), 2);
+  return node.has(3) ? y + gather(inputOfRank(node, 3, 2), {groups}, 0) : y;
+}
+
 }  // namespace
 
 Value matMul(Value a, Value b) { return scaledMatMul(a, b, 1); }
@@ -105,6 +114,7 @@ std::vector<Converter> productConverters() {
       {"Gemm", 7, lowerGemm},
       {"MatMul", 1,
        [](const Node& n) { return cast(matMul(n.input(0), n.input(1)), n.input(0).element()); }},
+      {"GroupedMatMul", 29, lowerGroupedMatMul},
       {"Det", 11, [](const Node& n) { return n.graph().add(ops::Determinant{}, {n.input(0)}); }},
       {"FusedMatMul", 1, lowerFusedMatMul, kMicrosoft},
       {"TransposeMatMul", 1, lowerFusedMatMul, kMicrosoft},

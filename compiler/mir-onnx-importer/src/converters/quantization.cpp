@@ -1,5 +1,4 @@
 #include "converters/converters.h"
-#include "converters/windows.h"
 
 namespace mir::onnx {
 namespace {
@@ -15,33 +14,28 @@ Value clampTo(Value x, ElementType to) {
 }
 
 // A scale or zero point for the whole tensor, for each position of one axis, or for each block
-// along one axis, shaped to suit x.
-Value quantizationParameter(const Node& node, size_t index, Value x) {
-  const Value given = node.input(index);
+// along one axis, shaped to suit x. It is converted while it is still small, so that it folds.
+Value quantizationParameter(const Node& node, size_t index, Value x, ElementType type) {
+  const Value given = cast(node.input(index), type);
   if (product(given.shape()) == 1) return reshape(given, {});
   const int64_t axis = normalisedAxis(node.integer("axis", 1), x.rank());
   const int64_t block = node.integer("block_size", 0);
   if (block <= 0) return fitting(alongAxis(given, axis, x.rank()), x.shape());
-  const Value spread = repeatEach(inputOfRank(node, index, x.rank()), axis, block);
+  const Value spread =
+      repeatEach(reshape(given, inputOfRank(node, index, x.rank()).shape()), axis, block);
   return fitting(slice(spread, axis, 0, x.extent(axis)), x.shape());
-}
-
-// The division is a true one, in x's type, because the rounding after it would magnify any error.
-Value quantize(Value x, Value scale, Value zeroPoint) {
-  const Value steps = cast(apply(Function::Round, {x / scale}), accumulatorOf(x.element()));
-  return clampTo(steps + cast(zeroPoint, steps.element()), zeroPoint.element());
 }
 
 Value lowerQuantizeLinear(const Node& node) {
   const auto typeOr = [&](const char* name, ElementType fallback) {
     return node.integer(name, 0) == 0 ? fallback : node.elementType(name);
   };
-  const Value given = quantizationParameter(node, 1, node.input(0));
-  const bool canDivide = isFloat(given.element()) && !isNarrow(given.element());
-  const ElementType precision = typeOr("precision", canDivide ? given.element() : F32);
+  const ElementType given = node.input(1).element();
+  const ElementType precision =
+      typeOr("precision", isFloat(given) && !isNarrow(given) ? given : F32);
   const Value x = cast(node.input(0), precision);
-  const Value scale = cast(given, precision);
-  const Value zeroPoint = node.has(2) ? quantizationParameter(node, 2, x)
+  const Value scale = quantizationParameter(node, 1, x, precision);
+  const Value zeroPoint = node.has(2) ? quantizationParameter(node, 2, x, node.input(2).element())
                                       : scalar(node.graph(), typeOr("output_dtype", U8), 0);
   if (!isFloat(zeroPoint.element())) return quantize(x, scale, zeroPoint);
   const Value steps = node.has(2) ? x / scale + cast(zeroPoint, precision) : x / scale;
@@ -49,13 +43,11 @@ Value lowerQuantizeLinear(const Node& node) {
 }
 
 Value lowerDequantizeLinear(const Node& node) {
-  const Value x = node.input(0);
-  const Value scale = quantizationParameter(node, 1, x);
-  const ElementType to =
-      node.integer("output_dtype", 0) == 0 ? scale.element() : node.elementType("output_dtype");
-  const Value steps =
-      node.has(2) ? cast(x, F32) - cast(quantizationParameter(node, 2, x), F32) : cast(x, F32);
-  return cast(steps * cast(scale, F32), to);
+  const Value x = cast(node.input(0), F32);
+  const ElementType to = node.integer("output_dtype", 0) == 0 ? node.input(1).element()
+                                                              : node.elementType("output_dtype");
+  const Value steps = node.has(2) ? x - quantizationParameter(node, 2, x, F32) : x;
+  return cast(steps * quantizationParameter(node, 1, x, F32), to);
 }
 
 // The quantized tensor, its scale and its zero point, from a range that is widened to include 0.
@@ -75,34 +67,6 @@ bool isAbsentOrZero(Value zeroPoint) {
   const auto* known = zeroPoint ? zeroPoint.definedBy<ops::Constant>() : nullptr;
   return !zeroPoint ||
          (known != nullptr && known->value.toIntegers() == Extents(known->value.size(), 0));
-}
-
-// (a - za) @ (b - zb), expanded so that the product itself is of 8-bit integers.
-Value integerMatMul(Value a, Value b, Value za, Value zb) {
-  for (const Value operand : {a, b}) {
-    if (operand.element() != U8 && operand.element() != I8)
-      fail("8-bit integers are expected, not {}", operand.type().toString());
-  }
-  if (a.rank() == 1 || b.rank() == 1) {
-    const auto centred = [](Value x, Value zero) {
-      return zero ? cast(x, I32) - cast(zero, I32) : cast(x, I32);
-    };
-    return matMul(centred(a, za), centred(b, zb));
-  }
-  Value y = fullyConnected(a, b);
-  za = isAbsentOrZero(za) ? Value() : cast(za.rank() == 1 ? unsqueeze(za, 1) : za, I32);
-  zb = isAbsentOrZero(zb) ? Value() : cast(zb, I32);
-  if (za) {
-    // Summed as a product with ones, because widening a weight first would not fold.
-    const Value ones = broadcastTo(scalar(a.graph(), U8, 1), {1, b.extent(-2)});
-    y = y - za * fullyConnected(ones, b);
-  }
-  if (zb) {
-    const Value rowSums =
-        fullyConnected(a, broadcastTo(scalar(a.graph(), I8, 1), {a.extent(-1), 1}));
-    y = y - (za ? rowSums - za * cast(dimValue(a.graph(), a.extent(-1)), I32) : rowSums) * zb;
-  }
-  return y;
 }
 
 Value lowerMatMulInteger(const Node& node) {
@@ -125,59 +89,6 @@ Value lowerDynamicQuantizeMatMul(const Node& node) {
   const Results a = quantizeDynamically(node.input(0));
   const Value product = integerMatMul(a[0], node.input(1), a[2], node.optionalInput(3));
   return dequantizeProduct(product, a[1], node.input(2), node.optionalInput(4));
-}
-
-// The scale and zero point of the result are the two inputs from `first` on.
-Value requantize(const Node& node, Value sums, Value scale, size_t first) {
-  const Value multiplier = scale / cast(reshape(node.input(first), {}), F32);
-  const Value zeroPoint = reshape(node.input(first + 1), {});
-  const Value steps = apply(Function::Round, {cast(sums, F32) * multiplier});
-  return clampTo(steps + cast(zeroPoint, F32), zeroPoint.element());
-}
-
-Value lowerQLinearMatMul(const Node& node) {
-  const Value sums = integerMatMul(node.input(0), node.input(3), node.input(2), node.input(5));
-  const auto scale = [&](size_t index) {
-    const Value given = cast(node.input(index), F32);
-    if (product(given.shape()) == 1) return reshape(given, {});
-    return index == 1 && given.rank() == 1 ? unsqueeze(given, 1) : given;
-  };
-  return requantize(node, sums, scale(1) * scale(4), 6);
-}
-
-// As a product with every window, so that it runs on the integer kernels and is exact.
-Value integerConv(const Node& node, Value x, Value weights, Value xZero, Value weightZero) {
-  if (weights.rank() != x.rank())
-    fail("weights {} don't suit the input {}", weights.type().toString(), x.type().toString());
-  const ops::Window window = readWindow(node, spatialShape(x), spatialShape(weights));
-  const Shape counts = windowCounts(window, spatialShape(x), spatialShape(weights));
-  xZero = xZero ? reshape(xZero, {}) : scalarLike(x, 0);
-  const Dim groups = node.integer("group", 1);
-  const Dim depth = product(std::span(weights.shape()).subspan(1));
-  const Dim filters = floorDiv(weights.extent(0), groups);
-  const Value patches = reshape(allWindows(x, window, spatialShape(weights), counts, xZero),
-                                {x.extent(0), groups, depth, product(counts)});
-  if (weightZero)
-    weightZero =
-        reshape(weightZero, product(weightZero.shape()) == 1 ? Shape() : Shape{groups, 1, filters});
-  const Value sums = integerMatMul(transposeMatrices(patches),
-                                   transposeMatrices(reshape(weights, {groups, filters, depth})),
-                                   xZero, weightZero);
-  return reshape(transposeMatrices(sums), joinedShapes({x.extent(0), weights.extent(0)}, counts));
-}
-
-Value lowerConvInteger(const Node& node) {
-  return integerConv(node, node.input(0), node.input(1), node.optionalInput(2),
-                     node.optionalInput(3));
-}
-
-Value lowerQLinearConv(const Node& node) {
-  Value sums = integerConv(node, node.input(0), node.input(3), node.input(2), node.input(5));
-  const auto perChannel = [&](size_t index) {
-    return fitting(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
-  };
-  if (node.has(8)) sums = sums + perChannel(8);
-  return requantize(node, sums, reshape(node.input(1), {}) * perChannel(4), 6);
 }
 
 // Element `index` of a row of packed `bits`-bit numbers, lowest bits first.
@@ -227,15 +138,48 @@ Value lowerMatMulNBits(const Node& node) {
 
 Value saturate(Value x, ElementType to) { return clampTo(apply(Function::Round, {x}), to); }
 
+// The division is a true one, in x's type, because the rounding after it would magnify any error.
+Value quantize(Value x, Value scale, Value zeroPoint) {
+  const Value steps = cast(apply(Function::Round, {x / scale}), accumulatorOf(x.element()));
+  return clampTo(steps + cast(zeroPoint, steps.element()), zeroPoint.element());
+}
+
+// Expanded, so that the product itself is of 8-bit integers.
+Value integerMatMul(Value a, Value b, Value za, Value zb) {
+  for (const Value operand : {a, b}) {
+    if (operand.element() != U8 && operand.element() != I8)
+      fail("8-bit integers are expected, not {}", operand.type().toString());
+  }
+  if (a.rank() == 1 || b.rank() == 1) {
+    const auto centred = [](Value x, Value zero) {
+      return zero ? cast(x, I32) - cast(zero, I32) : cast(x, I32);
+    };
+    return matMul(centred(a, za), centred(b, zb));
+  }
+  Value y = fullyConnected(a, b);
+  za = isAbsentOrZero(za) ? Value() : cast(za.rank() == 1 ? unsqueeze(za, 1) : za, I32);
+  zb = isAbsentOrZero(zb) ? Value() : cast(zb, I32);
+  if (za) {
+    // Summed as a product with ones, because widening a weight first would not fold.
+    const Value ones = broadcastTo(scalar(a.graph(), U8, 1), {1, b.extent(-2)});
+    y = y - za * fullyConnected(ones, b);
+  }
+  if (zb) {
+    const Value rowSums =
+        fullyConnected(a, broadcastTo(scalar(a.graph(), I8, 1), {a.extent(-1), 1}));
+    y = y - (za ? rowSums - za * cast(dimValue(a.graph(), a.extent(-1)), I32) : rowSums) * zb;
+  }
+  return y;
+}
+
 std::vector<Converter> quantizationConverters() {
   return {
       {"QuantizeLinear", 10, lowerQuantizeLinear},
       {"DequantizeLinear", 10, lowerDequantizeLinear},
       {"DynamicQuantizeLinear", 11, [](const Node& n) { return quantizeDynamically(n.input(0)); }},
       {"MatMulInteger", 10, lowerMatMulInteger},
-      {"ConvInteger", 10, lowerConvInteger},
-      {"QLinearMatMul", 10, lowerQLinearMatMul},
-      {"QLinearConv", 10, lowerQLinearConv},
+      {"QuantizeLinear", 1, lowerQuantizeLinear, kMicrosoft},
+      {"DequantizeLinear", 1, lowerDequantizeLinear, kMicrosoft},
       {"MatMulNBits", 1, lowerMatMulNBits, kMicrosoft},
       {"MatMulIntegerToFloat", 1, lowerMatMulIntegerToFloat, kMicrosoft},
       {"DynamicQuantizeMatMul", 1, lowerDynamicQuantizeMatMul, kMicrosoft},

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 
 #include "converters/converters.h"
+#include "converters/loops.h"
 
 namespace mir::onnx {
 namespace {
@@ -86,6 +88,23 @@ Value lowerCumulative(const Node& node, Reduction kind) {
   return node.flag("reverse") ? reversed(y, axis) : y;
 }
 
+Value lowerLogCumSumExp(const Node& node) {
+  const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
+  const int64_t axis = normalisedAxis(node.integer("axis", 0), x.rank());
+  const Value rows = moveAxis(x, axis, 0);
+  const Value start =
+      filled(node.graph(), x.element(), {rows.shape().begin() + 1, rows.shape().end()}, -HUGE_VAL);
+  const auto step = [](BodyBuilder& /*body*/, std::span<const Value> total,
+                       std::span<const Value> next) {
+    // Two equal infinities have no difference.
+    const Value gap =
+        select(equal(total[0], next[0]), scalarLike(next[0], 0), apply(Abs, {total[0] - next[0]}));
+    const Value sum = maximum(total[0], next[0]) + apply(Log1p, {apply(Exp, {apply(Neg, {gap})})});
+    return Results{sum, sum};
+  };
+  return cast(moveAxis(scan(node, {start}, {rows}, step)[1], 0, axis), node.input(0).element());
+}
+
 }  // namespace
 
 // Two reductions, which every backend has. NaN counts as the extreme.
@@ -111,6 +130,7 @@ std::vector<Converter> reductionConverters() {
       {"ArgMin", 1, [](const Node& n) { return lowerArgExtreme(n, Reduction::Min); }},
       {"CumSum", 11, [](const Node& n) { return lowerCumulative(n, Reduction::Sum); }},
       {"CumProd", 26, [](const Node& n) { return lowerCumulative(n, Reduction::Product); }},
+      {"LogCumSumExp", 29, lowerLogCumSumExp},
       {"Hardmax", 1, lowerHardmax},
       {"Softmax", 1, [](const Node& n) { return lowerSoftmax(n, false); }},
       {"LogSoftmax", 1, [](const Node& n) { return lowerSoftmax(n, true); }},

@@ -5,31 +5,41 @@
 namespace mir::onnx {
 namespace {
 
-ops::Scatter readReduction(const Node& node) {
-  using ops::Reduction;
-  constexpr std::array kKinds = {Reduction::Sum, Reduction::Sum, Reduction::Product, Reduction::Max,
-                                 Reduction::Min};
-  const size_t choice = choiceOf(node, "reduction", {"none", "add", "mul", "max", "min"});
-  return {0, choice > 0, kKinds[choice]};
+// The mean counts the element that was there too.
+Value scatterMean(Value data, Value updates, const std::vector<Value>& indices) {
+  if (!isFloat(data.element())) fail("the mean of {} is not supported", nameOf(data.element()));
+  const auto summed = [&](Value start, Value more) {
+    return scatter({.reduces = true}, cast(start, ElementType::F64), cast(more, ElementType::F64),
+                   indices);
+  };
+  const auto ones = [](Value like) {
+    return filled(like.graph(), ElementType::F64, like.shape(), 1);
+  };
+  return cast(summed(data, updates) / summed(ones(data), ones(updates)), data.element());
+}
+
+Value scatterReduced(const Node& node, Value data, const std::vector<Value>& indices) {
+  using enum ops::Reduction;
+  const size_t choice = choiceOf(node, "reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const ops::Reduction kind = std::array{Sum, Sum, Product, Max, Min, Mean}[choice];
+  return kind == Mean ? scatterMean(data, node.input(2), indices)
+                      : scatter({0, choice > 0, kind}, data, node.input(2), indices);
 }
 
 Value lowerScatterElements(const Node& node) {
   const Value data = node.input(0);
   const int64_t axis = normalisedAxis(node.integer("axis", 0), data.rank());
-  return scatter(readReduction(node), data, node.input(2),
-                 coordinatesAlong(inputOfRank(node, 1, data.rank()), axis));
+  return scatterReduced(node, data, coordinatesAlong(inputOfRank(node, 1, data.rank()), axis));
 }
 
 Value lowerScatterND(const Node& node) {
   const Value indices = node.input(1);
   const std::vector<Value> coordinates = coordinatesFromTuples(indices);
-  if (!coordinates.empty())
-    return scatter(readReduction(node), node.input(0), node.input(2), coordinates);
+  if (!coordinates.empty()) return scatterReduced(node, node.input(0), coordinates);
   // An empty tuple addresses the whole tensor.
   const Value zeros = filled(node.graph(), ElementType::I64,
                              {indices.shape().begin(), indices.shape().end() - 1}, 0);
-  return squeeze(scatter(readReduction(node), unsqueeze(node.input(0), 0), node.input(2), {zeros}),
-                 0);
+  return squeeze(scatterReduced(node, unsqueeze(node.input(0), 0), {zeros}), 0);
 }
 
 Value lowerTensorScatter(const Node& node) {

@@ -7,6 +7,7 @@
 #include "ir/attributes.h"
 #include "mir/support/extent_folding.h"
 #include "passes/matching.h"
+#include "plan/views.h"
 
 namespace mir {
 namespace {
@@ -37,6 +38,15 @@ Tensor materialise(const std::vector<const Operation*>& chain, Evaluator evaluat
   return tensor;
 }
 
+// Whether a Reshape of these views is more than strides can express, and so a copy on every run.
+bool needsCopy(const std::vector<const Operation*>& chain, const Shape& shape) {
+  const Type& whole = chain.back()->result().type();
+  std::optional<View> view = denseView(0, whole, identityPermutation(whole.rank()));
+  for (auto next = chain.rbegin() + 1; next != chain.rend() && view; ++next)
+    view = viewThrough(*view, (*next)->op());
+  return !view || !reshapeView(*view, shape);
+}
+
 Rewrite foldConstants(Operation& root, Evaluator evaluator) {
   if (root.as<ops::Constant>() != nullptr || root.as<ops::Input>() != nullptr) return noMatch();
   std::vector<std::vector<const Operation*>> chains(root.operands().size());
@@ -52,10 +62,13 @@ Rewrite foldConstants(Operation& root, Evaluator evaluator) {
   if (!isStatic(op)) return noMatch();
 
   const int64_t size = sizeOf(root.result());
-  const bool isFree = root.as<ops::Reshape>() != nullptr && chains[0].size() == 1;
-  if (root.as<ops::Broadcast>() != nullptr || (isView(op) && !isFree && size > kSmallTensor))
+  const auto* reshape = root.as<ops::Reshape>();
+  const bool isWorthIt =
+      reshape != nullptr && (chains[0].size() == 1 || needsCopy(chains[0], reshape->shape));
+  if (root.as<ops::Broadcast>() != nullptr || (isView(op) && !isWorthIt && size > kSmallTensor))
     return noMatch();
-  if (std::max(size, largestOperand) > std::max(stored, kSmallTensor)) {
+  // An operand is dropped afterwards, and may be a little larger, as when scales cover whole blocks.
+  if (std::max(size, largestOperand / 2) > std::max(stored, kSmallTensor)) {
     return chains.empty() ? noMatch()
                           : declined("the folded constant would be larger than its operands");
   }

@@ -191,7 +191,7 @@ class Planner {
       return defineDense(operation.result(), Buffer::Kind::Table);
     }
     if (isView(operation.op())) {
-      views_[operation.result().output()] = viewThrough(operation);
+      views_[operation.result().output()] = placeView(operation);
     } else if (const auto* concat = operation.as<ops::Concat>()) {
       placeConcat(operation, concat->axis);
     } else if (isDynamic(operation.op()) || operation.as<ops::Scan>() != nullptr) {
@@ -201,15 +201,11 @@ class Planner {
     }
   }
 
-  View viewThrough(const Operation& operation) {
+  View placeView(const Operation& operation) {
     const Value source = operation.operand(0);
-    const Shape& shape = operation.result().shape();
-    if (const auto* op = operation.as<ops::Transpose>())
-      return transposeView(viewOf(source), op->perm);
-    if (const auto* op = operation.as<ops::Slice>()) return sliceView(viewOf(source), *op);
-    if (operation.as<ops::Broadcast>() != nullptr) return broadcastView(viewOf(source), shape);
-    if (std::optional<View> view = reshapeView(viewOf(source), shape)) return *view;
-    return reshapeView(denseCopy(source, rowMajor(source.type()), operation), shape).value();
+    if (std::optional<View> view = viewThrough(viewOf(source), operation.op())) return *view;
+    return viewThrough(denseCopy(source, rowMajor(source.type()), operation), operation.op())
+        .value();
   }
 
   Axes suggestOrder(const Operation& operation) const {

@@ -116,4 +116,13 @@ std::optional<View> reshapeView(const View& view, const Shape& shape) {
   return result;
 }
 
+std::optional<View> viewThrough(const View& view, const Op& op) {
+  if (const auto* transpose = std::get_if<ops::Transpose>(&op))
+    return transposeView(view, transpose->perm);
+  if (const auto* slice = std::get_if<ops::Slice>(&op)) return sliceView(view, *slice);
+  if (const auto* broadcast = std::get_if<ops::Broadcast>(&op))
+    return broadcastView(view, broadcast->shape);
+  return reshapeView(view, std::get<ops::Reshape>(op).shape);
+}
+
 }  // namespace mir

@@ -13,5 +13,7 @@ View broadcastView(const View& view, const Shape& shape);
 View sliceView(View view, const ops::Slice& slice);
 /// Nothing if no strides can express it.
 std::optional<View> reshapeView(const View& view, const Shape& shape);
+/// Whichever of those the view op asks for.
+std::optional<View> viewThrough(const View& view, const Op& op);
 
 }  // namespace mir
