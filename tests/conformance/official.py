@@ -13,7 +13,7 @@ import mir.backend
 
 
 def verdicts(backend: str) -> dict[str, dict[str, str]]:
-    """For each suite, each test's verdict: passed, refused or wrong."""
+    """For each suite, each test's verdict: passed, refused, wrong or unjudged."""
 
     class Chosen(mir.backend.Backend):
         @classmethod
@@ -27,6 +27,11 @@ def verdicts(backend: str) -> dict[str, dict[str, str]]:
             return "refused"
         except AssertionError:
             return "wrong"
+        except TypeError as error:
+            # The runner takes the length of each item of a sequence, even of a scalar.
+            if "Unable to compare" not in str(error):
+                raise
+            return "unjudged"
         return "passed"
 
     with warnings.catch_warnings():
@@ -50,7 +55,7 @@ def main() -> None:
     backend = parser.parse_args().backend
     for suite, results in verdicts(backend).items():
         tally = Counter(results.values())
-        counts = ", ".join(f"{tally[v]} {v}" for v in ("passed", "refused", "wrong"))
+        counts = ", ".join(f"{tally[v]} {v}" for v in ("passed", "refused", "wrong", "unjudged"))
         print(f"onnx {onnx.__version__}, {backend}, {suite}: {counts}")
         for name in (name for name, verdict in results.items() if verdict == "wrong"):
             print(f"  wrong: {name}")

@@ -62,7 +62,9 @@ def needs_fallback(case: Path, backend: str) -> bool:
         while (done := mir("plan", path, "--json", "--backend", backend, "--threads", 1)).returncode:
             model = onnx.load(path)
             needed = re.findall("'([^']*)'", done.stderr.partition("depends on input")[2])
-            if not pin_inputs(model, case, needed):
+            # Failing that, an extent that must be known is computed from the integer inputs.
+            integers = [v.name for v in model.graph.input if v.type.tensor_type.elem_type == onnx.TensorProto.INT64]
+            if not pin_inputs(model, case, needed) and not pin_inputs(model, case, integers):
                 raise RuntimeError(done.stderr)
             path = Path(scratch, "model.onnx")
             onnx.save(model, path)

@@ -69,11 +69,13 @@ Tensor softmax(const ops::Softmax& op, const Tensor& x) {
   Axes swap = identityPermutation(std::ssize(x.shape()));
   std::swap(swap[op.axis], swap.back());
   const auto normalise = [&](std::span<double> row) {
-    const double largest = *std::max_element(row.begin(), row.end());
-    double sum = 0;
-    for (const double value : row) sum += std::exp(value - largest);
+    const auto best = std::max_element(row.begin(), row.end());
+    const double largest = *best;
+    // The 1 that the largest contributes is kept apart, or it would swallow a tiny sum of the rest.
+    double rest = 0;
+    for (const double& value : row) rest += &value == &*best ? value - largest : std::exp(value - largest);
     for (double& value : row)
-      value = op.log ? value - largest - std::log(sum) : std::exp(value - largest) / sum;
+      value = op.log ? value - largest - std::log1p(rest) : std::exp(value - largest) / (1 + rest);
   };
   return transpose(mapRows(transpose(x, swap), normalise), swap);
 }
