@@ -6,10 +6,9 @@ import warnings
 from collections import Counter
 from typing import Any
 
-import onnx.backend.test
-
 import mir
 import mir.backend
+import onnx.backend.test
 
 
 def verdicts(backend: str) -> dict[str, dict[str, str]]:

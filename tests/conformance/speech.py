@@ -37,7 +37,9 @@ def check_piper(folder: Path) -> bool:
             "input_lengths": np.array(lengths),
             "scales": np.array([0, 1, 0], np.float32),  # Noise, length, and the durations' noise.
         }
-        results.append(agrees("piper's waveform", run(path, inputs)[0], peer(path, inputs)[0], 1e-3))
+        results.append(
+            agrees("piper's waveform", run(path, inputs)[0], peer(path, inputs)[0], 1e-3)
+        )
     return all(results)
 
 
@@ -47,7 +49,9 @@ def check_kokoro(folder: Path) -> bool:
     model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
     (stft,) = (node for node in model.graph.node if node.op_type == "STFT")
     name = stft.output[0]
-    declared = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, "frames", 11, 2])
+    declared = onnx.helper.make_tensor_value_info(
+        name, onnx.TensorProto.FLOAT, [1, "frames", 11, 2]
+    )
     model.graph.output.append(declared)
     inputs = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 4, 0]]),

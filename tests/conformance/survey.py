@@ -59,11 +59,17 @@ def needs_fallback(case: Path, backend: str) -> bool:
     """A model whose structure depends on its inputs is planned as a Session would, for those."""
     path = case / "model.onnx"
     with tempfile.TemporaryDirectory() as scratch:
-        while (done := mir("plan", path, "--json", "--backend", backend, "--threads", 1)).returncode:
+        while (
+            done := mir("plan", path, "--json", "--backend", backend, "--threads", 1)
+        ).returncode:
             model = onnx.load(path)
             needed = re.findall("'([^']*)'", done.stderr.partition("depends on input")[2])
             # Failing that, an extent that must be known is computed from the integer inputs.
-            integers = [v.name for v in model.graph.input if v.type.tensor_type.elem_type == onnx.TensorProto.INT64]
+            integers = [
+                v.name
+                for v in model.graph.input
+                if v.type.tensor_type.elem_type == onnx.TensorProto.INT64
+            ]
             if not pin_inputs(model, case, needed) and not pin_inputs(model, case, integers):
                 raise RuntimeError(done.stderr)
             path = Path(scratch, "model.onnx")
@@ -77,7 +83,9 @@ def main() -> None:
     parser.add_argument("--backend", default="cpu")
     arguments = parser.parse_args()
     outcome = run_cases(arguments.folder, "--backend", arguments.backend)
-    slow = sum(needs_fallback(arguments.folder / name, arguments.backend) for name in outcome.passed)
+    slow = sum(
+        needs_fallback(arguments.folder / name, arguments.backend) for name in outcome.passed
+    )
     print(f"{len(outcome.passed)} passed, {len(outcome.passed) - slow} of them with no fallback")
     print(f"{len(outcome.refused)} refused, {len(outcome.wrong)} wrong", *sorted(outcome.wrong))
 

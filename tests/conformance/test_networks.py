@@ -10,7 +10,8 @@ from onnx import numpy_helper
 from onnx_models import kernels, run, save
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
-NAMES = "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 zfnet512"
+NAMES = """bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19
+    zfnet512"""
 
 
 def with_random_weights(model):

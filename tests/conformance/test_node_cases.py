@@ -84,7 +84,9 @@ def test_the_same_cases_pass_with_dynamic_axes(cases, tmp_path):
 
 def test_only_the_listed_cases_need_a_fallback(cases):
     names = {case.name for case in cases.iterdir()} - listed("refusals.txt")
-    assert {name for name in names if needs_fallback(cases / name, "cpu")} <= listed("fallbacks.txt")
+    assert {name for name in names if needs_fallback(cases / name, "cpu")} <= listed(
+        "fallbacks.txt"
+    )
 
 
 def test_onnx_runs_its_own_suites_through_mir_backend():

@@ -98,7 +98,7 @@ def test_rotary_embeddings_need_no_concat(check, interleaved):
     "attributes", [{}, {"do_rotary": 1}, {"local_window_size": 2, "softcap": 0.5}]
 )
 def test_group_query_attention(check, attributes):
-    # Each row's past, the new tokens, and the cache's room: a prompt, a chunk, and two ragged steps.
+    # Each row's past, the new tokens, and the cache's room: a prompt, a chunk, two ragged steps.
     calls = [([0, 0], 4, 0), ([3], 2, 3), ([5, 2], 1, 5), ([1, 3, 2], 1, 8)]
     runs = []
     for past, new, room in calls:

@@ -28,7 +28,9 @@ def test_if_on_a_shape_with_branches_of_different_sizes(check):
         node("If", "few", "chosen", **choice),
         node("Relu", "chosen"),
     ]
-    plan = check(nodes, ROWS, constants={"zero": np.int64(0), "two": np.int64(2), "w": random(3, 5)})
+    plan = check(
+        nodes, ROWS, constants={"zero": np.int64(0), "two": np.int64(2), "w": random(3, 5)}
+    )
     assert "If" in kinds(plan)
     assert not fallbacks(plan)
 
@@ -55,14 +57,26 @@ def test_loop_whose_state_grows_until_a_condition_on_data(check):
         node("ReduceSum", "sizes", "total", keepdims=0),
         node("Less", "total limit", "again"),
     ]
-    loop = node("Loop", "most go x", "y totals", body=graph(body, {**TRIP, "state": None}, "again longer total"))
+    loop = node(
+        "Loop",
+        "most go x",
+        "y totals",
+        body=graph(body, {**TRIP, "state": None}, "again longer total"),
+    )
     runs = [{"x": random(n, 3), "most": np.int64(most)} for n, most in [(1, 99), (2, 99), (3, 1)]]
     check(loop, runs, constants={"go": np.bool_(True), "limit": np.float32(12)})
 
 
 def test_loop_with_fixed_shapes_stays_on_the_device(check):
-    body = [GO_ON, node("Gather", "x i", "row"), node("Add", "sum row", "next"), node("Neg", "next", "out")]
-    loop = node("Loop", "rows go start", "y all", body=graph(body, {**TRIP, "sum": None}, "again next out"))
+    body = [
+        GO_ON,
+        node("Gather", "x i", "row"),
+        node("Add", "sum row", "next"),
+        node("Neg", "next", "out"),
+    ]
+    loop = node(
+        "Loop", "rows go start", "y all", body=graph(body, {**TRIP, "sum": None}, "again next out")
+    )
     constants = {"zero": np.int64(0), "go": np.bool_(True), "start": random(3)}
     plan = check([*count_rows(), loop], ROWS[:2], constants=constants)
     assert "Scan" in kinds(plan)
@@ -79,7 +93,9 @@ def test_loop_that_builds_a_sequence(check):
     nodes = [
         *count_rows(),
         node("SequenceEmpty", "", "none"),
-        node("Loop", "rows go none", "all", body=graph(body, {**TRIP, "parts": None}, "again more")),
+        node(
+            "Loop", "rows go none", "all", body=graph(body, {**TRIP, "parts": None}, "again more")
+        ),
         node("ConcatFromSequence", "all", axis=0),
     ]
     check(nodes, ROWS[:2], constants={"zero": np.int64(0), "go": np.bool_(True), "first": ints(0)})
@@ -89,7 +105,12 @@ def test_nested_loops_read_the_outermost_graph(check):
     inner = [node("Identity", "go2", "again2"), node("MatMul", "s w", "p"), node("Add", "p x", "t")]
     outer = [
         GO_ON,
-        node("Loop", "i go state", "next", body=graph(inner, {"j": INT64, "go2": BOOL, "s": None}, "again2 t")),
+        node(
+            "Loop",
+            "i go state",
+            "next",
+            body=graph(inner, {"j": INT64, "go2": BOOL, "s": None}, "again2 t"),
+        ),
     ]
     loop = node("Loop", "most go x", body=graph(outer, {**TRIP, "state": None}, "again next"))
     runs = [{"x": random(n, 3), "most": np.int64(most)} for n, most in [(1, 4), (2, 0), (3, 2)]]
@@ -97,14 +118,24 @@ def test_nested_loops_read_the_outermost_graph(check):
 
 
 def test_scan_along_other_axes_and_backwards(check):
-    body = graph([node("Add", "sum item", "next"), node("Mul", "next item", "out")], {"sum": None, "item": None}, "next out")
-    attributes = {f"scan_{side}_{what}": [1] for side in ("input", "output") for what in ("axes", "directions")}
+    body = graph(
+        [node("Add", "sum item", "next"), node("Mul", "next item", "out")],
+        {"sum": None, "item": None},
+        "next out",
+    )
+    attributes = {
+        f"scan_{side}_{what}": [1]
+        for side in ("input", "output")
+        for what in ("axes", "directions")
+    }
     runs = [{"start": random(n), "x": random(n, steps)} for n, steps in [(2, 5), (3, 2)]]
     plan = check(node("Scan", "start x", "y all", body=body, num_scan_inputs=1, **attributes), runs)
     assert "Scan" in kinds(plan)
 
 
-@pytest.mark.parametrize(("inputs", "attributes"), [("x", {"keepdims": 0}), ("x", {}), ("x two", {})])
+@pytest.mark.parametrize(
+    ("inputs", "attributes"), [("x", {"keepdims": 0}), ("x", {}), ("x two", {})]
+)
 def test_sequences_of_unknown_length(check, inputs, attributes):
     nodes = [
         node("SplitToSequence", inputs, "parts", **attributes),
@@ -118,7 +149,11 @@ def test_sequences_of_unknown_length(check, inputs, attributes):
 
 
 def test_sequences_of_known_length_cost_nothing(check):
-    nodes = [node("SplitToSequence", "x", "parts", axis=1), node("SequenceAt", "parts one", "item"), node("Neg", "item")]
+    nodes = [
+        node("SplitToSequence", "x", "parts", axis=1),
+        node("SequenceAt", "parts one", "item"),
+        node("Neg", "item"),
+    ]
     assert kinds(check(nodes, ROWS, constants={"one": np.int64(1)})) == ["Neg"]
 
 
@@ -150,7 +185,9 @@ def referring(target, name, reference):
 def test_functions_nest_and_take_attributes_defaults_and_overloads(check):
     leaky = referring(node("LeakyRelu", "a", "out"), "alpha", "slope")
     inner = function("Inner", "a", [leaky], attribute_protos=[helper.make_attribute("slope", 0.5)])
-    other = function("Inner", "a low", [node("Clip", "a low", "b"), node("Abs", "b", "out")], overload="abs")
+    other = function(
+        "Inner", "a low", [node("Clip", "a low", "b"), node("Abs", "b", "out")], overload="abs"
+    )
     call = referring(node("Inner", "a", "out", domain="local"), "slope", "given")
     outer = function("Outer", "a", [call], attributes=["given"])
     nodes = [

@@ -39,17 +39,27 @@ def test_equal_masks_share_one_size(check):
 @pytest.mark.parametrize("step", [1, 2, -1, -3])
 def test_slice_with_bounds_from_data(check, step):
     bounds = [(1, 5), (-3, 2**63 - 1), (4, -(2**63)), (99, -2), (-99, 3), (0, 0)]
-    runs = [{"x": random(6 + i % 2, 2), "a": ints(a), "b": ints(b)} for i, (a, b) in enumerate(bounds)]
+    runs = [
+        {"x": random(6 + i % 2, 2), "a": ints(a), "b": ints(b)} for i, (a, b) in enumerate(bounds)
+    ]
 
     def oracle(x, a, b):
         # Going backwards, ONNX moves a start that lies before the axis to its first element.
         return [x[max(a[0], -len(x)) : b[0] : step]]
 
-    check(node("Slice", "x a b axis step"), runs, oracle, constants={"axis": ints(0), "step": ints(step)})
+    check(
+        node("Slice", "x a b axis step"),
+        runs,
+        oracle,
+        constants={"axis": ints(0), "step": ints(step)},
+    )
 
 
 def test_reshape_to_sizes_from_data(check):
-    runs = [{"x": random(n, 6), "s": ints(*s)} for n, s in [(2, (0, -1, 2)), (4, (-1, 0, 1)), (1, (1, 2, 3))]]
+    runs = [
+        {"x": random(n, 6), "s": ints(*s)}
+        for n, s in [(2, (0, -1, 2)), (4, (-1, 0, 1)), (1, (1, 2, 3))]
+    ]
     check(node("Reshape", "x s"), runs)
 
 
@@ -67,7 +77,11 @@ def test_pads_from_data(check, mode):
 
 def test_tile_top_k_and_one_hot_with_counts_from_data(check):
     runs = [{"x": random(n, 4), "k": ints(k), "r": ints(k, 2)} for n, k in [(2, 3), (3, 1)]]
-    nodes = [node("Tile", "x r", "tiled"), node("TopK", "x k", "best at"), node("OneHot", "at k values")]
+    nodes = [
+        node("Tile", "x r", "tiled"),
+        node("TopK", "x k", "best at"),
+        node("OneHot", "at k values"),
+    ]
     check(nodes, runs, constants={"values": floats(2, 5)}, outputs=["tiled", "best", "at", "y"])
 
 

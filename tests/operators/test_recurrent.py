@@ -30,7 +30,9 @@ def test_rows_of_different_lengths(check, operator, attributes, direction):
         {"x": random(steps, len(n), 3), "n": np.int32(n), "h": random(directions, len(n), 5)}
         for steps, n in [(1, [1]), (6, [6, 2, 5]), (5, [3, 5])]
     ]
-    inputs, outputs = ("x w r b n h h", "y h1 c1") if operator == "LSTM" else ("x w r b n h", "y h1")
+    inputs, outputs = (
+        ("x w r b n h h", "y h1 c1") if operator == "LSTM" else ("x w r b n h", "y h1")
+    )
     layer = node(operator, inputs, outputs, hidden_size=5, direction=direction, **attributes)
     assert not fallbacks(check(layer, runs, constants=weights(operator, directions)))
 

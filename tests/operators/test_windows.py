@@ -41,7 +41,11 @@ def test_resize_by_scales(check, mode, mapping, scales):
 @pytest.mark.parametrize(
     "attributes",
     [
-        {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"},
+        {
+            "mode": "nearest",
+            "nearest_mode": "floor",
+            "coordinate_transformation_mode": "asymmetric",
+        },
         {"mode": "linear", "coordinate_transformation_mode": "align_corners"},
         {"mode": "linear", "antialias": 1},
         {"mode": "cubic", "exclude_outside": 1},
@@ -67,7 +71,9 @@ def test_older_resizes(check, mode):
     check(node("Upsample", "x", mode=mode, scales=scales["s"].tolist()), IMAGES, opset=7)
     check(node("Upsample", "x s", mode=mode), IMAGES, constants=scales, opset=9)
     check(node("Resize", "x s", mode=mode), IMAGES, constants=scales, opset=10)
-    check(node("Resize", "x s", mode=mode), IMAGES, constants={"s": floats(1, 1, 0.6, 0.8)}, opset=10)
+    check(
+        node("Resize", "x s", mode=mode), IMAGES, constants={"s": floats(1, 1, 0.6, 0.8)}, opset=10
+    )
 
 
 def test_local_response_norm(check):
