@@ -36,6 +36,19 @@ def test_attention_with_grouped_queries_and_a_cache(check, attributes):
     assert "Copy" not in kinds(plan)
 
 
+@pytest.mark.parametrize("opset", [23, 24])
+def test_a_mask_of_one_key_broadcasts_only_before_opset_24(check, opset):
+    def oracle(v, mask):
+        # With equal scores, the result is the mean of the values that may be attended to.
+        return [
+            np.broadcast_to(v[:, :, : None if opset < 24 else 1].mean(2, keepdims=True), v.shape)
+        ]
+
+    nodes = [node("Sub", "v v", "zeros"), node("Attention", "zeros zeros v mask")]
+    runs = [{"v": random(1, 2, n, 4), "mask": np.ones((n, 1), bool)} for n in (2, 3)]
+    check(nodes, runs, oracle, opset=opset)
+
+
 @pytest.mark.parametrize("unidirectional", [0, 1])
 @pytest.mark.parametrize("form", ["lengths", "flags", "square"])
 def test_microsoft_attention(check, form, unidirectional):

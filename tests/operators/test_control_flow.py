@@ -83,6 +83,17 @@ def test_loop_with_fixed_shapes_stays_on_the_device(check):
     assert "Loop" not in kinds(plan)
 
 
+def test_a_state_may_be_the_trip_itself(check):
+    body = graph([GO_ON, node("Identity", "i", "next")], {**TRIP, "last": None}, "again next")
+    nodes = [
+        *count_rows(),
+        node("Loop", "rows go zero", "final", body=body),
+        node("Range", "zero rows one", "all"),
+        node("Sub", "all final"),
+    ]
+    check(nodes, ROWS, constants={"zero": np.int64(0), "one": np.int64(1), "go": np.bool_(True)})
+
+
 def test_loop_that_builds_a_sequence(check):
     body = [
         GO_ON,

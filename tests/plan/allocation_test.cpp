@@ -4,6 +4,7 @@
 #include "mir/cpu_backend.h"
 #include "mir/interpreter.h"
 #include "mir/program.h"
+#include "mir/text.h"
 #include "support/graphs.h"
 
 namespace {
@@ -55,6 +56,29 @@ TEST(Program, ARepeatedRunAllocatesNothing) {
   context.run(inputs, outputs);
   const int64_t afterSecond = allocations;
   EXPECT_GT(afterFirst, atStart);
+  EXPECT_EQ(afterSecond, afterFirst);
+  expectAgreement(outputs, interpret(graph, inputs));
+}
+
+TEST(Scan, ARepeatedRunAllocatesNothing) {
+  const Graph graph = parseText(R"(mir 1
+      input %start: f32[batch, 2]
+      input %x: f32[steps, batch, 2]
+      body ^0
+        input %h: f32[batch, 2]
+        input %row: f32[batch, 2]
+        %next = FullyConnected %h, f32[2, 2](1, 2, 3, 4), %row {epilogue = Tanh(Add($0, $1))}
+        output "0" = %next
+        output "1" = %next
+      end
+      %last, %all = Scan %start, %x {body = ^0, states = 1}
+      output "all" = %all)");
+  Context context(Program(graph.clone(), createCpuBackend({.threads = 2}), evaluateOp));
+  const std::vector<Tensor> inputs = randomInputs(graph, sizes({{"batch", 3}, {"steps", 4}}));
+  std::vector<Tensor> outputs = context.run(inputs);
+  const int64_t afterFirst = allocations;
+  context.run(inputs, outputs);
+  const int64_t afterSecond = allocations;
   EXPECT_EQ(afterSecond, afterFirst);
   expectAgreement(outputs, interpret(graph, inputs));
 }

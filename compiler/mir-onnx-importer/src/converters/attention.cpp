@@ -70,9 +70,11 @@ Mask readMask(const Node& node, Value q, Value k) {
   if (node.has(3)) {
     Value given = withRank(node.input(3), 1);
     const bool isBool = given.element() == ElementType::Bool;
-    // A mask that is too short excludes the last keys.
-    given = padWithConstant(given, given.rank() - 1, 0, k.extent(2) - given.extent(-1),
-                            scalarLike(given, isBool ? 0 : -HUGE_VAL));
+    // From opset 24, a mask that is too short doesn't broadcast, but excludes the last keys.
+    if (node.version() >= 24) {
+      given = padWithConstant(given, given.rank() - 1, 0, k.extent(2) - given.extent(-1),
+                              scalarLike(given, isBool ? 0 : -HUGE_VAL));
+    }
     isBool ? mask.allowOnly(given) : mask.add(cast(given, q.element()));
   }
   Value start = dimValue(graph, node.has(4) ? node.input(4).extent(2) : 0);

@@ -87,9 +87,10 @@ Tensors runScan(const ops::Scan& op, Operands operands, const Bindings& bindings
   for (int64_t trip = 0; trip < count; ++trip) {
     for (int64_t i = op.states; i < op.states + op.scanned; ++i) {
       const Tensor& whole = operands[i];
-      trips.input(i) =
-          Tensor::borrow(whole.element(), {whole.shape().begin() + 1, whole.shape().end()},
-                         whole.data() + whole.byteSize() / count * trip);
+      // A slice may become a state, and so outlive the operands.
+      trips.input(i) = Tensor::borrow(
+          whole.element(), {whole.shape().begin() + 1, whole.shape().end()},
+          whole.data() + whole.byteSize() / count * trip, std::make_shared<Tensor>(whole));
     }
     trips.take(runBody);
   }
