@@ -56,9 +56,9 @@ class Runner {
   void appendSignature(std::vector<int64_t>& signature) const;
   void launchKernels(const Stage& stage);
   void launchScan(size_t step, const Launch& launch);
-  void runDynamicStep(size_t step);
+  void runDynamicStep(size_t index);
   Tensor toHost(const BoundView& view, bool mayBorrow) const;
-  Launch launchOf(size_t step, std::byte* workspace) const;
+  Launch launchOf(size_t index, std::byte* workspace) const;
   static bool hasNoWork(const Launch& launch);
   static size_t bytesIn(const BoundView& view);
 
