@@ -1,4 +1,5 @@
 #include "mir/cpu_backend.h"
+#include "mir/cuda_backend.h"
 #include "mir/session.h"
 #include "mir/support/format.h"
 
@@ -13,10 +14,19 @@ class DecliningBackend : public Backend {
   }
 };
 
+CudaOptions::Precision cudaPrecision(const BackendOptions& options) {
+  using enum CudaOptions::Precision;
+  if (options.precision.empty() || options.precision == "f32") return Full;
+  if (options.precision == "tf32") return TF32;
+  if (options.precision == "f16") return F16;
+  if (options.precision == "bf16") return BF16;
+  fail("the cuda backend has no precision {}", quote(options.precision));
+}
+
 }  // namespace
 
 std::shared_ptr<const Backend> createBackend(const BackendOptions& options) {
-  if (options.name == "cuda") fail("this build has no CUDA backend");
+  if (options.name == "cuda") return createCudaBackend({.precision = cudaPrecision(options)});
   if (options.name != "cpu" && options.name != "interpreter") {
     fail("there is no backend named {}; the backends are cpu, cuda and interpreter",
          quote(options.name));

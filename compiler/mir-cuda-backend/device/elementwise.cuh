@@ -1,0 +1,11 @@
+// Views: the result, then the formula's operands.
+
+struct Arguments {
+  Layout<kViews> layout;
+};
+
+KERNEL run(BY_VALUE Arguments arguments) {
+  if (threadNumber() >= arguments.layout.packs()) return;
+  const auto at = packAt(arguments.layout, threadNumber());
+  at.store(0, applyFormula(at.load<Raw>(1), at));
+}

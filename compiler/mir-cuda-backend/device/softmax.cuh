@@ -1,0 +1,31 @@
+// Views: the result, the operand, then the extras of a formula that is applied first. The result
+// may be the operand. Given: kLog, kZeroNaN.
+
+struct Arguments {
+  Layout<kViews> layout;
+};
+
+KERNEL run(BY_VALUE Arguments arguments) {
+  using Real = Value<Result>;
+  using At = Cursor<kViews>;
+  const auto share =
+      shareOfRow(arguments.layout, [](const At& at) { return applyFormula(at.load<Raw>(1), at); });
+
+  Real largest = __uint_as_float(0xff800000u);
+  share.forEachValue([&](Real x) { largest = Larger()(largest, x); });
+  largest = acrossRow(largest, Larger());
+  Real sum = 0;
+  share.forEachValue([&](Real x) { sum += exp(x - largest); });
+  sum = acrossRow(sum, Plus());
+
+  const Real normaliser = kLog ? log(sum) : 1 / sum;
+  share.forEachPack([&](const At& at, Pack<Result> pack) {
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) {
+      const Real x = widen(pack.lanes[lane]) - largest;
+      const Real y = kLog ? x - normaliser : exp(x) * normaliser;
+      pack.lanes[lane] = narrow<Result>(kZeroNaN && y != y ? 0 : y);
+    }
+    at.store(0, pack);
+  });
+}

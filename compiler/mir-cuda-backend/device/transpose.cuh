@@ -1,0 +1,33 @@
+// A formula of one operand that is contiguous down the columns, while its result is along the rows.
+// A tile passes through shared memory, so that both sides are coalesced.
+
+constexpr int kTile = 32;
+
+struct Arguments {
+  Layout<2> planes;  // The result, then the operand.
+  i64 rows, columns;
+  i64 resultRowStride, operandColumnStride;  // In elements.
+};
+
+KERNEL run(BY_VALUE Arguments arguments) {
+  __shared__ Raw tile[kTile][kTile + 1];
+  const i64 across = (arguments.columns + kTile - 1) / kTile;
+  const i64 down = (arguments.rows + kTile - 1) / kTile;
+  const i64 left = blockIdx.x % across * kTile;
+  const i64 top = blockIdx.x / across % down * kTile;
+  const auto plane = elementAt(arguments.planes, blockIdx.x / across / down);
+
+  for (int j = threadIdx.y; j < kTile; j += blockDim.y) {
+    const i64 row = top + threadIdx.x, column = left + j;
+    if (row < arguments.rows && column < arguments.columns)
+      tile[j][threadIdx.x] = plane.address<Raw>(1)[column * arguments.operandColumnStride + row];
+  }
+  __syncthreads();
+  for (int i = threadIdx.y; i < kTile; i += blockDim.y) {
+    const i64 row = top + i, column = left + threadIdx.x;
+    if (row < arguments.rows && column < arguments.columns) {
+      plane.address<Result>(0)[row * arguments.resultRowStride + column] =
+          applyFormula({{tile[threadIdx.x][i]}}, plane).lanes[0];
+    }
+  }
+}

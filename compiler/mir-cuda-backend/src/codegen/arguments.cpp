@@ -1,0 +1,52 @@
+#include "codegen/arguments.h"
+
+#include <algorithm>
+
+namespace mir::cuda {
+
+static_assert(kMaxRank == 12, "device/layout.cuh has a copy");
+
+// Granlund and Montgomery's division by a multiplication, for dividends below 2^31.
+void Arguments::addDivisor(int64_t value) {
+  const auto divisor = static_cast<uint64_t>(std::max<int64_t>(value, 1));
+  const uint64_t shift = std::min<uint64_t>(std::bit_width(divisor - 1), 31);
+  const uint64_t power = uint64_t{1} << shift;
+  const uint64_t multiplier = divisor > power ? 0 : ((power - divisor) << 32) / divisor + 1;
+  add(divisor, shift << 32 | multiplier);
+}
+
+Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
+  for (BoundView& view : views) {
+    for (int i = axis; i + 1 < view.rank; ++i) view = withAxesSwapped(view, i, i + 1);
+  }
+  views.simplify(views[0].rank - 1);
+  const BoundView& lead = views[0];
+  const int outerAxes = lead.rank - 1;
+  const int64_t length = extentOf(lead, -1);
+  const int64_t count = withoutAxes(lead, outerAxes, 1).size();
+  const Rows rows = {count, length, ceilDivide(length, width),
+                     outerAxes == 0 || lead.strides[outerAxes - 1] == 0 ||
+                         std::abs(strideOf(lead, -1)) <= std::abs(strideOf(lead, -2))};
+
+  for (const BoundView& view : views) add(view.data);
+  for (const BoundView& view : views) add(byteStrideOf(view, -1));
+  add(length, length == 0 ? 0 : count);
+  addDivisor(rows.packs);
+  add(int64_t{outerAxes});
+  for (int i = 0; i < static_cast<int>(kMaxRank); ++i) {
+    const int outer = outerAxes - 1 - i;
+    addDivisor(outer >= 0 ? lead.shape[outer] : 1);
+    for (const BoundView& view : views) add(outer >= 0 ? byteStrideOf(view, outer) : 0);
+  }
+  return rows;
+}
+
+Rows Arguments::addLayout(Views views, int width) {
+  views.simplify(views[0].rank);
+  for (BoundView& view : views) {
+    if (view.rank == 0) view = withAxis(view, 0, 1, 0);
+  }
+  return addLayoutAlong(views, views[0].rank - 1, width);
+}
+
+}  // namespace mir::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "mir/backend.h"
+
+/// Arithmetic on bound views. None of it allocates.
+namespace mir::cuda {
+
+inline int64_t ceilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// Views of one shape, which a kernel walks together.
+class Views {
+ public:
+  Views(std::initializer_list<BoundView> first, std::span<const BoundView> rest = {});
+
+  void add(const BoundView& view) { items_.at(size_++) = view; }
+  size_t size() const { return size_; }
+  BoundView& operator[](size_t index) { return items_[index]; }
+  const BoundView& operator[](size_t index) const { return items_[index]; }
+  BoundView* begin() { return items_.data(); }
+  BoundView* end() { return items_.data() + size_; }
+  const BoundView* begin() const { return items_.data(); }
+  const BoundView* end() const { return items_.data() + size_; }
+
+  /// Orders the first `axes` axes as they lie in the first view's memory, drops those of extent 1,
+  /// and merges neighbours that every view walks with one stride.
+  void simplify(int axes);
+
+ private:
+  std::array<BoundView, kMaxFormulaOperands + 8> items_;
+  size_t size_ = 0;
+};
+
+/// An axis may be negative, to count from the end.
+inline int64_t extentOf(const BoundView& view, int axis) {
+  return view.shape[axis < 0 ? axis + view.rank : axis];
+}
+inline int64_t strideOf(const BoundView& view, int axis) {
+  return view.strides[axis < 0 ? axis + view.rank : axis];
+}
+inline int64_t byteStrideOf(const BoundView& view, int axis) {
+  return strideOf(view, axis) * static_cast<int64_t>(bytesOf(view.element));
+}
+
+BoundView withAxis(BoundView view, int axis, int64_t extent, int64_t stride);
+BoundView withoutAxes(BoundView view, int first, int count);
+BoundView withAxesSwapped(BoundView view, int first, int second);
+inline BoundView transposed(const BoundView& view) {
+  return withAxesSwapped(view, view.rank - 2, view.rank - 1);
+}
+/// `axis` becomes [outer, extent / outer].
+BoundView withAxisSplit(BoundView view, int axis, int64_t outer);
+/// The axes from `first` on become one, if one stride walks them.
+std::optional<BoundView> flattenedFrom(BoundView view, int first);
+/// At most `extent` positions of `axis`, from `start` on.
+BoundView sliced(BoundView view, int axis, int64_t start, int64_t extent);
+/// Row-major, with no data. Rows are padded to a multiple of `rowMultiple` elements.
+BoundView denseLike(BoundView view, ElementType element, int64_t rowMultiple = 1);
+/// The same shape with every stride 0.
+BoundView stationaryLike(BoundView view, ElementType element, std::byte* data);
+
+}  // namespace mir::cuda

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "mir/backend.h"
+
+/// A kernel for each op that has one. The step's types are supported; null declines the rest of it.
+namespace mir::cuda {
+
+std::unique_ptr<Kernel> makeKernel(const ops::Elementwise& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Gather& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Reduce& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Pool& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::FullyConnected& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Conv& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Softmax& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Norm& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Attention& op, const Step& step);
+
+}  // namespace mir::cuda

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "kernels/queue.h"
+
+namespace mir::cuda {
+
+/// result = scale * a @ b, for views with the same batch axes.
+struct Product {
+  BoundView result;
+  BoundView a;
+  BoundView b;
+  double scale = 1;
+};
+
+/// What cuBLASLt can do to a product on its way out: relu(product + addends).
+struct Finish {
+  std::array<const BoundView*, 2> addends = {};  ///< Null, or of the result's shape.
+  bool hasRelu = false;
+};
+
+/// Multiplies matrices of any strides, by the first of these that can: cuBLASLt, plain cuBLAS,
+/// and a tiled kernel of our own.
+class Matmul {
+ public:
+  Matmul(ElementType a, ElementType b, ElementType result);
+
+  void enqueue(Queue queue, const Product& product) const;
+  /// Launches nothing, and returns false, unless cuBLASLt does it all in one call.
+  static bool enqueueFused(Queue queue, const Product& product, const Finish& finish);
+
+ private:
+  bool enqueuePlain(Queue queue, const Product& product) const;
+  void enqueueTiled(const Queue& queue, const Product& product) const;
+
+  GeneratedKernel addresses_;
+  GeneratedKernel tiled_;
+};
+
+}  // namespace mir::cuda

@@ -1,0 +1,36 @@
+#include "kernels/kernels.h"
+#include "kernels/queue.h"
+
+namespace mir::cuda {
+namespace {
+
+class NormKernel : public QueuedKernel {
+ public:
+  NormKernel(const ops::Norm& op, const Step& step, ElementType element)
+      : QueuedKernel(step),
+        epsilon_(op.epsilon),
+        kernel_(Source({"rows", "norm"}, Source::widthFor(element))
+                    .constant("kCentered", op.centered)
+                    .formula(op.epilogue, element, 2, step.operands.size() - 1)) {}
+
+ private:
+  void enqueue(Queue queue, const Launch& launch) const override {
+    const BoundView& result = launch.results[0];
+    Arguments arguments;
+    const Rows rows =
+        arguments.addLayoutAlong({{result}, launch.operands}, result.rank - 1, kernel_.width());
+    queue.launch(kernel_, Grid::overRows(rows), arguments.add(epsilon_));
+  }
+
+  double epsilon_;
+  GeneratedKernel kernel_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> makeKernel(const ops::Norm& op, const Step& step) {
+  if (!isSupported(op.epilogue)) return nullptr;
+  return std::make_unique<NormKernel>(op, step, step.operands[0].type.element);
+}
+
+}  // namespace mir::cuda

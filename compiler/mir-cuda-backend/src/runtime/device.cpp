@@ -1,0 +1,122 @@
+#include "runtime/device.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "mir/support/format.h"
+
+namespace mir::cuda {
+namespace {
+
+bool isSwitchedOn(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+}  // namespace
+
+CudaDevice::CudaDevice(std::shared_ptr<Gpu> gpu)
+    : gpu_(std::move(gpu)), separatesBuffers_(isSwitchedOn("MIR_CUDA_SEPARATE_BUFFERS")) {
+  const Gpu::Scope scope(*gpu_);
+  const Driver& api = driver();
+  if (!isSwitchedOn("MIR_CUDA_NO_GRAPHS")) graphs_.emplace();
+  try {
+    check(api.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "create a stream");
+    void* memory = nullptr;
+    check(api.cuMemHostAlloc(&memory, sizeof(Pinned), CU_MEMHOSTALLOC_DEVICEMAP), "pin memory");
+    pinned_ = static_cast<Pinned*>(memory);
+    pinned_->fault = {};
+    check(api.cuMemHostGetDevicePointer(&faultAddress_, &pinned_->fault, 0), "map memory");
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+CudaDevice::~CudaDevice() { release(); }
+
+void CudaDevice::release() {
+  const Gpu::Scope scope(*gpu_);
+  const Driver& api = driver();
+  if (stream_ == nullptr) return;
+  checkRelease(api.cuStreamSynchronize(stream_), "finish its work");
+  graphs_.reset();
+  blas_.reset();
+  if (pinned_ != nullptr) checkRelease(api.cuMemFreeHost(pinned_), "free pinned memory");
+  checkRelease(api.cuStreamDestroy(stream_), "destroy a stream");
+}
+
+std::shared_ptr<std::byte> CudaDevice::allocate(size_t bytes) {
+  const Gpu::Scope scope(*gpu_);
+  CUdeviceptr address = 0;
+  const CUresult status = driver().cuMemAlloc(&address, std::max<size_t>(bytes, 1));
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+    size_t free = 0;
+    size_t total = 0;
+    check(driver().cuMemGetInfo(&free, &total), "measure the free memory");
+    fail("the GPU is out of memory: {} more is needed, and {} of its {} is free", humanBytes(bytes),
+         humanBytes(free), humanBytes(total));
+  }
+  check(status, "allocate memory");
+  return {reinterpret_cast<std::byte*>(address), [gpu = gpu_](std::byte* data) {
+            const Gpu::Scope owner(*gpu);
+            checkRelease(driver().cuMemFree(addressOf(data)), "free memory");
+          }};
+}
+
+void CudaDevice::upload(std::byte* to, const std::byte* from, size_t bytes) {
+  if (bytes == 0) return;
+  const Gpu::Scope scope(*gpu_);
+  // The caller may reuse its memory on return, so we either keep a copy or wait.
+  const bool keepsCopy = bytes <= pinned_->uploads.size() - uploadsInUse_;
+  if (keepsCopy) {
+    std::byte* copy = pinned_->uploads.data() + uploadsInUse_;
+    std::copy_n(from, bytes, copy);
+    uploadsInUse_ += bytes;
+    from = copy;
+  }
+  check(driver().cuMemcpyHtoDAsync(addressOf(to), from, bytes, stream_), "copy to the GPU");
+  if (!keepsCopy) wait();
+}
+
+void CudaDevice::download(std::byte* to, const std::byte* from, size_t bytes) {
+  if (bytes == 0) return;
+  const Gpu::Scope scope(*gpu_);
+  check(driver().cuMemcpyDtoHAsync(to, addressOf(from), bytes, stream_), "copy from the GPU");
+  wait();
+}
+
+void CudaDevice::execute(std::span<const int64_t> signature,
+                         const std::function<void()>& launchAll) {
+  const Gpu::Scope scope(*gpu_);
+  try {
+    graphs_ && !signature.empty() ? graphs_->execute(stream_, signature, launchAll) : launchAll();
+  } catch (...) {
+    // What was queued must not outlive the caller's tensors, nor fault the next run.
+    checkRelease(driver().cuStreamSynchronize(stream_), "finish a failed run");
+    pinned_->fault = {};
+    throw;
+  }
+}
+
+void CudaDevice::finish() {
+  const Gpu::Scope scope(*gpu_);
+  wait();
+}
+
+void CudaDevice::wait() {
+  check(driver().cuStreamSynchronize(stream_), "run the model");
+  uploadsInUse_ = 0;
+  if (const Fault fault = std::exchange(pinned_->fault, {}); fault.operation != nullptr) {
+    fail("{}: index {} is out of range for an axis of size {}", fault.operation->describe(),
+         fault.index, fault.extent);
+  }
+}
+
+Blas& CudaDevice::blas() {
+  if (!blas_) blas_.emplace(*gpu_, stream_);
+  return *blas_;
+}
+
+}  // namespace mir::cuda

@@ -1,0 +1,60 @@
+#include "runtime/gpu.h"
+
+#include "mir/support/format.h"
+#include "runtime/nvrtc.h"
+
+namespace mir::cuda {
+
+Gpu::Gpu(const CudaOptions& options) : precision_(options.precision) {
+  const Driver& api = driver();
+  check(api.cuInit(0), "start");
+  int count = 0;
+  check(api.cuDeviceGetCount(&count), "count the GPUs");
+  if (options.device < 0 || options.device >= count)
+    fail("there is no GPU {}; CUDA sees {}", options.device, count);
+  check(api.cuDeviceGet(&device_, options.device), "open the GPU");
+  for (const CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
+    int value = 0;
+    check(api.cuDeviceGetAttribute(&value, digit, device_), "identify the GPU");
+    architecture_ = architecture_ * 10 + value;
+  }
+  if (architecture_ < 75)
+    fail("the cuda backend needs a GPU of sm_75 or later, and this is sm_{}", architecture_);
+  check(api.cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
+}
+
+Gpu::~Gpu() {
+  {
+    const Scope scope(*this);
+    for (const auto& [source, module] : modules_) {
+      if (module.handle != nullptr)
+        checkRelease(driver().cuModuleUnload(module.handle), "unload a kernel");
+    }
+  }
+  checkRelease(driver().cuDevicePrimaryCtxRelease(device_), "release its context");
+}
+
+Gpu::Scope::Scope(const Gpu& gpu) : status_(driver().cuCtxPushCurrent(gpu.context_)) {
+  checkRelease(status_, "enter its context");
+}
+
+Gpu::Scope::~Scope() {
+  CUcontext left = nullptr;
+  if (status_ == CUDA_SUCCESS) checkRelease(driver().cuCtxPopCurrent(&left), "leave its context");
+}
+
+CUfunction Gpu::load(const std::string& source) {
+  const std::scoped_lock lock(mutex_);
+  Module& module = modules_[source];
+  if (module.function != nullptr) return module.function;
+  const Scope scope(*this);
+  if (module.handle == nullptr) {
+    check(driver().cuModuleLoadData(&module.handle, compileKernel(source, architecture_).data()),
+          "load a kernel");
+  }
+  check(driver().cuModuleGetFunction(&module.function, module.handle, "run"), "find a kernel");
+  return module.function;
+}
+
+}  // namespace mir::cuda

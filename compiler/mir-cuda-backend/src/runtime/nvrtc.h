@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace mir::cuda {
+
+/// The cubin of `source` for sm_`architecture`, from the disk cache if it is there.
+std::string compileKernel(const std::string& source, int architecture);
+
+}  // namespace mir::cuda

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mir::cuda {
+
+/// A library that is loaded at run time, and never unloaded.
+class SharedLibrary {
+ public:
+  /// Opens the first of `files` that loads. `title` is what an error calls it.
+  SharedLibrary(std::string_view title, const std::vector<std::string>& files);
+  /// The file names of a Toolkit library such as "cublas", that of the build's version first.
+  static std::vector<std::string> toolkitFiles(std::string_view name);
+
+  void* find(const char* symbol) const;
+
+ private:
+  std::string title_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace mir::cuda
+
+// Declares a member that points to the function `name` of the member `library`. The second macro
+// sees the name after the vendor's header has renamed it, as cuMemAlloc to cuMemAlloc_v2.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define MIR_IMPORT(name) MIR_IMPORT_AS(name, decltype(::name))
+#define MIR_IMPORT_AS(name, Type) Type* name = reinterpret_cast<Type*>(library.find(#name))
+// NOLINTEND(bugprone-macro-parentheses)
