@@ -5,22 +5,24 @@ struct Arguments {
   f64 epsilon;
 };
 
+using Real = Value<Raw>;
+
+template <class Row, class Term>
+DEVICE Real meanOf(const Row& share, Term term) {
+  Real sum = 0;
+  share.forEachValue([&](Real x) { sum += term(x); });
+  return acrossRow(sum, Plus()) / Real(share.row.layout.length);
+}
+
 KERNEL run(BY_VALUE Arguments arguments) {
-  using Real = Value<Raw>;
   using At = Cursor<kViews>;
   const auto share = shareOfRow(arguments.layout, [](const At& at) { return at.load<Raw>(1); });
-  const Real count = arguments.layout.length;
-  const auto meanOf = [&](auto term) {
-    Real sum = 0;
-    share.forEachValue([&](Real x) { sum += term(x); });
-    return acrossRow(sum, Plus()) / count;
-  };
 
   // The second mean takes up the rounding of the first, which matters when values are far from 0.
-  const Real rough = kCentered ? meanOf([](Real x) { return x; }) : 0;
-  const Real rest = kCentered ? meanOf([&](Real x) { return x - rough; }) : 0;
+  const Real rough = kCentered ? meanOf(share, [](Real x) { return x; }) : 0;
+  const Real rest = kCentered ? meanOf(share, [&](Real x) { return x - rough; }) : 0;
   const auto centre = [&](Real x) { return x - rough - rest; };
-  const Real variance = meanOf([&](Real x) { return centre(x) * centre(x); });
+  const Real variance = meanOf(share, [&](Real x) { return centre(x) * centre(x); });
   const Real factor = 1 / sqrt(variance + Real(arguments.epsilon));
 
   share.forEachPack([&](const At& at, Pack<Raw> pack) {

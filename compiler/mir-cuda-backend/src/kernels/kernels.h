@@ -10,6 +10,7 @@ namespace mir::cuda {
 std::unique_ptr<Kernel> makeKernel(const ops::Elementwise& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Gather& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Reduce& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Cumulative& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Pool& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::FullyConnected& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Conv& op, const Step& step);

@@ -108,7 +108,38 @@ class ReduceKernel : public QueuedKernel {
   GeneratedKernel ofParts_;
 };
 
+class CumulativeKernel : public QueuedKernel {
+ public:
+  CumulativeKernel(const ops::Cumulative& op, const Step& step, Function function,
+                   ElementType element)
+      : QueuedKernel(step),
+        axis_(op.axis),
+        kernel_(Source({"rows", "cumulative"}, 1)
+                    .type("T", element)
+                    .type("Total", totalTypeOf(element))
+                    .value("identity", identityOf(op.kind, element), totalTypeOf(element))
+                    .function("combine", function, totalTypeOf(element))) {}
+
+ private:
+  void enqueue(Queue queue, const Launch& launch) const override {
+    constexpr int kLeastRun = 8;
+    Arguments arguments;
+    const Rows rows =
+        arguments.addLayoutAlong({launch.results[0], launch.operands[0]}, axis_, kLeastRun);
+    queue.launch(kernel_, Grid::overRows(rows), arguments);
+  }
+
+  int axis_;
+  GeneratedKernel kernel_;
+};
+
 }  // namespace
+
+std::unique_ptr<Kernel> makeKernel(const ops::Cumulative& op, const Step& step) {
+  const std::optional<Function> function = functionOf(op.kind);
+  if (!function || op.kind == Reduction::Mean) return nullptr;
+  return std::make_unique<CumulativeKernel>(op, step, *function, step.results[0].type.element);
+}
 
 std::unique_ptr<Kernel> makeKernel(const ops::Reduce& op, const Step& step) {
   if (!functionOf(op.kind)) return nullptr;
