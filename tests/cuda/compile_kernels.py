@@ -1,4 +1,4 @@
-"""Compiles a folder of recorded kernels with the real NVRTC or hipcc, neither of which needs a GPU."""
+"""Compiles recorded kernels with the real NVRTC or hipcc, neither of which needs a GPU."""
 
 import argparse
 import ctypes

@@ -41,11 +41,12 @@ def sanitize():
     if tool is None:
         print("compute-sanitizer is not installed; going on")
         return True
+    # It would count the refused allocation as an error.
+    tests = [*TESTS[:2], "--gtest_filter=Cuda*-*OutOfMemory*"]
     is_clean = True
     for check in ("memcheck", "racecheck", "synccheck"):
         done = subprocess.run(
-            [tool, "--tool", check, "--error-exitcode", "9", *TESTS[:2]]
-            + ["--gtest_filter=Cuda*-*OutOfMemory*"],
+            [tool, "--tool", check, "--error-exitcode", "9", *tests],
             env=environment(MIR_CUDA_SEPARATE_BUFFERS="1"),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
