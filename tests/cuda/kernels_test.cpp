@@ -104,6 +104,28 @@ TEST(CudaGather, RowsElementsAndSeveralIndices) {
         {{1, 1}, {0, 3}, {7, 9}, {30, 64}});
 }
 
+TEST(CudaScatter, TheLastOfRepeatedIndicesWins) {
+  check(R"(input %data: f32[2, 4, 5, b]
+           input %updates: f32[2, a, 3, b]
+           input %i: i64[a, 1]
+           input %j: i32[3]
+           %s = Scatter %data, %updates, %i, %j {axis = 1}
+           %y = Bitcast %s {to = i32})",
+        {{1, 1}, {0, 3}, {7, 9}, {200, 2}});
+}
+
+TEST(CudaSlices, LargeAttentionsAndConvolutionsGoInParts) {
+  const Setting slice("MIR_CUDA_SLICE_KIB", "4");
+  check(R"(input %x: f32[3, a, b]
+           input %mask: f32[a, a]
+           %y = Attention %x, %x, %x, %mask {scores = Add($0, $1)})",
+        {{50, 8}});
+  check(R"(input %x: f32[5, 2, a, b]
+           input %w: f32[8, 2, 3, 3]
+           %y = Conv %x, %w {strides = [2, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [1, 1]})",
+        {{7, 6}, {27, 13}});
+}
+
 TEST(CudaReduce, EveryKindOverInnerOuterAndAllAxes) {
   for (const auto& [type, kind] : {std::pair("f32", "sum"),
                                    {"f16", "mean"},

@@ -25,7 +25,12 @@ T __shfl_xor_sync(unsigned mask, T value, int lanes) {
   return value;
 }
 
-// Threads take turns, so nothing interrupts this.
+// Threads take turns, so nothing interrupts these.
+template <class T>
+void atomicMax(T* address, T value) {
+  if (*address < value) *address = value;
+}
+
 template <class T>
 T atomicCAS(T* address, T expected, T value) {
   const T old = *address;

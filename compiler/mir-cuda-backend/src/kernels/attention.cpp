@@ -29,7 +29,8 @@ class AttentionKernel : public QueuedKernel {
 
     const int64_t bytesPerQuery =
         sliced(scoresOf(result, launch), axis, 0, 1).size() * bytesOf(result.element);
-    const int64_t slice = std::max<int64_t>(kSliceBytes / std::max<int64_t>(bytesPerQuery, 1), 1);
+    const int64_t slice =
+        std::max<int64_t>(queue.device().sliceBytes() / std::max<int64_t>(bytesPerQuery, 1), 1);
     for (int64_t first = 0; first < queries; first += slice) {
       const auto part = [&](const BoundView& view) { return sliced(view, axis, first, slice); };
       Queue inner = queue;

@@ -67,7 +67,7 @@ class ConvKernel : public QueuedKernel {
     const int64_t lines = raw.shape[2];
     const int64_t lineBytes =
         withoutAxes(raw, 0, 3).size() * op_.groups * filters.shape[1] * bytesOf(raw.element);
-    const int64_t linesAtOnce = std::max<int64_t>(kSliceBytes / lineBytes, 1);
+    const int64_t linesAtOnce = std::max<int64_t>(queue.device().sliceBytes() / lineBytes, 1);
     const int64_t imagesAtOnce = std::max<int64_t>(linesAtOnce / lines, 1);
     for (int64_t image = 0; image < raw.shape[0]; image += imagesAtOnce) {
       for (int64_t line = 0; line < lines; line += linesAtOnce) {

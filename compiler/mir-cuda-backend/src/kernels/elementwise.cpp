@@ -82,6 +82,10 @@ bool ElementwisePass::enqueueTransposing(const Queue& queue, Views views) const 
   return true;
 }
 
+std::unique_ptr<Kernel> makeKernel(const ops::Bitcast& /*op*/, const Step& step) {
+  return std::make_unique<ElementwiseKernel>(ops::Elementwise{}, step);
+}
+
 std::unique_ptr<Kernel> makeKernel(const ops::Elementwise& op, const Step& step) {
   if (step.operands.empty() || !isSupported(op.formula)) return nullptr;
   return std::make_unique<ElementwiseKernel>(op, step);

@@ -8,7 +8,9 @@
 namespace mir::cuda {
 
 std::unique_ptr<Kernel> makeKernel(const ops::Elementwise& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Bitcast& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Gather& op, const Step& step);
+std::unique_ptr<Kernel> makeKernel(const ops::Scatter& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Reduce& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Cumulative& op, const Step& step);
 std::unique_ptr<Kernel> makeKernel(const ops::Pool& op, const Step& step);

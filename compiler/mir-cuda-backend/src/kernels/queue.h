@@ -80,7 +80,4 @@ class QueuedKernel : public Kernel {
   const Step& step_;
 };
 
-/// The most scratch memory that a step takes for a temporary which it could make in slices.
-inline constexpr int64_t kSliceBytes = int64_t{256} << 20;
-
 }  // namespace mir::cuda

@@ -1,6 +1,7 @@
 #include "runtime/device.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <utility>
 
@@ -9,18 +10,25 @@
 namespace mir::cuda {
 namespace {
 
-bool isSwitchedOn(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && std::string_view(value) == "1";
+int64_t setting(const char* variable, uint32_t value) {
+  const char* given = std::getenv(variable);
+  const std::string_view text = given != nullptr ? given : "";
+  const char* end = text.data() + text.size();
+  const auto [last, error] = std::from_chars(text.data(), end, value);
+  if (!text.empty() && (error != std::errc() || last != end))
+    fail("{} must be a whole number, not {}", variable, quote(text));
+  return value;
 }
 
 }  // namespace
 
 CudaDevice::CudaDevice(std::shared_ptr<Gpu> gpu)
-    : gpu_(std::move(gpu)), separatesBuffers_(isSwitchedOn("MIR_CUDA_SEPARATE_BUFFERS")) {
+    : gpu_(std::move(gpu)),
+      separatesBuffers_(setting("MIR_CUDA_SEPARATE_BUFFERS", 0) != 0),
+      sliceBytes_(setting("MIR_CUDA_SLICE_KIB", 256 << 10) << 10) {
   const Gpu::Scope scope(*gpu_);
   const Driver& api = driver();
-  if (!isSwitchedOn("MIR_CUDA_NO_GRAPHS")) graphs_.emplace();
+  if (setting("MIR_CUDA_NO_GRAPHS", 0) == 0) graphs_.emplace();
   try {
     check(api.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "create a stream");
     void* memory = nullptr;

@@ -10,7 +10,7 @@
 
 namespace mir::cuda {
 
-/// The first index of a run that was out of range. device/gather.cuh has its twin.
+/// The first index of a run that was out of range. device/indices.cuh has its twin.
 struct Fault {
   const Operation* operation;
   int64_t index;
@@ -35,6 +35,8 @@ class CudaDevice : public Device {
 
   Gpu& gpu() const { return *gpu_; }
   CUstream stream() const { return stream_; }
+  /// The most scratch memory that a step takes for a temporary which it can make in slices.
+  int64_t sliceBytes() const { return sliceBytes_; }
   /// Loads cuBLAS on first use, so that a model with no product doesn't need it.
   Blas& blas();
   /// Where kernels find the Fault.
@@ -52,6 +54,7 @@ class CudaDevice : public Device {
 
   std::shared_ptr<Gpu> gpu_;
   bool separatesBuffers_;
+  int64_t sliceBytes_;
   CUstream stream_ = nullptr;
   Pinned* pinned_ = nullptr;
   CUdeviceptr faultAddress_ = 0;
