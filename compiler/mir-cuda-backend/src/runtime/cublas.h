@@ -3,6 +3,8 @@
 #include <cublasLt.h>
 #include <cublas_v2.h>
 
+#include <type_traits>
+
 #include "runtime/shared_library.h"
 
 namespace mir::cuda {
@@ -37,8 +39,9 @@ struct Cublas {
                                     const void* const*, cudaDataType, int, const void*,
                                     void* const*, cudaDataType, int, int, cublasComputeType_t,
                                     cublasGemmAlgo_t);
-  static_assert(sizeof(static_cast<StridedGemm*>(::cublasGemmStridedBatchedEx)) > 0);
-  static_assert(sizeof(static_cast<ListedGemm*>(::cublasGemmBatchedEx)) > 0);
+  static_assert(
+      std::is_pointer_v<decltype(static_cast<StridedGemm*>(::cublasGemmStridedBatchedEx))>);
+  static_assert(std::is_pointer_v<decltype(static_cast<ListedGemm*>(::cublasGemmBatchedEx))>);
 
   SharedLibrary library = {"cuBLAS", SharedLibrary::toolkitFiles("cublas")};
   MIR_IMPORT(cublasCreate);
