@@ -1,6 +1,6 @@
 """The command-line tools on the emulated GPU."""
 
-import ctypes.util
+import ctypes
 import json
 import os
 import subprocess
@@ -14,6 +14,13 @@ from onnx_models import BIN, make_model, random, save, tool
 EMULATED = BIN.parent / "emulated-cuda/run"
 OUTSIDE = Path(os.environ.get("MIR_ACCEPTANCE", "absent"))
 needs_outside = pytest.mark.skipif(not OUTSIDE.is_dir(), reason="no outside cases")
+
+
+def has_driver():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
 
 
 def emulated(*command, **environment):
@@ -34,7 +41,7 @@ def determinant(tmp_path):
     return save(make_model(nodes, {"x": random(3, 3)}), tmp_path)
 
 
-@pytest.mark.skipif(ctypes.util.find_library("cuda"), reason="this machine has a driver")
+@pytest.mark.skipif(has_driver(), reason="this machine has a driver")
 def test_without_a_driver_it_says_so(determinant):
     done = tool("mir", "plan", determinant, "--backend", "cuda", status=2)
     assert "needs the NVIDIA driver" in done.stderr
