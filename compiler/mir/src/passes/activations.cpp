@@ -19,12 +19,11 @@ struct Product {
 void collectFactors(Value value, Value leaf, Product& into, int depth = 0) {
   constexpr int kDeepest = 4;
   const Operation& operation = value.producer();
-  if (value == leaf || depth == kDeepest) {
-    into.factors.push_back(value);
-  } else if (const std::optional<Scaling> scaling = matchScaling(operation)) {
+  const bool mayOpen = value != leaf && depth < kDeepest;
+  if (const std::optional<Scaling> scaling = mayOpen ? matchScaling(operation) : std::nullopt) {
     into.coefficient *= scaling->factor;
     collectFactors(scaling->source, leaf, into, depth + 1);
-  } else if (operation.is(Function::Mul)) {
+  } else if (mayOpen && operation.is(Function::Mul)) {
     for (const Value operand : operation.operands()) collectFactors(operand, leaf, into, depth + 1);
   } else {
     into.factors.push_back(value);

@@ -15,7 +15,7 @@ Value behindHalfRotation(Value value) {
     return {};
   const Value upper = argumentOf(value.producer().operand(0), Function::Neg);
   const Value lower = value.producer().operand(1);
-  const Dim half = lower.extent(-1);
+  const Dim& half = lower.extent(-1);
   const auto isHalf = [&](Value part, const Dim& start) {
     const auto* slice = part ? part.definedBy<ops::Slice>() : nullptr;
     return slice != nullptr && slice->axis == concat->axis && slice->step == 1 &&
