@@ -94,7 +94,9 @@ class Driver {
   void commit(const Rule& rule, const Rewrite& rewrite, size_t firstNew) {
     std::vector<size_t> replacedIds;
     std::vector<size_t> replacementIds;
-    for (auto [from, to] : rewrite.replacements) {
+    for (const auto& replacement : rewrite.replacements) {
+      const Value from = replacement.first;
+      Value to = replacement.second;
       // Extents that a requirement makes equal can be spelled differently by the two sides.
       if (from.rank() == to.rank() &&
           std::equal(from.shape().begin(), from.shape().end(), to.shape().begin(),
