@@ -73,7 +73,8 @@ Tensor softmax(const ops::Softmax& op, const Tensor& x) {
     const double largest = *best;
     // The 1 that the largest contributes is kept apart, or it would swallow a tiny sum of the rest.
     double rest = 0;
-    for (const double& value : row) rest += &value == &*best ? value - largest : std::exp(value - largest);
+    for (const double& value : row)
+      rest += &value == &*best ? value - largest : std::exp(value - largest);
     for (double& value : row)
       value = op.log ? value - largest - std::log1p(rest) : std::exp(value - largest) / (1 + rest);
   };

@@ -14,13 +14,13 @@ using Kind = DimAtom::Kind;
 constexpr size_t kMaxComplexity = 4096;
 
 bool atomBefore(const AtomPointer& a, const AtomPointer& b) {
-  return DimAlgebra::compare(*a, *b) < 0;
+  return std::is_lt(DimAlgebra::compare(*a, *b));
 }
 
 // Higher degrees come first, so that multiplying by a monomial keeps the order.
 std::strong_ordering compareMonomials(const DimTerm& a, const DimTerm& b) {
   auto order = b.factors.size() <=> a.factors.size();
-  for (size_t i = 0; order == 0 && i < a.factors.size(); ++i) {
+  for (size_t i = 0; std::is_eq(order) && i < a.factors.size(); ++i) {
     order = DimAlgebra::compare(*a.factors[i], *b.factors[i]);
   }
   return order;
@@ -64,7 +64,7 @@ Dim floorDivByPositive(const Dim& a, int64_t divisor) {
     whole.push_back({quotient, term.factors});
     rest.push_back({remainder, term.factors});
   }
-  const Dim outside = DimAlgebra::sum(std::move(whole));
+  Dim outside = DimAlgebra::sum(std::move(whole));
   const Dim inside = DimAlgebra::sum(std::move(rest));
   if (inside.isConstant()) return outside;
 
@@ -106,7 +106,7 @@ Dim join(Kind kind, const Dim& a, const Dim& b, bool (*absorbs)(const Dim&, cons
   }
   if (kept.size() == 1) return kept[0];
   std::sort(kept.begin(), kept.end(),
-            [](const Dim& x, const Dim& y) { return DimAlgebra::compare(x, y) < 0; });
+            [](const Dim& x, const Dim& y) { return std::is_lt(DimAlgebra::compare(x, y)); });
   return DimAlgebra::atom(kind, std::move(kept));
 }
 
@@ -154,13 +154,13 @@ const DimAtom* DimAlgebra::loneAtom(const Dim& dim) {
 
 Dim DimAlgebra::sum(std::vector<DimTerm> terms) {
   std::sort(terms.begin(), terms.end(),
-            [](const DimTerm& a, const DimTerm& b) { return compareMonomials(a, b) < 0; });
+            [](const DimTerm& a, const DimTerm& b) { return std::is_lt(compareMonomials(a, b)); });
   Dim result;
   std::vector<DimTerm> merged;
   for (DimTerm& term : terms) {
     if (term.factors.empty()) {
       result.constant_ = checkedAdd(result.constant_, term.coefficient);
-    } else if (!merged.empty() && compareMonomials(merged.back(), term) == 0) {
+    } else if (!merged.empty() && std::is_eq(compareMonomials(merged.back(), term))) {
       merged.back().coefficient = checkedAdd(merged.back().coefficient, term.coefficient);
     } else {
       merged.push_back(std::move(term));
@@ -186,9 +186,9 @@ Dim DimAlgebra::atom(Kind kind, std::vector<Dim> arguments, std::string name) {
 std::strong_ordering DimAlgebra::compare(const DimAtom& a, const DimAtom& b) {
   if (&a == &b) return std::strong_ordering::equal;
   auto order = a.kind <=> b.kind;
-  if (order == 0) order = a.name.compare(b.name) <=> 0;
-  if (order == 0) order = a.arguments.size() <=> b.arguments.size();
-  for (size_t i = 0; order == 0 && i < a.arguments.size(); ++i) {
+  if (std::is_eq(order)) order = a.name.compare(b.name) <=> 0;
+  if (std::is_eq(order)) order = a.arguments.size() <=> b.arguments.size();
+  for (size_t i = 0; std::is_eq(order) && i < a.arguments.size(); ++i) {
     order = compare(a.arguments[i], b.arguments[i]);
   }
   return order;
@@ -196,11 +196,11 @@ std::strong_ordering DimAlgebra::compare(const DimAtom& a, const DimAtom& b) {
 
 std::strong_ordering DimAlgebra::compare(const Dim& a, const Dim& b) {
   auto order = terms(b).size() <=> terms(a).size();
-  for (size_t i = 0; order == 0 && a.terms_ != b.terms_ && i < terms(a).size(); ++i) {
+  for (size_t i = 0; std::is_eq(order) && a.terms_ != b.terms_ && i < terms(a).size(); ++i) {
     order = compareMonomials(terms(a)[i], terms(b)[i]);
-    if (order == 0) order = terms(a)[i].coefficient <=> terms(b)[i].coefficient;
+    if (std::is_eq(order)) order = terms(a)[i].coefficient <=> terms(b)[i].coefficient;
   }
-  return order != 0 ? order : a.constant_ <=> b.constant_;
+  return std::is_neq(order) ? order : a.constant_ <=> b.constant_;
 }
 
 Dim Dim::symbol(std::string name) { return DimAlgebra::atom(Kind::Symbol, {}, std::move(name)); }
@@ -215,7 +215,7 @@ std::optional<std::string_view> Dim::symbolName() const {
   return atom->name;
 }
 
-bool operator==(const Dim& a, const Dim& b) { return DimAlgebra::compare(a, b) == 0; }
+bool operator==(const Dim& a, const Dim& b) { return std::is_eq(DimAlgebra::compare(a, b)); }
 
 Dim operator+(const Dim& a, const Dim& b) {
   if (!a.terms_ || !b.terms_) {

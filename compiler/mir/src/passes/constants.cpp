@@ -67,7 +67,8 @@ Rewrite foldConstants(Operation& root, Evaluator evaluator) {
       reshape != nullptr && (chains[0].size() == 1 || needsCopy(chains[0], reshape->shape));
   if (root.as<ops::Broadcast>() != nullptr || (isView(op) && !isWorthIt && size > kSmallTensor))
     return noMatch();
-  // An operand is dropped afterwards, and may be a little larger, as when scales cover whole blocks.
+  // An operand is dropped afterwards, and may be a little larger, as when scales cover whole
+  // blocks.
   if (std::max(size, largestOperand / 2) > std::max(stored, kSmallTensor)) {
     return chains.empty() ? noMatch()
                           : declined("the folded constant would be larger than its operands");
