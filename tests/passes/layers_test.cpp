@@ -120,6 +120,22 @@ TEST(FuseAttention, ScaleMaskGuardAndGroupsBecomeOneOperation) {
   }
 }
 
+TEST(FuseAttention, ThroughASoftmaxInFloat32) {
+  const auto widened = [](const std::string& between) {
+    return R"(input %x: f16[3, 3]
+              %p = FullyConnected %x, %x
+              %wide = Cast %p {to = f32}
+              %s = )" +
+           between + R"(
+              %w = Softmax %s {axis = 1}
+              %narrow = Cast %w {to = f16}
+              %y = FullyConnected %narrow, %x)";
+  };
+  EXPECT_EQ(kinds(rewritten(widened("Mul %wide, 1"))), "Attention");
+  EXPECT_EQ(nearMiss(widened("Add %wide, -3e38"), "fuse-attention"),
+            "the scores are converted to another type");
+}
+
 TEST(FuseAttention, NotIfItsWeightsAreWanted) {
   EXPECT_EQ(nearMiss(kAttention + "\noutput \"y\" = %y\noutput \"weights\" = %w", "fuse-attention"),
             "the result of 'softmax' is also the output 'weights'");

@@ -23,6 +23,21 @@ Value behindNaNGuard(Value value) {
   return region->formula == guard.endingAt(result) ? weights : Value();
 }
 
+// The epilogue of `scores` in the type of its queries. A 16-bit model may widen its scores just for
+// the softmax, which Attention computes widely anyway.
+std::optional<Formula> narrowScores(Value scores) {
+  const Formula& epilogue = scores.definedBy<ops::FullyConnected>()->epilogue;
+  const ElementType type = scores.producer().operand(0).element();
+  if (scores.element() == type) return epilogue;
+  if (epilogue.empty() || scores.element() != accumulatorOf(type)) return std::nullopt;
+  const Instruction& last = epilogue.instructions().back();
+  if (last.kind != Instruction::Kind::Call || last.function != Function::Cast ||
+      epilogue.instructions()[last.argumentSlots[0]].type != type) {
+    return std::nullopt;
+  }
+  return epilogue.endingAt(last.argumentSlots[0]);
+}
+
 // What `product` does after multiplying, done to `raw` by separate operations.
 Value finishLike(const Operation& product, Value raw) {
   const ops::FullyConnected& op = *product.as<ops::FullyConnected>();
@@ -38,7 +53,9 @@ Rewrite fuseAttention(Operation& root) {
   const auto* second = root.as<ops::FullyConnected>();
   if (second == nullptr) return noMatch();
   const Value guarded = behindNaNGuard(root.operand(0));
-  const Value weights = guarded ? guarded : root.operand(0);
+  const bool isNarrowed = root.operand(0).definedBy<ops::Cast>() != nullptr;
+  const Value weights =
+      guarded || isNarrowed ? root.operand(0).producer().operand(0) : root.operand(0);
   const auto* softmax = weights.definedBy<ops::Softmax>();
   if (softmax == nullptr || softmax->log) return noMatch();
   const Value scores = weights.producer().operand(0);
@@ -54,20 +71,22 @@ Rewrite fuseAttention(Operation& root) {
     return noMatch();
   for (const std::string& why :
        {otherUseOf(root.operand(0), root), otherUseOf(scores, weights.producer()),
-        guarded ? otherUseOf(weights, root.operand(0).producer()) : ""}) {
+        weights != root.operand(0) ? otherUseOf(weights, root.operand(0).producer()) : ""}) {
     if (!why.empty()) return declined(why);
   }
   std::vector<Value> operands = scores.producer().operands();
-  if (scores.element() != operands[0].element())
+  const ElementType type = root.operand(0).element();
+  const std::optional<Formula> formula = narrowScores(scores);
+  if (!formula || operands[0].element() != type)
     return declined("the scores are converted to another type");
-  if (second->scale != 1 && accumulatorOf(scores.element()) != scores.element()) {
+  if (second->scale != 1 && accumulatorOf(type) != type) {
     return declined("the second product's scale must be applied before rounding");
   }
 
   operands[0] = transpose(operands[0], first->permA);
   operands[1] = transposeMatrices(transpose(operands[1], first->permB));
   operands.insert(operands.begin() + 2, transpose(root.operand(1), second->permB));
-  const ops::Attention attention = {first->scale, first->epilogue, static_cast<bool>(guarded)};
+  const ops::Attention attention = {first->scale, *formula, static_cast<bool>(guarded)};
   return replaced(root, finishLike(root, root.graph().add(attention, std::move(operands))));
 }
 
