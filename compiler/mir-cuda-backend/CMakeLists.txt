@@ -5,9 +5,6 @@ endif()
 
 mir_add_library(cuda-backend)
 target_link_libraries(mir-cuda-backend PUBLIC mir::mir PRIVATE ${CMAKE_DL_LIBS})
-# The installed loader needs this link by name: exporting leaves a generator expression as it is.
-cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
-               CALL target_link_libraries mir-loader PRIVATE mir::cuda-backend)
 
 if(NOT MIR_WITH_CUDA OR NOT CUDAToolkit_FOUND)
   message(STATUS "No CUDA Toolkit: the CUDA backend will refuse to start")
