@@ -16,9 +16,8 @@ constexpr int64_t kChunkColumns = 128;
 constexpr int64_t kRepackedColumns = 2048;
 // Up to this many rows, packing b would cost about as much as the product.
 constexpr int64_t kFewRows = 12;
-// With few rows, a large b is read this many rows at a time, which the prefetchers can follow.
-constexpr int64_t kStreamedDepth = 8;
-constexpr int64_t kStreamedColumns = 4096;
+// With several rows, the sums of this many columns stay in cache while b streams past.
+constexpr int64_t kStreamedColumns = 1024;
 
 // A pitch that is an odd number of cache lines, so that rows fall in different cache sets.
 int64_t paddedPitch(int64_t words) { return roundUp(words, 16) | 16; }
@@ -133,7 +132,7 @@ Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const 
   if (bType_ != ElementType::F32) return Access::Repacked;
   constexpr int64_t kLevel1Floats = 8192;
   const bool isCompact = product.depth * std::abs(product.b.row) <= kLevel1Floats;
-  if (product.b.column == 1 && (part.rows <= kFewRows || isCompact)) return Access::InPlace;
+  if (product.b.column == 1 && (part.rows <= simd_.tileRows || isCompact)) return Access::InPlace;
   // A dot product ends in a sum across the lanes, which only a long one pays for.
   const bool isLong = product.depth >= 24 * part.rows;
   return product.b.row == 1 && part.rows <= kFewRows && isLong ? Access::Dots : Access::Repacked;
@@ -144,7 +143,7 @@ void Gemm::run(const Product& product, const Part& part, Scratch scratch) const 
   const bool sumsInResult = epilogue_.sumsFitInResult() && product.result.column == 1;
   int64_t width = part.columns;
   if (access == Access::Repacked) width = kRepackedColumns;
-  if (access == Access::InPlace && part.rows > 1) width = kStreamedColumns / 4;
+  if (access == Access::InPlace && part.rows > 1) width = kStreamedColumns;
   if (!sumsInResult) width = kChunkColumns;
   // Unless b's packing is to be shared, a block of rows is finished before the next is begun.
   const int64_t height =

@@ -150,11 +150,34 @@ int64_t multiplyWideTiles(const Block& block) {
   return tile.column;
 }
 
+// One row of a, held in registers, against a few long rows of a plain b, which are read end to end.
+// Returns the columns that it covered.
+int64_t accumulateStreamedRows(const Block& block) {
+  Floats left[kStreamedDepth];
+  MIR_UNROLL for (int k = 0; k < kStreamedDepth; ++k) left[k] = loadSplat(block.a + k);
+  const int64_t bRow = block.bRow;
+  const int64_t columns = block.columns / kPanelWidth * kPanelWidth;
+  const float* b = block.b;
+  for (float *c = block.c, *end = c + columns; c != end; c += 2 * kLanes, b += 2 * kLanes) {
+    Floats sums[2] = {load(c), load(c + kLanes)};
+    MIR_UNROLL for (int k = 0; k < kStreamedDepth; ++k) {
+      MIR_UNROLL for (int j = 0; j < 2; ++j) sums[j] =
+          multiplyAdd(left[k], load(b + k * bRow + j * kLanes), sums[j]);
+    }
+    MIR_UNROLL for (int j = 0; j < 2; ++j) store(c + j * kLanes, sums[j]);
+  }
+  return columns;
+}
+
 // Each panel of b meets all the rows of a, whose tiles meanwhile fetch the next panel between them.
 template <Words kWords>
 void multiplyBlock(const Block& block) {
   int64_t column = 0;
-  if (block.rows == 1) column = multiplyWideTiles<kWords, 1>(block);
+  const bool isStreamed = kWords == Words::Floats && block.depth == kStreamedDepth &&
+                          block.bPanel == kPanelWidth && block.accumulate &&
+                          block.finish == nullptr;
+  if (block.rows == 1)
+    column = isStreamed ? accumulateStreamedRows(block) : multiplyWideTiles<kWords, 1>(block);
   if (block.rows == 2) column = multiplyWideTiles<kWords, 2>(block);
 
   // The rows are shared evenly, so that no tile is left with too few sums.

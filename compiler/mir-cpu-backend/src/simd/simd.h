@@ -29,6 +29,10 @@ struct Finish {
   bool relu = false;
 };
 
+/// With few rows, a large plain b is read this many rows at a time, which the prefetchers can
+/// follow.
+inline constexpr int kStreamedDepth = 8;
+
 /// c = a @ b, on 32-bit words that are floats or, for integers, pairs of int16 along the depth.
 /// Column j of b's row k is at b[j / panelWidth * bPanel + k * bRow + j % panelWidth], which
 /// describes a packed b and a plain row-major one alike.
