@@ -15,8 +15,10 @@ class Epilogue {
   Epilogue(const Simd& simd, Formula formula, ElementType raw, double scale,
            std::span<const View> extras, std::optional<size_t> columnAxis);
 
-  /// Whether sums can be made in the result's own memory, if its column stride is 1.
-  bool sumsFitInResult() const { return bytesOf(result_) == 4 && laneOf(result_) == result_; }
+  /// Whether sums can be made in the result's own memory.
+  bool sumsFitIn(const Plane& result) const {
+    return result.column == 1 && bytesOf(result_) == 4 && laneOf(result_) == result_;
+  }
   /// Whether the product may be computed as its transpose.
   bool isSymmetric() const { return addends_.empty(); }
   size_t scratchBytes() const { return rest_.scratchBytes(); }
@@ -25,8 +27,6 @@ class Epilogue {
   Finish finishAt(std::span<const Plane> extras, int64_t row, int64_t column) const;
   void complete(const Plane& result, const Plane& sums, std::span<const Plane> extras, int64_t row,
                 int64_t column, int64_t rows, int64_t columns, Scratch scratch) const;
-
-  int64_t resultWidth() const { return resultWidth_; }
 
  private:
   Formula takeRegisterPart(Formula formula, std::span<const View> extras,

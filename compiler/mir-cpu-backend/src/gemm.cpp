@@ -14,13 +14,10 @@ constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kChunkColumns = 128;
 // The most columns of b that are held packed for later rows to reuse.
 constexpr int64_t kRepackedColumns = 2048;
-// Up to this many rows, packing b would cost about as much as the product.
+// Up to this many rows, a product mostly waits for b, and so is blocked for reading b once.
 constexpr int64_t kFewRows = 12;
 // With several rows, the sums of this many columns stay in cache while b streams past.
 constexpr int64_t kStreamedColumns = 1024;
-
-// A pitch that is an odd number of cache lines, so that rows fall in different cache sets.
-int64_t paddedPitch(int64_t words) { return roundUp(words, 16) | 16; }
 
 }  // namespace
 
@@ -140,7 +137,7 @@ Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const 
 
 void Gemm::run(const Product& product, const Part& part, Scratch scratch) const {
   const Access access = chooseAccess(product, part);
-  const bool sumsInResult = epilogue_.sumsFitInResult() && product.result.column == 1;
+  const bool sumsInResult = epilogue_.sumsFitIn(product.result);
   int64_t width = part.columns;
   if (access == Access::Repacked) width = kRepackedColumns;
   if (access == Access::InPlace && part.rows > 1) width = kStreamedColumns;
@@ -172,7 +169,7 @@ void Gemm::runColumns(const Product& product, const Part& part, Access access,
     step = kStreamedDepth;
   const int64_t height =
       hasFewRows ? part.rows : evenPart(part.rows, blockRows(step) + simd_.tileRows, 1);
-  const bool sumsInResult = epilogue_.sumsFitInResult() && product.result.column == 1;
+  const bool sumsInResult = epilogue_.sumsFitIn(product.result);
 
   float* left = scratch.take<float>(height * paddedPitch(std::min(step, words)));
   float* right = scratch.take<float>(

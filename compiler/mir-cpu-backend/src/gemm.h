@@ -4,6 +4,9 @@
 
 namespace mir::cpu {
 
+/// A pitch that is an odd number of cache lines, so that rows fall in different cache sets.
+inline int64_t paddedPitch(int64_t words) { return roundUp(words, 16) | 16; }
+
 /// Writes rows and columns of a left operand that is not in memory, such as a convolution's
 /// patches, as row-major floats.
 class PatchSource {

@@ -60,4 +60,8 @@ void Nest::locate(int64_t index, const Loop& rows, const Loop& columns, Planes& 
   }
 }
 
+void Nest::shift(Planes& planes, int64_t row, int64_t column) const {
+  for (size_t i = 0; i < viewCount_; ++i) planes[i] = offset(planes[i], widths_[i], row, column);
+}
+
 }  // namespace mir::cpu

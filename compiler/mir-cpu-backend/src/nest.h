@@ -24,8 +24,6 @@ class Nest {
   /// The views are numbered in the order of `operands`, with `result` last.
   Nest(std::span<const BoundView> operands, const BoundView& result);
 
-  size_t resultIndex() const { return viewCount_ - 1; }
-
   /// The loop over this axis, which a view that lacks it doesn't move along.
   Loop along(int axis) const;
   /// Adds a loop inside the others.
@@ -42,6 +40,8 @@ class Nest {
   /// Where each view is at iteration `index` of the remaining loops, as a plane of these two.
   using Planes = std::array<Plane, kMaxViews>;
   void locate(int64_t index, const Loop& rows, const Loop& columns, Planes& planes) const;
+  /// Moves every view's plane on to this row and column.
+  void shift(Planes& planes, int64_t row, int64_t column) const;
 
  private:
   const BoundView& view(size_t index) const {

@@ -85,7 +85,7 @@ class AttentionKernel : public Kernel {
 
   Sizes sizesOf(const Launch& launch, const Matrices& heads) const {
     const int64_t keys = lastExtent(launch.operands[1], 2);
-    const int64_t pitch = roundUp(keys, 16) | 16;
+    const int64_t pitch = paddedPitch(keys);
     const int64_t tile = machine_.simd.tileRows;
     const int64_t most =
         std::clamp<int64_t>(machine_.level2Bytes / 4 / (4 * pitch) / tile, 2, 8) * tile;

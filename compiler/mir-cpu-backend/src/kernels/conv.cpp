@@ -223,10 +223,7 @@ class ProductConv : public ConvKernel {
             const int64_t group = task / parts.size() % op_.groups;
             const int64_t outer = task / parts.size() / op_.groups;
             run.nest.locate(outer, run.rows, run.channels, planes);
-            for (size_t i = 0; i < extras.size(); ++i) {
-              planes[i] = offset(planes[i], static_cast<int64_t>(bytesOf(extras[i].element)), 0,
-                                 group * sizes.columns);
-            }
+            run.nest.shift(planes, 0, group * sizes.columns);
             const std::byte* start = x.data + group * channels * width_;
             const Patches patches(run.sliding, load_, start, width_, channels, outer * sizes.rows);
             Product product = sizes;
@@ -234,8 +231,7 @@ class ProductConv : public ConvKernel {
                                run.sliding.isPointwise() ? outer * sizes.rows : 0, 0);
             product.patches = run.sliding.isPointwise() ? nullptr : &patches;
             product.packed = run.weights + group * gemm_.packedSize(sizes.depth, sizes.columns);
-            product.result = offset(planes[extras.size()], gemm_.epilogue().resultWidth(), 0,
-                                    group * sizes.columns);
+            product.result = planes[extras.size()];
             product.extras = std::span(planes).first(extras.size());
             gemm_.run(product, parts[task % parts.size()],
                       Scratch(run.workspace, run.bytesPerWorker, worker));

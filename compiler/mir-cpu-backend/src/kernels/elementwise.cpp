@@ -36,25 +36,21 @@ class ElementwiseKernel : public Kernel {
     const double work = work_ * static_cast<double>(rows.extent * columns.extent);
     const int64_t parts = ceilDivide(machine_.tasksFor(work * static_cast<double>(planes)), planes);
     const bool splitsRows = rows.extent >= parts;
-    machine_.forRanges(
-        planes * parts, work / static_cast<double>(parts),
-        [&](int64_t first, int64_t last, int worker) {
-          Nest::Planes views;
-          for (int64_t task = first; task < last; ++task) {
-            nest.locate(task / parts, rows, columns, views);
-            const int64_t length = splitsRows ? rows.extent : columns.extent;
-            const int64_t start = length * (task % parts) / parts;
-            const int64_t size = length * (task % parts + 1) / parts - start;
-            for (size_t i = 0; start > 0 && i <= count; ++i) {
-              const auto width = static_cast<int64_t>(
-                  bytesOf((i < count ? launch.operands[i] : launch.results[0]).element));
-              views[i] = offset(views[i], width, splitsRows ? start : 0, splitsRows ? 0 : start);
-            }
-            runner_.run(views[count], std::span(views).first(count),
-                        splitsRows ? size : rows.extent, splitsRows ? columns.extent : size,
-                        Scratch(launch.workspace, runner_.scratchBytes(), worker));
-          }
-        });
+    machine_.forRanges(planes * parts, work / static_cast<double>(parts),
+                       [&](int64_t first, int64_t last, int worker) {
+                         Nest::Planes views;
+                         for (int64_t task = first; task < last; ++task) {
+                           nest.locate(task / parts, rows, columns, views);
+                           const int64_t length = splitsRows ? rows.extent : columns.extent;
+                           const int64_t start = length * (task % parts) / parts;
+                           const int64_t size = length * (task % parts + 1) / parts - start;
+                           nest.shift(views, splitsRows ? start : 0, splitsRows ? 0 : start);
+                           runner_.run(views[count], std::span(views).first(count),
+                                       splitsRows ? size : rows.extent,
+                                       splitsRows ? columns.extent : size,
+                                       Scratch(launch.workspace, runner_.scratchBytes(), worker));
+                         }
+                       });
   }
 
  private:

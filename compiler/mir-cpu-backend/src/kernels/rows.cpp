@@ -40,11 +40,7 @@ class RowKernel : public Kernel {
       for (int64_t item = first; item < last; ++item) {
         nest.locate(item / blocks, rows, columns, planes);
         const int64_t row = item % blocks * height;
-        for (size_t i = 0; i <= launch.operands.size(); ++i) {
-          const ElementType type =
-              i < launch.operands.size() ? launch.operands[i].element : result_;
-          planes[i] = offset(planes[i], static_cast<int64_t>(bytesOf(type)), row, 0);
-        }
+        nest.shift(planes, row, 0);
         runBlock(std::span(planes).first(launch.operands.size() + 1),
                  std::min(height, rows.extent - row), columns.extent,
                  Scratch(launch.workspace, bytesPerWorker(launch), worker));
