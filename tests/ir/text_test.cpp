@@ -66,7 +66,8 @@ TEST(Text, ErrorsNameTheLineAndTheCause) {
            {"%y = Add %x, i32(1)", "different types, f32 and i32"},
            {"%y = Slice %x {axis = 1, start = 2, extent = 2}", "must lie within axis 1"},
            {"%y = Iota {extent = n}", "dimension 'n'"},
-           {"%y = Constant {value = f32[100] @0}", "data @0 is missing"}}) {
+           {"%y = Constant {value = f32[100] @0}", "too short to hold f32[100]"},
+           {"%y = Constant {value = f32[9] @0}", "data @0 is missing"}}) {
     EXPECT_THAT([&] { graphOf("input %x: f32[2, 3]\n" + example.first); },
                 refusesWith(example.second));
   }

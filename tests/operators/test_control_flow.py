@@ -217,7 +217,7 @@ def test_functions_nest_and_take_attributes_defaults_and_overloads(check):
 def test_a_function_that_calls_itself_is_refused(tmp_path):
     model = make_model([node("Again", "x", domain="local")], ROWS[0])
     with_functions(function("Again", "a", [node("Again", "a", "out", domain="local")]))(model)
-    assert "a function calls itself" in run(save(model, tmp_path), ROWS[0], status=2)
+    assert "'Again' calls itself" in run(save(model, tmp_path), ROWS[0], status=2)
 
 
 def test_unsupported_operators_are_found_in_subgraphs(tmp_path):

@@ -46,14 +46,26 @@ Opsets readOpsets(const auto& imports, Opsets opsets = {}) {
 
 using Attributes = std::map<std::string, const proto::AttributeProto*>;
 
-void resolveReferences(proto::GraphProto& graph, const Attributes& given) {
+size_t nodesIn(const proto::AttributeProto& attribute, int depth = 0) {
+  checkNesting(depth);
+  size_t count = attribute.g().node_size();
+  for (const proto::NodeProto& node : attribute.g().node()) {
+    for (const proto::AttributeProto& inner : node.attribute())
+      count += inner.has_g() ? nodesIn(inner, depth + 1) : 0;
+  }
+  return count;
+}
+
+void resolveReferences(proto::GraphProto& graph, const Attributes& given,
+                       const std::function<void(size_t)>& beforeCopying) {
   for (proto::NodeProto& node : *graph.mutable_node()) {
     auto& attributes = *node.mutable_attribute();
     for (int i = attributes.size(); i-- > 0;) {
       proto::AttributeProto& attribute = attributes[i];
       if (attribute.ref_attr_name().empty()) {
-        if (attribute.has_g()) resolveReferences(*attribute.mutable_g(), given);
+        if (attribute.has_g()) resolveReferences(*attribute.mutable_g(), given, beforeCopying);
       } else if (const auto found = given.find(attribute.ref_attr_name()); found != given.end()) {
+        beforeCopying(nodesIn(*found->second));
         const std::string name = attribute.name();
         attribute = *found->second;
         attribute.set_name(name);
@@ -97,7 +109,8 @@ int64_t versionOf(const proto::NodeProto& node, const Opsets& opsets) {
   return found->second;
 }
 
-proto::GraphProto LocalFunction::bodyFor(const proto::NodeProto& call) const {
+proto::GraphProto LocalFunction::bodyFor(const proto::NodeProto& call,
+                                         const std::function<void(size_t)>& beforeCopying) const {
   proto::GraphProto body;
   *body.mutable_node() = proto->node();
   for (const std::string& name : proto->input()) body.add_input()->set_name(name);
@@ -106,7 +119,7 @@ proto::GraphProto LocalFunction::bodyFor(const proto::NodeProto& call) const {
   for (const proto::AttributeProto& attribute : defaults) given[attribute.name()] = &attribute;
   for (const proto::AttributeProto& attribute : call.attribute())
     given[attribute.name()] = &attribute;
-  resolveReferences(body, given);
+  resolveReferences(body, given, beforeCopying);
   return body;
 }
 
@@ -133,9 +146,12 @@ ConverterTable::ConverterTable(const proto::ModelProto& model, const std::vector
 }
 
 const LocalFunction* ConverterTable::findFunction(const proto::NodeProto& node) const {
-  if (functions_.empty()) return nullptr;
-  const auto found = functions_.find(
-      {canonicalDomain(node.domain()), node.op_type(), textField(node, kNodeOverload)});
+  std::array<std::string, 3> key = {canonicalDomain(node.domain()), node.op_type(), ""};
+  // Reading the overload copies the node, which most nodes needn't pay for.
+  const auto first = functions_.lower_bound(key);
+  if (first == functions_.end() || first->first[1] != key[1]) return nullptr;
+  key[2] = textField(node, kNodeOverload);
+  const auto found = functions_.find(key);
   return found == functions_.end() ? nullptr : &found->second;
 }
 

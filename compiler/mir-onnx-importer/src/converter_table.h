@@ -22,7 +22,9 @@ struct LocalFunction {
   std::vector<proto::AttributeProto> defaults;
 
   /// The function's nodes, with the attributes that they refer to taken from `call`.
-  proto::GraphProto bodyFor(const proto::NodeProto& call) const;
+  /// `beforeCopying` is told the size, in nodes, of each such attribute.
+  proto::GraphProto bodyFor(const proto::NodeProto& call,
+                            const std::function<void(size_t)>& beforeCopying) const;
 };
 
 /// The converters and functions that give one model's nodes their meaning.

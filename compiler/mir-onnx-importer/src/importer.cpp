@@ -15,14 +15,11 @@ class Importer {
   Importer(const std::filesystem::path& path, const ImportOptions& options)
       : options_(options),
         file_(readModelFile(path)),
-        table_(file_.model, options.converters),
-        tensors_(path),
-        model_(table_, tensors_),
+        model_(file_.model, path, options),
         scope_(model_, graph_) {}
 
   Graph import() && {
     const proto::GraphProto& source = file_.model.graph();
-    table_.checkCoverage(source);
     scope_.defineInitializers(source, file_.rawData);
     for (const proto::ValueInfoProto* input : trueInputs(source)) addInput(*input);
     for (const auto& [name, value] : options_.dimensions) {
@@ -33,7 +30,13 @@ class Importer {
     if (outputs.empty()) fail("the graph has no output");
     for (int i = 0; i < source.output_size(); ++i)
       graph_.addOutput(source.output(i).name(), outputs[i]);
+    for (const std::string& name : options_.extraOutputs) {
+      const Value value = name.empty() ? Value() : scope_.find(name).value_or(Value());
+      if (!value) fail("the model has no tensor named {}", quote(name));
+      graph_.addOutput(name, value);
+    }
     graph_.eraseUnused();
+    verify(graph_);
     return std::move(graph_);
   }
 
@@ -117,8 +120,6 @@ class Importer {
 
   const ImportOptions& options_;
   ModelFile file_;
-  ConverterTable table_;
-  TensorDecoder tensors_;
   ModelState model_;
   Graph graph_;
   Scope scope_;

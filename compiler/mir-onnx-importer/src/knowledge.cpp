@@ -7,15 +7,19 @@
 #include "mir/interpreter.h"
 #include "mir/support/extent_folding.h"
 #include "mir/support/format.h"
+#include "mir/support/spill.h"
+#include "mir/support/work.h"
 #include "scope.h"
 
 namespace mir::onnx {
 namespace {
 
+using Ancestry = std::vector<const Operation*>;
+
 // The operations that `value` is computed from, each after its operands. It is empty if `stopsAt`
 // accepts any of them.
-std::vector<const Operation*> ancestryOf(Value value, bool (*stopsAt)(const Operation&)) {
-  std::vector<const Operation*> ancestry;
+Ancestry ancestryOf(Value value, const std::function<bool(const Operation&)>& stopsAt) {
+  Ancestry ancestry;
   std::unordered_set<const Operation*> seen = {&value.producer()};
   std::vector<std::pair<const Operation*, size_t>> stack = {{&value.producer(), 0}};
   while (!stack.empty()) {
@@ -32,6 +36,37 @@ std::vector<const Operation*> ancestryOf(Value value, bool (*stopsAt)(const Oper
   return ancestry;
 }
 
+bool variesBetweenRuns(const Operation& operation) {
+  return operation.as<ops::Input>() != nullptr || !isStatic(operation.op());
+}
+
+// Whether the time and memory that evaluation takes are in proportion to the constants it reads.
+bool isAffordable(const Ancestry& ancestry) {
+  constexpr double kLargestFromNothing = 1 << 20;
+  constexpr double kMostGrowth = 64;
+  double stored = 0;
+  double largest = 0;
+  double work = 0;
+  for (const Operation* operation : ancestry) {
+    const double size = product(operation->result().shape()).estimate();
+    stored += operation->as<ops::Constant>() != nullptr ? size : 0;
+    largest = std::max(largest, size);
+    work += workOf(*operation);
+  }
+  return largest <= kLargestFromNothing + kMostGrowth * stored && mir::isAffordable(work, stored);
+}
+
+Tensor evaluate(const Ancestry& ancestry) {
+  std::unordered_map<const Output*, Tensor> tensors;
+  for (const Operation* operation : ancestry) {
+    std::vector<Tensor> operands;
+    for (const Value operand : operation->operands())
+      operands.push_back(tensors.at(operand.output()));
+    tensors[operation->result().output()] = evaluateOp(operation->op(), operands)[0];
+  }
+  return tensors.at(ancestry.back()->result().output());
+}
+
 // Folds shape arithmetic again, in a graph of its own, with stand-ins for the numbers that come
 // from data. Whatever ends up free of stand-ins is known.
 class PartialFolder {
@@ -46,13 +81,6 @@ class PartialFolder {
     return elements;
   }
 
-  static bool suits(Value value) {
-    constexpr int64_t kMostElements = 64;
-    const std::optional<Extents> shape = staticExtents(value.shape());
-    return !isFloat(value.element()) && value.type().container == Container::None && shape &&
-           elementCount(*shape) <= kMostElements;
-  }
-
  private:
   Value fold(Value value, int depth) {
     constexpr int kDeepest = 16;
@@ -63,9 +91,9 @@ class PartialFolder {
     Value result;
     if (std::optional<std::vector<Dim>> held = extentsHeldBy(value)) {
       result = dims(graph_, std::move(*held), shape, value.element());
-    } else if (depth < kDeepest && operation.as<ops::Input>() == nullptr &&
-               isStatic(operation.op()) &&
-               std::all_of(operation.operands().begin(), operation.operands().end(), suits)) {
+    } else if (depth < kDeepest && !variesBetweenRuns(operation) &&
+               std::all_of(operation.operands().begin(), operation.operands().end(),
+                           mayHoldExtents)) {
       std::vector<Value> operands;
       for (const Value operand : operation.operands()) operands.push_back(fold(operand, depth + 1));
       try {
@@ -104,22 +132,20 @@ std::vector<std::string> inputsBehind(Value value) {
 }
 
 std::optional<Tensor> tryEvaluate(Value value) {
-  const std::vector<const Operation*> ancestry = ancestryOf(value, [](const Operation& operation) {
-    return operation.as<ops::Input>() != nullptr || !isStatic(operation.op());
+  // Without a bound, each question would walk back through the whole model to its inputs.
+  int operationsLeft = 128;
+  const Ancestry ancestry = ancestryOf(value, [&](const Operation& operation) {
+    return --operationsLeft < 0 || variesBetweenRuns(operation);
   });
-  if (ancestry.empty()) return std::nullopt;
-  std::unordered_map<const Output*, Tensor> tensors;
-  for (const Operation* operation : ancestry) {
-    std::vector<Tensor> operands;
-    for (const Value operand : operation->operands())
-      operands.push_back(tensors.at(operand.output()));
-    tensors[operation->result().output()] = evaluateOp(operation->op(), operands)[0];
-  }
-  return tensors.at(value.output());
+  if (ancestry.empty() || !isAffordable(ancestry)) return std::nullopt;
+  return evaluate(ancestry);
 }
 
 Tensor evaluateNow(Value value) {
-  if (std::optional<Tensor> known = tryEvaluate(value)) return std::move(*known);
+  if (const Ancestry ancestry = ancestryOf(value, variesBetweenRuns); !ancestry.empty()) {
+    if (isAffordable(ancestry)) return evaluate(ancestry);
+    fail("{} must be known at compile time, but it is too large to compute", quote(value.name()));
+  }
   const std::vector<std::string> inputs = inputsBehind(value);
   throw InputsNeeded(
       fmt::format("{} must be known at compile time, but it depends on {}", quote(value.name()),
@@ -129,7 +155,7 @@ Tensor evaluateNow(Value value) {
 
 Value materialised(Value value) {
   std::optional<Tensor> known = tryEvaluate(value);
-  return known ? constant(value.graph(), std::move(*known)) : value;
+  return known ? constant(value.graph(), spilled(std::move(*known))) : value;
 }
 
 int64_t staticExtent(const Dim& extent, std::string_view what) {
@@ -139,12 +165,16 @@ int64_t staticExtent(const Dim& extent, std::string_view what) {
 }
 
 std::vector<std::optional<Dim>> knownElements(Value value) {
-  if (!isInteger(value.element()))
+  if (!isInteger(value.element()) || value.type().container != Container::None)
     fail("{} must hold integers, not {}", quote(value.name()), value.type().toString());
   if (const std::optional<std::vector<Dim>> held = extentsHeldBy(value))
     return {held->begin(), held->end()};
-  staticExtent(product(value.shape()), "the length of " + quote(value.name()));
-  if (PartialFolder::suits(value) && !tryEvaluate(value)) return PartialFolder().elementsOf(value);
+  // Each may become an operation, and a broadcast makes a long list out of nothing.
+  constexpr int64_t kLongestList = 1 << 17;
+  if (staticExtent(product(value.shape()), "the length of " + quote(value.name())) > kLongestList)
+    fail("{} is too long for a list of sizes, whose limit is {}", quote(value.name()),
+         kLongestList);
+  if (mayHoldExtents(value) && !tryEvaluate(value)) return PartialFolder().elementsOf(value);
   const std::vector<int64_t> values = evaluateNow(value).toIntegers();
   return {values.begin(), values.end()};
 }

@@ -10,9 +10,9 @@ namespace mir::onnx {
 /// The names of the graph's inputs that `value` is computed from.
 std::vector<std::string> inputsBehind(Value value);
 
-/// The elements, if they depend on no input and no symbol.
+/// The elements, if they depend on no input and no symbol, and are cheap to compute.
 std::optional<Tensor> tryEvaluate(Value value);
-/// The same, but throws InputsNeeded.
+/// The same, but tries harder, and throws: InputsNeeded if it is the inputs that are lacking.
 Tensor evaluateNow(Value value);
 /// A Constant in place of `value`, if it can be one.
 Value materialised(Value value);

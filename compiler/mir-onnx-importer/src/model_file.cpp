@@ -3,6 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
+#include <array>
 #include <climits>
 
 #include "mir/support/format.h"
@@ -13,19 +14,63 @@ namespace {
 using google::protobuf::internal::WireFormatLite;
 using namespace std::string_view_literals;
 
+constexpr int kDeepestNesting = 48;
+
 // What people most often hand over in place of a model, by its first bytes.
+struct Lookalike {
+  size_t offset;
+  std::string_view magic;
+  std::string_view advice;
+};
+
+constexpr auto kLookalikes = std::to_array<Lookalike>({
+    {0, "version https://git-lfs", "a Git LFS pointer, not a model; run `git lfs pull`"},
+    {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export it to ONNX first"},
+    {0, "\x80\x02", "a pickle, such as a PyTorch checkpoint; export it to ONNX first"},
+    {0, "\x1f\x8b", "a gzip archive; unpack it first"},
+    {0, "\x89HDF", "an HDF5 file, such as a Keras model; export it to ONNX first"},
+    {0, "\x93NUMPY", "a NumPy array, not a model"},
+    {0, "GGUF", "a GGUF model, not an ONNX one"},
+    {0, "\xFF\xFE", "UTF-16 text; save it as UTF-8"},
+    {0, "\xFE\xFF", "UTF-16 text; save it as UTF-8"},
+    {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX first"},
+    {4, "ORTM", "in onnxruntime's own format; use the .onnx file that it was made from"},
+    {4, "\0\0\0\0{\""sv, "a safetensors file, which has no graph; export the model to ONNX"},
+});
+
 void refuseLookalike(std::string_view bytes) {
   if (bytes.empty()) fail("the file is empty");
-  if (bytes.starts_with("version https://git-lfs"))
-    fail("this is a Git LFS pointer, not a model; run `git lfs pull`");
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\x80\x02")) {
-    fail(
-        "this is a zip archive or a pickle, such as a PyTorch checkpoint; export it to ONNX first");
+  for (const auto& [offset, magic, advice] : kLookalikes) {
+    if (bytes.size() > offset && bytes.substr(offset).starts_with(magic))
+      fail("this is {}", advice);
   }
-  if (bytes.starts_with("\x1f\x8b")) fail("this is a gzip archive; unpack it first");
   const size_t start = bytes.substr(0, 64).find_first_not_of(" \t\r\n\xEF\xBB\xBF"sv);
   if (start != std::string_view::npos && bytes[start] == '<') {
     fail("this is an HTML web page, not a model; download the raw file");
+  }
+}
+
+google::protobuf::io::CodedInputStream streamOver(std::string_view bytes) {
+  return google::protobuf::io::CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+}
+
+// Protobuf's default limit would call a file corrupt when its subgraphs are only 33 deep.
+bool merge(std::string_view bytes, google::protobuf::MessageLite& message) {
+  constexpr int kMessagesPerSubgraph = 3;
+  auto stream = streamOver(bytes);
+  stream.SetRecursionLimit(2 * kMessagesPerSubgraph * kDeepestNesting);
+  return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
+// Tells a graph that is too deep for protobuf from one that is corrupt.
+void checkNestingOf(std::string_view graph, int depth = 0) {
+  checkNesting(depth);
+  for (const auto node : fieldsNumbered(graph, proto::GraphProto::kNodeFieldNumber)) {
+    for (const auto attribute : fieldsNumbered(node, proto::NodeProto::kAttributeFieldNumber)) {
+      for (const auto inner : fieldsNumbered(attribute, proto::AttributeProto::kGFieldNumber))
+        checkNestingOf(inner, depth + 1);
+    }
   }
 }
 
@@ -33,8 +78,7 @@ void refuseLookalike(std::string_view bytes) {
 std::vector<std::string_view> parseExcept(std::string_view bytes, int kept,
                                           google::protobuf::MessageLite* message) {
   const auto damaged = [] { fail("this is not an ONNX model, or it is truncated or corrupt"); };
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
+  auto stream = streamOver(bytes);
   std::vector<std::string_view> contents;
   std::string rest;
   for (size_t start = 0; start < bytes.size(); start = stream.CurrentPosition()) {
@@ -49,14 +93,22 @@ std::vector<std::string_view> parseExcept(std::string_view bytes, int kept,
       contents.push_back(field);
     } else {
       if (tag == 0 || !WireFormatLite::SkipField(&stream, tag)) damaged();
-      rest += bytes.substr(start, stream.CurrentPosition() - start);
+      if (message != nullptr) rest += bytes.substr(start, stream.CurrentPosition() - start);
     }
   }
-  if (message != nullptr && !message->MergeFromString(rest)) damaged();
+  if (message != nullptr && !merge(rest, *message)) {
+    if (kept == proto::GraphProto::kInitializerFieldNumber) checkNestingOf(bytes);
+    damaged();
+  }
   return contents;
 }
 
 }  // namespace
+
+void checkNesting(int depth) {
+  if (depth > kDeepestNesting)
+    fail("subgraphs and functions are nested deeper than the limit of {}", kDeepestNesting);
+}
 
 std::vector<std::string_view> fieldsNumbered(std::string_view message, int number) {
   return parseExcept(message, number, nullptr);

@@ -127,8 +127,11 @@ ElementType Node::elementType(std::string_view name, std::optional<ElementType> 
 }
 
 std::optional<std::vector<int64_t>> Node::integersFrom(std::string_view name, size_t index) const {
-  if (has(index)) return constant(index).toIntegers();
-  return hasAttribute(name) ? std::optional(integers(name)) : std::nullopt;
+  if (!has(index)) return hasAttribute(name) ? std::optional(integers(name)) : std::nullopt;
+  const Tensor list = constant(index);
+  if (list.size() > 2 * int64_t{kMaxRank})
+    fail("{} has {} entries, which is too many", name, list.size());
+  return list.toIntegers();
 }
 
 }  // namespace mir::onnx

@@ -1,48 +1,20 @@
 #pragma once
 
-#include <set>
 #include <unordered_map>
 
 #include "body_builder.h"
-#include "converter_table.h"
-#include "knowledge.h"
-#include "mir/onnx/importer.h"
 #include "model_file.h"
+#include "model_state.h"
 
 namespace mir::onnx {
-
-/// What all the graphs of one import share.
-class ModelState {
- public:
-  ModelState(const ConverterTable& table, TensorDecoder& tensors)
-      : table_(table), tensors_(tensors) {}
-
-  const ConverterTable& table() const { return table_; }
-  TensorDecoder& tensors() const { return tensors_; }
-  size_t nextSymbol() { return symbols_++; }
-  /// Throws if functions and loops have multiplied the model beyond reason.
-  void countNode();
-
-  /// Adds a dynamic op, or finds one that computes the same, so that equal sizes get one symbol.
-  const Operation& addOnce(Op op, std::vector<Value> operands);
-  /// The inputs whose elements decide some extent.
-  const std::set<std::string>& measuredInputs() const { return measuredInputs_; }
-
-  ItemShapes itemShapesOf(Value value) const;
-  void setItemShapes(Value value, ItemShapes shapes);
-
- private:
-  const ConverterTable& table_;
-  TensorDecoder& tensors_;
-  size_t symbols_ = 0;
-  size_t nodes_ = 0;
-  std::set<std::string> measuredInputs_;
-  std::unordered_map<const Output*, ItemShapes> itemShapes_;
-};
 
 /// The names of one ONNX graph or function call, and the lowering of its nodes.
 class Scope {
  public:
+  /// Names the count of the enclosing loops' trips. To ONNX it means "left out", so no tensor has
+  /// it.
+  static constexpr const char* kTripName = "";
+
   Scope(ModelState& model, Graph& graph)
       : model_(model), graph_(graph), opsets_(model.table().opsets()) {}
   /// A subgraph's scope, which lowers into `body` or, if that is null, into the same graph.

@@ -13,6 +13,8 @@ Value sharedBy(Value q, Value heads) {
   return repeatEach(heads, 1, floorDiv(q.extent(1), heads.extent(1)));
 }
 
+Value mergeHeads(Value x) { return flattenFrom(moveAxis(x, 1, 2), 2); }
+
 Value appended(Value past, Value heads) { return past ? concat({past, heads}, 2) : heads; }
 
 // What may be attended to, and what is added to the scores.
@@ -279,8 +281,6 @@ Value splitHeads(Value x, const Dim& heads) {
   return moveAxis(reshape(x, {x.extent(0), x.extent(1), heads, floorDiv(x.extent(2), heads)}), 2,
                   1);
 }
-
-Value mergeHeads(Value x) { return flattenFrom(moveAxis(x, 1, 2), 2); }
 
 std::vector<Converter> attentionConverters() {
   return {

@@ -108,8 +108,6 @@ std::vector<Value> coordinatesFromTuples(Value indices);
 Value padWithConstant(Value x, int64_t axis, const Dim& before, const Dim& after, Value filler);
 /// Elements [start, start + length) of an axis, cut short at its end. Both are i64 scalars.
 Value sliceAtRunTime(const Node& node, Value x, int64_t axis, Value start, Value length);
-/// The position of the largest or smallest element along an axis, which stays with extent 1.
-Value argExtreme(ops::Reduction kind, Value x, int64_t axis, bool prefersLast = false);
 Value scatter(const ops::Scatter& op, Value data, Value updates, const std::vector<Value>& indices);
 /// Cast, with the node's `saturate` and `round_mode` for the 8-bit floats.
 Value castWithAttributes(const Node& node, Value x, ElementType to);
@@ -119,9 +117,8 @@ Value saturate(Value x, ElementType to);
 Value cubicWeight(Value distance, double a);
 /// The node's `scale` or, by default, one over the root of q's last extent.
 double attentionScale(const Node& node, Value q);
-/// [batch, length, heads * size] -> [batch, heads, length, size], and back.
+/// [batch, length, heads * size] -> [batch, heads, length, size].
 Value splitHeads(Value x, const Dim& heads);
-Value mergeHeads(Value x);
 /// Turns pairs among the first `turned` elements of each head. The angles are [batch, length,
 /// pair].
 struct Rotation {

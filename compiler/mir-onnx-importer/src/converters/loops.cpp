@@ -44,8 +44,8 @@ class LoopBody {
       isUnwrapped_[i] = isOptional(states[i].type()) && !isOptional(outputs_[i + 1].type());
       if (isUnwrapped_[i]) outputs_[i + 1] = asOptional(node, outputs_[i + 1]);
     }
-    for (const Operation* operation : body_.graph().operationsSince(0)) {
-      const std::span<const Dim> defined = definitionsOf(operation->op());
+    for (const Value definer : body_.graph().definers()) {
+      const std::span<const Dim> defined = definitionsOf(definer.producer().op());
       ownSymbols_.insert(ownSymbols_.end(), defined.begin(), defined.end());
     }
     for (const Value result : std::span(outputs_).subspan(1))

@@ -1,4 +1,5 @@
 #include "converters/converters.h"
+#include "mir/support/spill.h"
 
 namespace mir::onnx {
 namespace {
@@ -21,8 +22,8 @@ Value quantizationParameter(const Node& node, size_t index, Value x, ElementType
   const int64_t axis = normalisedAxis(node.integer("axis", 1), x.rank());
   const int64_t block = node.integer("block_size", 0);
   if (block <= 0) return fitting(alongAxis(given, axis, x.rank()), x.shape());
-  const Value spread =
-      repeatEach(reshape(given, inputOfRank(node, index, x.rank()).shape()), axis, block);
+  inputOfRank(node, index, x.rank());
+  const Value spread = repeatEach(given, axis, block);
   return fitting(slice(spread, axis, 0, x.extent(axis)), x.shape());
 }
 
@@ -102,6 +103,7 @@ Value lowerMatMulNBits(const Node& node) {
   const int64_t columns = node.integer("N");
   const int64_t bits = node.integer("bits", 4);
   const int64_t block = node.integer("block_size");
+  if (depth < 1 || columns < 1) fail("K and N are {} and {}, but must be positive", depth, columns);
   if (bits != 2 && bits != 4 && bits != 8) fail("bits is {}, but must be 2, 4 or 8", bits);
   if (block < 8 || block % 8 != 0) fail("block_size is {}, but must be a multiple of 8", block);
   const int64_t blocks = *ceilDiv(Dim(depth), block).constant();
@@ -130,7 +132,8 @@ Value lowerMatMulNBits(const Node& node) {
                   Scalar::ofReal((unpacked(row, k, bits) - zeros[group]) * scales[group]));
     }
   }
-  const Value y = matMul(node.input(0), transposeMatrices(constant(node.graph(), weights)));
+  const Value y =
+      matMul(node.input(0), transposeMatrices(constant(node.graph(), spilled(std::move(weights)))));
   return node.has(5) ? y + node.input(5) : y;
 }
 

@@ -61,6 +61,18 @@ Value lowerSoftmax(const Node& node, bool log) {
                              : softmax(x, axis, log);
 }
 
+// The position of the largest or smallest element along an axis, which stays with extent 1.
+// Two reductions, which every backend has. NaN counts as the extreme.
+Value argExtreme(Reduction kind, Value x, int64_t axis, bool prefersLast = false) {
+  x.graph().require({1, Requirement::Relation::AtMost, x.extent(axis), "the axis can't be empty"});
+  Value isBest = equal(x, reduce(kind, x, {axis}));
+  if (isFloat(x.element())) isBest = apply(Or, {isBest, apply(IsNaN, {x})});
+  const Value positions = positionsAlong(x.graph(), x.shape(), axis);
+  const Value never = extentLike(positions, prefersLast ? 0 : x.extent(axis) - 1);
+  return reduce(prefersLast ? Reduction::Max : Reduction::Min, select(isBest, positions, never),
+                {axis});
+}
+
 Value lowerArgExtreme(const Node& node, Reduction kind) {
   const int64_t axis = normalisedAxis(node.integer("axis", 0), node.input(0).rank());
   const Value position = argExtreme(kind, node.input(0), axis, node.flag("select_last_index"));
@@ -106,17 +118,6 @@ Value lowerLogCumSumExp(const Node& node) {
 }
 
 }  // namespace
-
-// Two reductions, which every backend has. NaN counts as the extreme.
-Value argExtreme(Reduction kind, Value x, int64_t axis, bool prefersLast) {
-  x.graph().require({1, Requirement::Relation::AtMost, x.extent(axis), "the axis can't be empty"});
-  Value isBest = equal(x, reduce(kind, x, {axis}));
-  if (isFloat(x.element())) isBest = apply(Or, {isBest, apply(IsNaN, {x})});
-  const Value positions = positionsAlong(x.graph(), x.shape(), axis);
-  const Value never = extentLike(positions, prefersLast ? 0 : x.extent(axis) - 1);
-  return reduce(prefersLast ? Reduction::Max : Reduction::Min, select(isBest, positions, never),
-                {axis});
-}
 
 Value softmax(Value x, int64_t axis, bool log) {
   return x.graph().add(ops::Softmax{axis, log}, {x});

@@ -80,6 +80,10 @@ Value lowerGridSample(const Node& node) {
   requireEqual(node, grid.extent(0), x.extent(0), "the grid and the input must have one batch");
   const size_t mode =
       choiceOf(node, "mode", {"linear", "cubic", "nearest", "bilinear", "bicubic"}) % 3;
+  // A sample is a sum of 4^rank reads.
+  constexpr int64_t kMostCubicAxes = 4;
+  if (mode == 1 && rank > kMostCubicAxes)
+    fail("cubic sampling is supported for at most {} spatial axes", kMostCubicAxes);
   const size_t padding = choiceOf(node, "padding_mode", {"zeros", "border", "reflection"});
   const bool aligns = node.flag("align_corners");
   std::vector<Taps> axes;
@@ -88,8 +92,8 @@ Value lowerGridSample(const Node& node) {
     const Value given = pick(grid, rank + 1, rank - 1 - i) + 1;
     const Value position =
         aligns ? given / 2 * extentLike(x, extent - 1) : (given * extentLike(x, extent) - 1) / 2;
-    Taps taps = mode == 0 ? linearTaps(position) : cubicTaps(position);
-    if (mode == 2) taps = {{apply(Round, {position}), scalarLike(x, 1)}};
+    Taps taps = mode == 2 ? Taps{{apply(Round, {position}), scalarLike(x, 1)}}
+                          : (mode == 0 ? linearTaps : cubicTaps)(position);
     for (Tap& tap : taps) {
       const double margin = aligns ? 0 : 0.5;
       if (padding == 2)

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "data_types.h"
 #include "mir/builder.h"
 #include "mir/support/dim_expression.h"
+#include "mir/support/files.h"
 #include "mir/support/format.h"
-#include "model_file.h"
 
 namespace mir::onnx::exporting {
 namespace {
@@ -108,8 +109,7 @@ Name Emitter::constant(const Tensor& tensor, const std::string& hint) {
   constexpr size_t kSmallBytes = 128;
   std::string key;
   if (tensor.byteSize() <= kSmallBytes) {
-    key = tensor.type().toString().append(reinterpret_cast<const char*>(tensor.data()),
-                                          tensor.byteSize());
+    key = tensor.type().toString().append(bytesOf(tensor));
     if (model_.smallConstants.contains(key)) return model_.smallConstants[key];
   }
   proto::TensorProto& initializer = *model_.main.add_initializer();

@@ -13,10 +13,6 @@ namespace {
 constexpr int64_t kOpset = 20;
 constexpr int64_t kIrVersion = 9;
 
-std::string_view elementsOf(const Tensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.data()), tensor.byteSize()};
-}
-
 void setEntry(proto::StringStringEntryProto& entry, const std::string& key,
               const std::string& value) {
   entry.set_key(key);
@@ -46,7 +42,7 @@ class ExportedModel {
     constexpr size_t kPage = 4096;
     size_t offset = 0;
     for (int i = 0; i < std::ssize(weights_); ++i) {
-      const std::string_view bytes = elementsOf(weights_[i]);
+      const std::string_view bytes = bytesOf(weights_[i]);
       if (bytes.size() < kPage) continue;
       proto::TensorProto& tensor = *model_.mutable_graph()->mutable_initializer(i);
       tensor.set_data_location(proto::TensorProto::EXTERNAL);
@@ -64,8 +60,8 @@ class ExportedModel {
     for (int i = 0; i < std::ssize(weights_); ++i) {
       proto::TensorProto& tensor = *model_.mutable_graph()->mutable_initializer(i);
       if (tensor.has_data_location()) continue;
-      tensor.mutable_raw_data()->assign(elementsOf(weights_[i]));
-      releasePages(elementsOf(weights_[i]));
+      tensor.mutable_raw_data()->assign(bytesOf(weights_[i]));
+      releasePages(bytesOf(weights_[i]));
     }
     // A stream that failed says why itself.
     if (!model_.SerializeToOstream(&out) && out) fail("the graph is too large for protobuf");

@@ -52,15 +52,18 @@ Extents parseShape(std::string_view text) {
   return shape;
 }
 
-std::string readEntry(zip_t* archive, zip_uint64_t index, size_t size) {
-  checkAllocation(size);
-  std::string bytes(size + 1, 0);  // Reading past the end is what checks the CRC.
+Tensor readEntry(zip_t* archive, zip_uint64_t index, size_t size) {
+  const std::shared_ptr<std::byte> bytes = allocateBytes(size);
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive, index, 0),
                                                                zip_fclose);
-  if (!file || std::cmp_not_equal(zip_fread(file.get(), bytes.data(), bytes.size()), size))
+  if (!file) fail("it can't be unpacked: {}", zip_strerror(archive));
+  // libzip reports a wrong CRC only to a read that starts at the end.
+  char beyond = 0;
+  if (std::cmp_not_equal(zip_fread(file.get(), bytes.get(), size), size) ||
+      zip_fread(file.get(), &beyond, 1) != 0) {
     fail("it is damaged");
-  bytes.pop_back();
-  return bytes;
+  }
+  return parseNpy({reinterpret_cast<const char*>(bytes.get()), size});
 }
 
 }  // namespace
@@ -70,10 +73,13 @@ bool isNpy(std::string_view bytes) { return bytes.starts_with(kMagic); }
 Tensor parseNpy(std::string_view bytes) {
   constexpr size_t kVersionEnd = 8;
   if (!isNpy(bytes) || bytes.size() < kVersionEnd + 4) fail("this is not a .npy file");
-  const size_t lengthBytes = bytes[kMagic.size()] == 1 ? 2 : 4;
+  const int version = static_cast<unsigned char>(bytes[kMagic.size()]);
+  if (version < 1 || version > 3) fail("version {} of the .npy format is unknown", version);
+  const size_t lengthBytes = version == 1 ? 2 : 4;
   size_t length = 0;
   std::memcpy(&length, bytes.data() + kVersionEnd, lengthBytes);
   const std::string_view header = bytes.substr(kVersionEnd + lengthBytes, length);
+  if (header.size() < length) fail("the file is truncated: it ends within its header");
   const std::string_view data = bytes.substr(kVersionEnd + lengthBytes + header.size());
 
   const std::string_view descriptor = headerField(header, "descr", "'\"", "'\"");
@@ -125,19 +131,18 @@ void writeNpy(const Tensor& tensor, std::ostream& out) {
             static_cast<std::streamsize>(stored.byteSize()));
 }
 
-std::map<std::string, Tensor> readNpz(const std::filesystem::path& path) {
+std::map<std::string, Tensor> readNpz(const std::filesystem::path& path,
+                                      std::span<const std::string> names) {
   const std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
       zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
   if (!archive) fail("this is neither a folder nor a readable .npz file");
   std::map<std::string, Tensor> arrays;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+  for (const std::string& name : names) {
     zip_stat_t entry;
-    if (zip_stat_index(archive.get(), i, 0, &entry) != 0) fail("the archive is damaged");
-    const std::string_view name = entry.name;
-    if (!name.ends_with(".npy")) continue;
-    arrays[std::string(name.substr(0, name.size() - 4))] =
-        withErrorContext([&] { return quote(name); },
-                         [&] { return parseNpy(readEntry(archive.get(), i, entry.size)); });
+    if (zip_stat(archive.get(), (name + ".npy").c_str(), 0, &entry) != 0) continue;
+    arrays[name] =
+        withErrorContext([&] { return "array " + quote(name); },
+                         [&] { return readEntry(archive.get(), entry.index, entry.size); });
   }
   return arrays;
 }

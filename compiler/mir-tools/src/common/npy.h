@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <iosfwd>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,7 +18,8 @@ bool isNpy(std::string_view bytes);
 /// NumPy has no bfloat16, so that is widened to float32.
 void writeNpy(const Tensor& tensor, std::ostream& out);
 
-/// The arrays of a .npz file, by name.
-std::map<std::string, Tensor> readNpz(const std::filesystem::path& path);
+/// Those of the named arrays that a .npz file has. It may hold anything else besides.
+std::map<std::string, Tensor> readNpz(const std::filesystem::path& path,
+                                      std::span<const std::string> names);
 
 }  // namespace mir::tools

@@ -83,7 +83,8 @@ std::vector<Tensor> InputFlags::read(const Session& session) const {
 
   std::map<std::string, Tensor> given;
   if (!collection_.empty() && !isFolder) {
-    given = withErrorContext([&] { return collection_; }, [&] { return readNpz(collection_); });
+    given =
+        withErrorContext([&] { return collection_; }, [&] { return readNpz(collection_, names); });
   }
   for (const std::string& text : named_) {
     const auto [name, file] = splitNamedFile(text, names);
@@ -95,6 +96,8 @@ std::vector<Tensor> InputFlags::read(const Session& session) const {
     std::optional<Tensor> input;
     if (given.contains(name)) input = given[name];
     if (!input && isFolder) input = findInput(collection_, session, inputs.size());
+    if (!input && !collection_.empty())
+      fail("{} has no array for input {}", collection_, quote(name));
     if (!input) fail("input {} is not given; the inputs are {}", quote(name), quoteAll(names));
     inputs.push_back(std::move(*input));
   }

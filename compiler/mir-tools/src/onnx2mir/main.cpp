@@ -11,6 +11,7 @@
 #include "mir/onnx/exporter.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "mir/support/spill.h"
 #include "mir/text.h"
 #include "onnx2mir/progress.h"
 
@@ -102,6 +103,8 @@ class ConvertCommand : public Command {
   // Returns the summary.
   std::string convert() const {
     Progress progress(!isQuiet_ && !load_.explains() && output_ != "-");
+    const SpillFolder spill(output_ == "-" ? fs::path("/var/tmp")
+                                           : fs::absolute(output_).parent_path());
     progress.begin("Step 1 of 3: reading the model");
     Graph graph = read();
     const Census before(graph);

@@ -38,8 +38,8 @@ class Value {
   ElementType element() const { return type().element; }
   const Shape& shape() const { return type().shape; }
   int64_t rank() const { return type().rank(); }
-  /// A negative axis counts from the end.
-  const Dim& extent(int64_t axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+  /// A negative axis counts from the end. Throws if there is no such axis.
+  const Dim& extent(int64_t axis) const;
 
   Operation& producer() const { return *output_->producer; }
   Graph& graph() const;
@@ -149,6 +149,8 @@ class Graph {
   /// operands and the definitions of its symbols.
   /// The order depends only on the graph's structure.
   std::vector<Operation*> operations() const;
+  /// The first result of each operation that defines symbols, oldest first.
+  std::span<const Value> definers() const { return definers_; }
   /// The id that the next operation will get.
   size_t nextId() const { return byId_.size(); }
   /// Null if there is no such operation, or it has been erased.
@@ -163,7 +165,7 @@ class Graph {
   std::vector<std::unique_ptr<Operation>> byId_;
   std::vector<NamedValue> inputs_;
   std::vector<NamedValue> outputs_;
-  std::vector<Value> definers_;  // The first result of each operation that defines symbols.
+  std::vector<Value> definers_;
   std::vector<Requirement> requirements_;
   std::set<std::string> requirementKeys_;
   std::vector<std::string> currentSources_;

@@ -7,6 +7,7 @@
 #include <ostream>
 #include <sstream>
 
+#include "mir/support/arithmetic.h"
 #include "mir/support/digest.h"
 #include "mir/support/disk_cache.h"
 #include "mir/support/format.h"
@@ -39,9 +40,7 @@ struct TableRow {
 constexpr size_t kChecksummedFrom = kMagic.size() + offsetof(Header, fileBytes);
 constexpr size_t kTableOffset = kMagic.size() + sizeof(Header);
 
-uint64_t aligned(uint64_t offset) {
-  return (offset + kTensorAlignment - 1) / kTensorAlignment * kTensorAlignment;
-}
+uint64_t aligned(uint64_t offset) { return roundUp(offset, kTensorAlignment); }
 
 template <class T>
 std::string_view asChars(const T* items, size_t count = 1) {
@@ -144,6 +143,7 @@ class Reader {
         damaged(fmt::format("tensor @{} doesn't match its checksum", number));
       end = row.offset + row.bytes;
     }
+    if (end != header_.fileBytes) damaged("it goes on after its last tensor");
   }
 
   MappedFile file_;
@@ -163,7 +163,7 @@ void writeBinary(const Graph& graph, std::ostream& out) {
 
   std::vector<TableRow> table;
   for (const Tensor& tensor : tensors)
-    table.push_back({0, tensor.byteSize(), digestOf(asChars(tensor.data(), tensor.byteSize()))});
+    table.push_back({0, tensor.byteSize(), digestOf(bytesOf(tensor))});
   const std::vector<size_t> order = inFileOrder(table);
   Header header = {kVersion,
                    {},
@@ -182,8 +182,7 @@ void writeBinary(const Graph& graph, std::ostream& out) {
   uint64_t end = index.size();
   for (const size_t number : order) {
     out << std::string(table[number].offset - end, '\0');
-    forEachChunk(asChars(tensors[number].data(), table[number].bytes),
-                 [&](std::string_view chunk) { out << chunk; });
+    forEachChunk(bytesOf(tensors[number]), [&](std::string_view chunk) { out << chunk; });
     end = table[number].offset + table[number].bytes;
   }
 }

@@ -33,7 +33,7 @@ size_t hashBytes(const void* data, size_t bytes) {
 
 size_t hashField(const FieldPointer& pointer) {
   // A sample is enough to tell weights apart, and leaves the rest of their pages unread.
-  static constexpr size_t kSampleBytes = 256;
+  static constexpr size_t kSampleBytes = 4096;
   const auto hashDim = [](const Dim& dim) { return std::hash<double>()(dim.estimate()); };
   return std::visit(
       Overloaded{

@@ -1,6 +1,7 @@
 // The canonical form of a Dim, and its arithmetic.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/dim_algebra.h"
 #include "mir/support/format.h"
@@ -10,8 +11,13 @@ namespace {
 
 using Kind = DimAtom::Kind;
 
-// Bounds both the work and the depth of recursion that a hostile shape computation can cause.
+// These bound the work and the depth of recursion that a shape computation can cause.
 constexpr size_t kMaxComplexity = 4096;
+constexpr int kMaxDepth = 64;
+
+[[noreturn]] void failTooComplex() {
+  fail("a size depends on the inputs in too complex a way; fix the dimensions with --dim");
+}
 
 bool atomBefore(const AtomPointer& a, const AtomPointer& b) {
   return std::is_lt(DimAlgebra::compare(*a, *b));
@@ -56,7 +62,8 @@ Dim floorDivByPositive(const Dim& a, int64_t divisor) {
   std::vector<DimTerm> rest;
   for (const DimTerm& term : allTerms(a)) {
     const int64_t quotient = floorQuotient(term.coefficient, divisor);
-    const int64_t remainder = term.coefficient - checkedMultiply(quotient, divisor);
+    const int64_t remainder =
+        term.coefficient % divisor + (term.coefficient % divisor < 0 ? divisor : 0);
     if (remainder != 0 && !term.factors.empty()) {
       rest.push_back(term);
       continue;
@@ -167,19 +174,25 @@ Dim DimAlgebra::sum(std::vector<DimTerm> terms) {
     }
   }
   std::erase_if(merged, [](const DimTerm& term) { return term.coefficient == 0; });
-  if (complexityOf(merged) > kMaxComplexity) {
-    fail("a size depends on the inputs in too complex a way; fix the dimensions with --dim");
-  }
+  if (complexityOf(merged) > kMaxComplexity) failTooComplex();
   if (!merged.empty()) result.terms_ = std::make_shared<std::vector<DimTerm>>(std::move(merged));
   return result;
 }
 
 Dim DimAlgebra::atom(Kind kind, std::vector<Dim> arguments, std::string name) {
   size_t complexity = 1;
-  for (const Dim& argument : arguments) complexity += complexityOf(terms(argument));
+  int depth = 0;
+  for (const Dim& argument : arguments) {
+    complexity += complexityOf(terms(argument));
+    for (const DimTerm& term : terms(argument)) {
+      for (const AtomPointer& factor : term.factors) depth = std::max(depth, factor->depth + 1);
+    }
+  }
+  if (depth > kMaxDepth) failTooComplex();
   const Interval range = rangeOf(kind, arguments);
-  if (range.low == range.high) return static_cast<int64_t>(range.low);
-  DimAtom atom = {kind, std::move(name), std::move(arguments), range, complexity};
+  if (range.low == range.high && std::abs(range.low) <= INT64_MAX)
+    return static_cast<int64_t>(range.low);
+  DimAtom atom = {kind, std::move(name), std::move(arguments), range, complexity, depth};
   return sum({{1, {std::make_shared<DimAtom>(std::move(atom))}}});
 }
 
@@ -232,6 +245,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (!a.terms_ && !b.terms_) return checkedMultiply(a.constant_, b.constant_);
   if (a == 1) return b;
   if (b == 1) return a;
+  if (DimAlgebra::terms(a).size() * DimAlgebra::terms(b).size() > kMaxComplexity) failTooComplex();
   std::vector<DimTerm> terms;
   const std::vector<DimTerm> right = allTerms(b);
   for (const DimTerm& x : allTerms(a)) {

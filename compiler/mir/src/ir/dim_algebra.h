@@ -19,6 +19,7 @@ struct DimAtom {
   std::vector<Dim> arguments;
   Interval range;
   size_t complexity;
+  int depth;  ///< Of the atoms nested within it.
 };
 
 using AtomPointer = std::shared_ptr<const DimAtom>;

@@ -28,39 +28,44 @@ Interval quotientRange(const Interval& a, const Interval& b) {
   return {-kInfinity, kInfinity};
 }
 
-bool isNonNegative(const Dim& dim, int splits);
-
-// Tries to prove rest + coefficient * atom >= 0 by looking inside the atom.
-bool isNonNegativeByCases(const Dim& rest, int64_t coefficient, const DimAtom& atom, int splits) {
-  const auto holdsFor = [&](const Dim& value) {
-    return isNonNegative(rest + value * coefficient, splits);
-  };
-  const std::vector<Dim>& arguments = atom.arguments;
-  if (atom.kind == Kind::Symbol) return false;
-  if (atom.kind == Kind::FloorDiv) {
-    // x - (k - 1) <= k * div(x, k) <= x, and the sum is an integer, so exceeding -1 is enough.
-    const std::optional<int64_t> k = arguments[1].constant();
-    if (!k) return false;
-    const Dim bound = coefficient > 0 ? arguments[0] - (*k - 1) : arguments[0];
-    return isNonNegative(rest * *k + bound * coefficient + (*k - 1), splits);
+// One attempt at a proof, which gives up rather than try too many cases.
+class Prover {
+ public:
+  bool isNonNegative(const Dim& dim, int splits = kMaxCaseSplits) {
+    const Interval range = rangeOf(dim);
+    if (range.low >= 0) return true;
+    if (range.high < 0 || splits == 0) return false;
+    const std::span<const DimTerm> terms = DimAlgebra::terms(dim);
+    return std::any_of(terms.begin(), terms.end(), [&](const DimTerm& term) {
+      return term.factors.size() == 1 && term.factors[0]->kind != Kind::Symbol &&
+             (termsLeft_ -= std::ssize(terms)) > 0 &&
+             holdsByCases(dim - DimAlgebra::sum({term}), term.coefficient, *term.factors[0],
+                          splits - 1);
+    });
   }
-  // The atom equals one of its arguments; on one side, each argument also bounds it.
-  const bool anyWillDo = atom.kind == (coefficient > 0 ? Kind::Max : Kind::Min);
-  return anyWillDo ? std::any_of(arguments.begin(), arguments.end(), holdsFor)
-                   : std::all_of(arguments.begin(), arguments.end(), holdsFor);
-}
 
-bool isNonNegative(const Dim& dim, int splits) {
-  const Interval range = rangeOf(dim);
-  if (range.low >= 0) return true;
-  if (range.high < 0 || splits == 0) return false;
-  const std::span<const DimTerm> terms = DimAlgebra::terms(dim);
-  return std::any_of(terms.begin(), terms.end(), [&](const DimTerm& term) {
-    return term.factors.size() == 1 && term.factors[0]->kind != Kind::Symbol &&
-           isNonNegativeByCases(dim - DimAlgebra::sum({term}), term.coefficient, *term.factors[0],
-                                splits - 1);
-  });
-}
+ private:
+  // Tries to prove rest + coefficient * atom >= 0 by looking inside the atom.
+  bool holdsByCases(const Dim& rest, int64_t coefficient, const DimAtom& atom, int splits) {
+    const std::vector<Dim>& arguments = atom.arguments;
+    if (atom.kind == Kind::FloorDiv) {
+      // x - (k - 1) <= k * div(x, k) <= x, and the sum is an integer, so exceeding -1 is enough.
+      const std::optional<int64_t> k = arguments[1].constant();
+      if (!k) return false;
+      const Dim bound = coefficient > 0 ? arguments[0] - (*k - 1) : arguments[0];
+      return isNonNegative(rest * *k + bound * coefficient + (*k - 1), splits);
+    }
+    const auto holdsFor = [&](const Dim& value) {
+      return isNonNegative(rest + value * coefficient, splits);
+    };
+    // The atom equals one of its arguments; on one side, each argument also bounds it.
+    const bool anyWillDo = atom.kind == (coefficient > 0 ? Kind::Max : Kind::Min);
+    return anyWillDo ? std::any_of(arguments.begin(), arguments.end(), holdsFor)
+                     : std::all_of(arguments.begin(), arguments.end(), holdsFor);
+  }
+
+  int64_t termsLeft_ = 1024;
+};
 
 }  // namespace
 
@@ -92,7 +97,7 @@ Interval rangeOf(Kind kind, std::span<const Dim> arguments) {
 bool provablyAtMost(const Dim& a, const Dim& b) {
   if (a == b || rangeOf(a).high <= rangeOf(b).low) return true;
   if (a.isConstant() && b.isConstant()) return false;
-  return isNonNegative(b - a, kMaxCaseSplits);
+  return Prover().isNonNegative(b - a);
 }
 
 }  // namespace mir

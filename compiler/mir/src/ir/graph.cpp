@@ -8,6 +8,11 @@
 
 namespace mir {
 
+const Dim& Value::extent(int64_t axis) const {
+  if (axis < -rank() || axis >= rank()) fail("{} has no axis {}", type().toString(), axis);
+  return shape()[axis < 0 ? axis + rank() : axis];
+}
+
 Operation* Value::soleUser() const {
   Operation* user = uses().empty() ? nullptr : uses()[0].user;
   const auto isByUser = [&](const Use& use) { return use.user == user; };

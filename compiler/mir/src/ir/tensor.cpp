@@ -1,8 +1,8 @@
 #include "mir/tensor.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "mir/support/files.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 
@@ -13,6 +13,20 @@ void checkCount(const Tensor& tensor, size_t count) {
   if (static_cast<size_t>(tensor.size()) != count) {
     fail("{} values can't fill {}", count, tensor.type().toString());
   }
+}
+
+// Comparing mapped weights leaves none of them in memory.
+bool haveSameBytes(std::string_view a, std::string_view b) {
+  constexpr size_t kLarge = size_t{1} << 20;
+  if (a.data() == b.data()) return true;
+  if (a.size() < kLarge) return a == b;
+  bool same = true;
+  forEachChunk(a, [&](std::string_view chunk) {
+    const std::string_view other = b.substr(chunk.data() - a.data(), chunk.size());
+    same = same && chunk == other;
+    releasePages(other);
+  });
+  return same;
 }
 
 }  // namespace
@@ -158,8 +172,7 @@ Tensor Tensor::reshaped(Extents shape) const {
 bool Tensor::operator==(const Tensor& other) const {
   return element_ == other.element_ && shape_ == other.shape_ && container_ == other.container_ &&
          std::equal(items().begin(), items().end(), other.items().begin(), other.items().end()) &&
-         (size_ == 0 || data() == other.data() ||
-          std::memcmp(data(), other.data(), byteSize()) == 0);
+         haveSameBytes(bytesOf(*this), bytesOf(other));
 }
 
 }  // namespace mir

@@ -13,6 +13,11 @@ namespace {
 
 using Relation = Requirement::Relation;
 
+// Keeps the products of a window's strides, pads and positions within 64 bits.
+constexpr int64_t kLargestStep = INT32_MAX;
+
+bool isWithin(int64_t value, int64_t least) { return value >= least && value <= kLargestStep; }
+
 class TypeRules {
  public:
   TypeRules(std::span<const Type> operands, std::vector<Requirement>& requirements)
@@ -25,6 +30,8 @@ class TypeRules {
 
   Type operator()(const ops::Constant& op) {
     takes(0);
+    if (op.value.container() != Container::None || op.value.isOnDevice())
+      fail("a constant must be an array on the host");
     return op.value.type();
   }
 
@@ -97,7 +104,7 @@ class TypeRules {
   Type operator()(const ops::Slice& op) {
     takes(1);
     checkAxis(op.axis, in_[0]);
-    if (op.step == 0) fail("a slice's step can't be 0");
+    if (op.step == 0 || op.step == INT64_MIN) fail("a slice's step can't be {}", op.step);
     requireExtents({op.extent});
     // An empty slice may start anywhere.
     const Dim last = op.start + (op.extent - 1) * op.step;
@@ -378,8 +385,7 @@ class TypeRules {
   }
 
   void checkSpatialList(std::string_view name, const Extents& values) const {
-    constexpr int64_t kLargest = int64_t{1} << 31;
-    const auto isSensible = [](int64_t value) { return value >= 1 && value < kLargest; };
+    const auto isSensible = [](int64_t value) { return isWithin(value, 1); };
     if (std::ssize(values) != in_[0].rank() - 2 ||
         !std::all_of(values.begin(), values.end(), isSensible)) {
       fail("{} {} must have a positive entry for each spatial axis of {}", name, listOf(values),
@@ -394,6 +400,12 @@ class TypeRules {
     if (window.padsBefore.size() != window.strides.size() ||
         window.padsAfter.size() != window.strides.size()) {
       fail("each spatial axis of {} needs two pads", in_[0].toString());
+    }
+    for (const Shape* pads : {&window.padsBefore, &window.padsAfter}) {
+      for (const Dim& pad : *pads) {
+        if (!isWithin(pad.constant().value_or(0), -kLargestStep))
+          fail("the pads {} are too large", toString(*pads));
+      }
     }
   }
 
@@ -456,9 +468,13 @@ class TypeRules {
 
 // Refuses a shape that is too large whatever its symbols turn out to be.
 void checkSize(const Type& type) {
+  constexpr int64_t kMostElements = int64_t{1} << 36;
   Extents known;
   for (const Dim& extent : type.shape) known.push_back(extent.constant().value_or(1));
-  elementCount(known);
+  if (const int64_t count = elementCount(known); count > kMostElements) {
+    fail("{} is too large: it would take {} of memory, and a tensor may have at most 2^36 elements",
+         type.toString(), humanBytes(static_cast<double>(count * bytesOf(type.element))));
+  }
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 // Work that needn't be done on each run, or needn't be done twice.
 
 #include <algorithm>
-#include <memory>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/attributes.h"
 #include "mir/support/extent_folding.h"
+#include "mir/support/files.h"
+#include "mir/support/spill.h"
+#include "mir/support/work.h"
 #include "passes/matching.h"
 #include "plan/views.h"
 
@@ -14,6 +17,9 @@ namespace {
 
 // Up to this size a constant may be copied or may grow; a weight is only ever read through strides.
 constexpr int64_t kSmallTensor = 4096;
+// Up to this size it takes about as much room as the operation that it replaces.
+constexpr int64_t kTinyTensor = 64;
+constexpr int64_t kLeastRoom = 16 * kSmallTensor;
 
 // Collects the views between a Constant and `value`, outermost first. False if there is no
 // Constant.
@@ -47,43 +53,94 @@ bool needsCopy(const std::vector<const Operation*>& chain, const Shape& shape) {
   return !view || !reshapeView(*view, shape);
 }
 
-Rewrite foldConstants(Operation& root, Evaluator evaluator) {
-  if (root.as<ops::Constant>() != nullptr || root.as<ops::Input>() != nullptr) return noMatch();
-  std::vector<std::vector<const Operation*>> chains(root.operands().size());
-  int64_t stored = 0;
-  int64_t largestOperand = 0;
-  for (size_t i = 0; i < chains.size(); ++i) {
-    if (!isViewOfConstant(root.operand(i), chains[i])) return noMatch();
-    stored += sizeOf(chains[i].back()->result());
-    for (const Operation* view : chains[i])
-      largestOperand = std::max(largestOperand, sizeOf(view->result()));
-  }
-  const Op& op = root.op();
-  if (!isStatic(op)) return noMatch();
+// The constants that an operation reads, each through a few views.
+struct ConstantOperands {
+  std::vector<std::vector<const Operation*>> chains;
+  int64_t stored = 0;   // The elements of the constants, counting each constant once.
+  int64_t freed = 0;    // Those that nothing else reads.
+  int64_t largest = 0;  // The most elements that any of the views has.
+};
 
-  const int64_t size = sizeOf(root.result());
-  const auto* reshape = root.as<ops::Reshape>();
-  const bool isWorthIt =
-      reshape != nullptr && (chains[0].size() == 1 || needsCopy(chains[0], reshape->shape));
-  if (root.as<ops::Broadcast>() != nullptr || (isView(op) && !isWorthIt && size > kSmallTensor))
-    return noMatch();
-  // An operand is dropped afterwards, and may be a little larger, as when scales cover whole
-  // blocks.
-  if (std::max(size, largestOperand / 2) > std::max(stored, kSmallTensor)) {
-    return chains.empty() ? noMatch()
-                          : declined("the folded constant would be larger than its operands");
+std::optional<ConstantOperands> constantOperandsOf(const Operation& root) {
+  ConstantOperands found;
+  std::unordered_set<const Operation*> counted;
+  for (const Value operand : root.operands()) {
+    std::vector<const Operation*>& chain = found.chains.emplace_back();
+    if (!isViewOfConstant(operand, chain)) return std::nullopt;
+    const Operation* reader = &root;
+    for (const Operation* link : chain) {
+      found.largest = std::max(found.largest, sizeOf(link->result()));
+      reader = reader != nullptr && link->result().soleUser() == reader ? link : nullptr;
+    }
+    if (!counted.insert(chain.back()).second) continue;
+    found.stored += sizeOf(chain.back()->result());
+    found.freed += reader != nullptr ? sizeOf(chain.back()->result()) : 0;
   }
-
-  std::vector<Tensor> operands;
-  operands.reserve(chains.size());
-  for (const auto& chain : chains) operands.push_back(materialise(chain, evaluator));
-  Rewrite rewrite;
-  for (Tensor& result : evaluator(op, operands)) {
-    rewrite.replacements.emplace_back(root.result(rewrite.replacements.size()),
-                                      constant(root.graph(), std::move(result)));
-  }
-  return rewrite;
+  return found;
 }
+
+class ConstantFolder {
+ public:
+  explicit ConstantFolder(Evaluator evaluator) : evaluator_(evaluator) {}
+
+  Rewrite operator()(Operation& root) {
+    if (root.as<ops::Constant>() != nullptr || root.as<ops::Input>() != nullptr) return noMatch();
+    const std::optional<ConstantOperands> operands = constantOperandsOf(root);
+    const Op& op = root.op();
+    if (!operands || !isStatic(op)) return noMatch();
+    const auto& [chains, stored, freed, largest] = *operands;
+
+    const int64_t size = sizeOf(root.result());
+    const auto* reshape = root.as<ops::Reshape>();
+    const bool sharesElements = reshape != nullptr && chains[0].size() == 1;
+    const bool isWorthIt = sharesElements || (reshape && needsCopy(chains[0], reshape->shape));
+    if (root.as<ops::Broadcast>() != nullptr || (isView(op) && !isWorthIt && size > kSmallTensor))
+      return noMatch();
+    // An operand is dropped afterwards, and may be a little larger, as when scales cover whole
+    // blocks.
+    if (std::max(size, largest / 2) > std::max(stored, kSmallTensor)) {
+      return chains.empty() ? noMatch()
+                            : declined("the folded constant would be larger than its operands");
+    }
+    if (!isAffordable(workOf(root), static_cast<double>(stored)))
+      return declined("it would take too long");
+    if (size > kTinyTensor && !makeRoom(root.graph(), size - freed))
+      return declined("its operands are used elsewhere, so the model would grow");
+    return replaced(root, constant(root.graph(), evaluate(op, chains, sharesElements)));
+  }
+
+ private:
+  // A weight that several layers share, or take slices of, outlives its folding. Leaving that work
+  // to every run would be slow, so there is a little room for it.
+  bool makeRoom(const Graph& graph, int64_t growth) {
+    if (!room_) {
+      int64_t total = 0;
+      for (const Operation* operation : graph.operationsSince(0)) {
+        if (const auto* weight = operation->as<ops::Constant>()) total += weight->value.size();
+      }
+      room_ = std::max(total / 8, kLeastRoom);
+    }
+    if (growth > *room_) return false;
+    *room_ -= growth;
+    return true;
+  }
+
+  Tensor evaluate(const Op& op, std::span<const std::vector<const Operation*>> chains,
+                  bool sharesElements) const {
+    std::vector<Tensor> operands;
+    for (const auto& chain : chains) operands.push_back(materialise(chain, evaluator_));
+    Tensor result = evaluator_(op, operands)[0];
+    if (sharesElements) return result;
+    for (const auto& chain : chains) {
+      const Tensor& weight = chain.back()->as<ops::Constant>()->value;
+      if (weight.size() > kSmallTensor) releasePages(bytesOf(weight));
+    }
+    return spilled(std::move(result));
+  }
+
+  Evaluator evaluator_;
+  std::optional<int64_t> room_;  // How many elements the constants may still gain.
+};
 
 Rewrite replaceWithTwin(const Operation& root, const Operation& twin) {
   Rewrite rewrite;
@@ -137,8 +194,7 @@ std::vector<Rule> constantRules(Evaluator evaluator) {
     return folded ? replaced(root, folded) : noMatch();
   };
   return {
-      {"fold-constants", priority::kSimplify,
-       [evaluator](Operation& root) { return foldConstants(root, evaluator); }},
+      {"fold-constants", priority::kSimplify, ConstantFolder(evaluator)},
       {"fold-shapes", priority::kSimplify, foldShapes},
       {"merge-constants", priority::kSimplify, SourceMerger()},
       {"merge-common-subexpressions", priority::kSimplify, mergeCommonSubexpression},

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "mir/builder.h"
+#include "mir/support/work.h"
 
 namespace mir {
 namespace {
@@ -156,11 +157,15 @@ class ExtentFolder {
 
 }  // namespace
 
+bool mayHoldExtents(Value value) {
+  return !isFloat(value.element()) && value.type().container == Container::None &&
+         isSmallAndStatic(value);
+}
+
 std::optional<Dims> extentsHeldBy(Value value) {
   if (const auto* dims = value.definedBy<ops::Dims>()) return dims->values;
   const auto* constant = value.definedBy<ops::Constant>();
-  if (constant == nullptr || isFloat(value.element()) || !isSmallAndStatic(value))
-    return std::nullopt;
+  if (constant == nullptr || !mayHoldExtents(value)) return std::nullopt;
   const std::vector<int64_t> values = constant->value.toIntegers();
   return Dims(values.begin(), values.end());
 }
@@ -168,8 +173,8 @@ std::optional<Dims> extentsHeldBy(Value value) {
 Value foldExtents(const Operation& operation, Evaluator evaluator) {
   const Value result = operation.result();
   if (operation.as<ops::Constant>() != nullptr || operation.as<ops::Input>() != nullptr ||
-      operation.resultCount() > 1 || isFloat(result.element()) || !isSmallAndStatic(result) ||
-      !isStatic(operation.op())) {
+      operation.resultCount() > 1 || !mayHoldExtents(result) || !isStatic(operation.op()) ||
+      !isAffordable(workOf(operation), 0)) {
     return {};
   }
   std::vector<Tensor> constants;
@@ -181,8 +186,15 @@ Value foldExtents(const Operation& operation, Evaluator evaluator) {
     return constant(operation.graph(), evaluator(operation.op(), constants)[0]);
   }
 
+  // Extents don't wrap, as narrower and unsigned integers do.
+  using enum ElementType;
+  const auto staysExact = [](ElementType type) {
+    return type == I64 || type == I32 || type == Bool;
+  };
+  if (!staysExact(result.element())) return {};
   std::vector<Dims> operands;
   for (const Value operand : operation.operands()) {
+    if (operand.element() == U64) return {};
     std::optional<Dims> held = extentsHeldBy(operand);
     if (!held) return {};
     operands.push_back(std::move(*held));

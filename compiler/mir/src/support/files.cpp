@@ -30,7 +30,9 @@ class Descriptor {
   explicit Descriptor(int number) : number_(number) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(number_); }
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
 
   int number() const { return number_; }
 
@@ -67,17 +69,25 @@ void writeFile(const fs::path& path, const std::function<void(std::ostream&)>& w
   if (!out) throw Error(lastError());
 }
 
-// A file that has no name yet leaves nothing behind if the process is killed. False if the file
-// system has no such files.
+// A file that has no name leaves nothing behind if the process is killed.
+class UnnamedFile {
+ public:
+  explicit UnnamedFile(const fs::path& folder)
+      : file_(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, DEFFILEMODE)) {}
+
+  fs::path path() const { return fmt::format("/proc/self/fd/{}", file_.number()); }
+  /// False if the file system has no such files.
+  bool exists() const { return access(path().c_str(), W_OK) == 0; }
+
+ private:
+  Descriptor file_;
+};
+
 bool writeUnnamedThenLink(const fs::path& path, const std::function<void(std::ostream&)>& write) {
-  const int number =
-      open(path.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
-  if (number < 0) return false;
-  const Descriptor file(number);
-  const std::string unnamed = fmt::format("/proc/self/fd/{}", number);
-  if (access(unnamed.c_str(), W_OK) != 0) return false;
-  writeFile(unnamed, write);
-  if (linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0)
+  const UnnamedFile file(path.parent_path());
+  if (!file.exists()) return false;
+  writeFile(file.path(), write);
+  if (linkat(AT_FDCWD, file.path().c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0)
     throw Error(lastError());
   return true;
 }
@@ -123,6 +133,12 @@ MappedFile mapFile(const fs::path& path) {
   const std::scoped_lock lock(mappings().mutex);
   mappings().sizes[start] = size;
   return {{start, size}, owner, std::move(revision)};
+}
+
+MappedFile mapCopy(std::string_view bytes, const fs::path& folder) {
+  const UnnamedFile file(folder);
+  writeFile(file.path(), [&](std::ostream& out) { out << bytes; });
+  return mapFile(file.path());
 }
 
 void releasePages(std::string_view bytes) {

@@ -24,6 +24,7 @@ class Parser {
   explicit Parser(TensorSource source) : source_(std::move(source)) {}
 
   Graph parse(std::string_view text) {
+    unclaimedBytes_ = std::ssize(text);
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     for (size_t number = 1; !text.empty(); ++number) {
       const size_t length = std::min(text.find('\n'), text.size());
@@ -82,6 +83,7 @@ class Parser {
     const Body body = std::make_shared<Graph>(std::exchange(graph_, std::move(outer.graph)));
     if (!bodies_.emplace(std::pair(enclosing_.size() - 1, outer.number), body).second)
       fail("body ^{} is defined twice", outer.number);
+    bodies_.erase(bodies_.lower_bound({enclosing_.size(), INT64_MIN}), bodies_.end());
     values_ = std::move(outer.values);
     enclosing_.pop_back();
   }
@@ -118,7 +120,10 @@ class Parser {
     auto awaited = awaitedData_.extract(number);
     if (!awaited) fail("no constant is waiting for data @{}", number);
     line_.expect("=");
-    readBase64(line_.rawString(), {awaited.mapped().data(), awaited.mapped().byteSize()});
+    Tensor& tensor = awaited.mapped();
+    readBase64(line_.rawString(), {tensor.data(), tensor.byteSize()});
+    for (int64_t i = 0; tensor.element() == ElementType::Bool && i < tensor.size(); ++i)
+      tensor.set(i, tensor.at(i));
   }
 
   void operation() {
@@ -224,6 +229,9 @@ class Parser {
     if (type.container != Container::None) fail("a constant can't be a {}", type.toString());
     if (source_ && line_.accept("@"))
       return source_(line_.integer(), type.element, readExtents(type.shape));
+    unclaimedBytes_ -= elementCount(readExtents(type.shape));
+    if (unclaimedBytes_ < 0)
+      fail("the file is too short to hold {}; it may be truncated", type.toString());
     Tensor tensor(type.element, readExtents(type.shape));
     if (line_.accept("@")) {
       const int64_t number = line_.integer();
@@ -272,6 +280,7 @@ class Parser {
   Graph graph_;
   Lexer line_{""};
   bool sawHeader_ = false;
+  int64_t unclaimedBytes_ = 0;  // Each element of a constant takes at least one.
   std::unordered_map<std::string, Value> values_;
   std::map<int64_t, Tensor> awaitedData_;
 };

@@ -20,6 +20,8 @@ struct ImportOptions {
   std::map<std::string, Tensor> pinnedValues = {};
   /// Rows that add to the built-in table, or replace rows with the same key.
   std::vector<Converter> converters = {};
+  /// Tensors of the main graph, by name, that become outputs after the model's own.
+  std::vector<std::string> extraOutputs = {};
 };
 
 /// Lowers an ONNX file into primitive operations, and folds its shape arithmetic. Weights stay

@@ -5,6 +5,9 @@
 
 namespace mir {
 
+/// Whether the value is an integer or bool array that is small enough to be held as extents.
+bool mayHoldExtents(Value value);
+
 /// The elements of a Dims, or of a small integer or bool Constant.
 std::optional<std::vector<Dim>> extentsHeldBy(Value value);
 

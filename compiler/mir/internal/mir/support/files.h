@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "mir/tensor.h"
+
 namespace mir {
 
 /// A file's bytes, mapped read-only for as long as `owner` or a copy of it lives.
@@ -19,6 +21,14 @@ struct MappedFile {
 
 /// Errors give the cause alone; callers add the name that the user knows.
 MappedFile mapFile(const std::filesystem::path& path);
+
+/// Writes `bytes` to a file in `folder` that has no name, and so lasts as long as its mapping.
+MappedFile mapCopy(std::string_view bytes, const std::filesystem::path& folder);
+
+/// A tensor's elements, as a file holds them.
+inline std::string_view bytesOf(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.data()), tensor.byteSize()};
+}
 
 /// If `bytes` lie in a mapped file, stops their pages from counting as this process's memory until
 /// they are read again.

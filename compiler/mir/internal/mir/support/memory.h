@@ -11,10 +11,12 @@ inline size_t alignedSize(size_t bytes) {
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
-/// Throws Error if `bytes` exceeds this machine's memory, which the kernel would promise anyway.
-void checkAllocation(size_t bytes);
-
-/// Zeroed memory aligned to kAlignment. Large blocks ask for huge pages.
+/// Zeroed memory aligned to kAlignment. Large blocks ask for huge pages. Throws Error if the blocks
+/// alive would pass the limit in docs/limits.md: the kernel would promise them anyway, and kill the
+/// process when it used them.
 std::shared_ptr<std::byte> allocateBytes(size_t bytes);
+
+/// The size of the blocks alive.
+size_t allocatedBytes();
 
 }  // namespace mir

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "mir/support/files.h"
+#include "mir/tensor.h"
+#include "mir_onnx.pb.h"
+
+namespace mir::onnx {
+
+/// Turns TensorProtos into tensors, mapping each external data file once.
+class TensorDecoder {
+ public:
+  /// External data is looked for beside `file`.
+  explicit TensorDecoder(std::filesystem::path file) : file_(std::move(file)) {}
+
+  /// `rawData` stands in for the field of that name, if it was left in the mapped file.
+  Tensor decode(const proto::TensorProto& tensor, const std::optional<MappedFile>& rawData = {});
+  Tensor decode(const proto::SparseTensorProto& tensor);
+
+ private:
+  MappedFile externalData(const proto::TensorProto& tensor, size_t bytes);
+  std::filesystem::path resolve(const std::string& location) const;
+
+  std::filesystem::path file_;
+  std::map<std::string, MappedFile> externalFiles_;
+  size_t denseBytes_ = 0;  // Of the sparse tensors so far.
+};
+
+/// The elements as a TensorProto's raw_data holds them.
+std::string rawDataOf(const Tensor& tensor);
+
+}  // namespace mir::onnx

@@ -1,0 +1,2 @@
+mir_add_gtest(sessions mir::loader)
+mir_add_pytest(scale)

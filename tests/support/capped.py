@@ -1,0 +1,36 @@
+"""Runs the tools under caps on their time, memory and stack, and measures what they use."""
+
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+
+from onnx_models import BIN
+
+# A sanitizer reserves terabytes of address space, and is many times slower.
+IS_SANITIZED = any(mark in (BIN / "mir").read_bytes() for mark in (b"__asan_init", b"__tsan_init"))
+MIB = 1 << 20
+
+
+@dataclass
+class Usage:
+    message: str
+    seconds: float
+    resident: int
+
+
+def capped(name, *arguments, status=0, seconds=5, memory=1024 * MIB, stack=None, **environment):
+    """`seconds` is processor time, so that a busy machine doesn't fail a test."""
+    caps = [f"--cpu={seconds * (20 if IS_SANITIZED else 1)}"]
+    if not IS_SANITIZED:
+        caps += [f"--as={memory}"] * bool(memory) + [f"--stack={stack}"] * bool(stack)
+    # OpenBLAS reserves address space for a thread on each core.
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment}
+    # A child's peak memory starts from its parent's, so a small process stands between.
+    with tempfile.NamedTemporaryFile("r") as report:
+        timed = ["time", "-q", "-f", "%U %S %M", "-o", report.name]
+        command = [*timed, "prlimit", *caps, BIN / name, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
+        user, system, kib = report.read().split()
+    assert done.returncode == status, f"status {done.returncode}: {done.stderr[-2000:]}"
+    return Usage(done.stderr, float(user) + float(system), int(kib) * 1024)
