@@ -73,18 +73,20 @@ Tensor evaluateSingle(const Op& op, std::span<const Tensor> in, const Type& type
       op);
 }
 
-std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs, Bindings outer);
+std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs, Bindings outer,
+                             const InterpreterHooks& hooks);
 
 // Bodies keep their symbols, because a branch that isn't taken may make no sense for these values.
 std::vector<Tensor> runBodies(const Op& op, std::span<const Tensor> operands,
-                              const Bindings& bindings) {
+                              const Bindings& bindings, const InterpreterHooks& hooks) {
   const std::vector<Body> bodies = bodiesOf(op);
   return runControlFlow(op, operands, bindings, [&](size_t body, std::span<const Tensor> inputs) {
-    return runGraph(*bodies[body], inputs, bindings);
+    return runGraph(*bodies[body], inputs, bindings, hooks);
   });
 }
 
-std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs, Bindings outer) {
+std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs, Bindings outer,
+                             const InterpreterHooks& hooks) {
   Bindings bindings = bindInputs(graph, inputs, std::move(outer));
   struct Held {
     Tensor tensor;
@@ -103,19 +105,24 @@ std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs,
     if (inputs[i].isOnDevice())
       fail("the interpreter can't read input {} from a device", quote(graph.inputs()[i].name));
     define(graph.inputs()[i].value, inputs[i]);
+    if (hooks.observe)
+      hooks.observe(graph.inputs()[i].value.producer(), inputs.subspan(i, 1), bindings);
   }
   for (const Operation* operation : graph.operations()) {
     if (operation->as<ops::Input>() != nullptr) continue;
     std::vector<Tensor> operands;
     for (const Value operand : operation->operands()) operands.push_back(read(operand));
     const Op& op = operation->op();
-    std::vector<Tensor> results = withErrorContext(
-        [&] { return operation->describe(); },
-        [&] {
-          return isControlFlow(op) ? runBodies(op, operands, bindings)
-                                   : evaluateOp(substitute(op, bindings), operands);
-        });
+    std::vector<Tensor> results =
+        withErrorContext([&] { return operation->describe(); },
+                         [&] {
+                           if (isControlFlow(op)) return runBodies(op, operands, bindings, hooks);
+                           const Op bound = substitute(op, bindings);
+                           return hooks.evaluate ? hooks.evaluate(*operation, bound, operands)
+                                                 : evaluateOp(bound, operands);
+                         });
     if (isDynamic(op)) bindResults(*operation, results, bindings);
+    if (hooks.observe) hooks.observe(*operation, results, bindings);
     for (size_t i = 0; i < results.size(); ++i) define(operation->result(i), std::move(results[i]));
   }
   std::vector<Tensor> outputs;
@@ -133,7 +140,7 @@ Tensor deepCopy(const Tensor& tensor) {
 }  // namespace
 
 std::vector<Tensor> evaluateOp(const Op& op, std::span<const Tensor> operands) {
-  if (isControlFlow(op)) return runBodies(op, operands, {});
+  if (isControlFlow(op)) return runBodies(op, operands, {}, {});
   std::vector<Type> types;
   for (const Tensor& operand : operands) types.push_back(operand.type());
   std::vector<Requirement> none;
@@ -142,8 +149,9 @@ std::vector<Tensor> evaluateOp(const Op& op, std::span<const Tensor> operands) {
   return {evaluateSingle(op, operands, type)};
 }
 
-std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
-  std::vector<Tensor> outputs = runGraph(graph, inputs, {});
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs,
+                              const InterpreterHooks& hooks, const Bindings& outer) {
+  std::vector<Tensor> outputs = runGraph(graph, inputs, outer, hooks);
   // An output is copied so that writing to it can't change a constant or an input.
   for (Tensor& output : outputs) output = deepCopy(output);
   return outputs;

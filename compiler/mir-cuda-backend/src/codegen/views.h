@@ -3,11 +3,10 @@
 #include <initializer_list>
 
 #include "mir/backend.h"
+#include "mir/support/arithmetic.h"
 
 /// Arithmetic on bound views. None of it allocates.
 namespace mir::cuda {
-
-inline int64_t ceilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Views of one shape, which a kernel walks together.
 class Views {

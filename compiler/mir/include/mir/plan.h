@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "mir/graph.h"
@@ -76,6 +77,8 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   size_t slotCount = 0;
+  /// Where each value of the graph lies, from the step that writes it to the last that reads it.
+  std::unordered_map<const Output*, View> views;
 
   /// Whether it has dynamic steps or containers, so that shapes are bound stage by stage.
   bool isStaged = false;

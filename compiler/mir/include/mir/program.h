@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -34,6 +35,23 @@ class Program {
   std::shared_ptr<const Compiled> compiled_;
 };
 
+/// A step that is about to run, as an Observer sees it.
+struct ObservedStep {
+  const Plan& plan;  ///< The program's own, or that of a body.
+  size_t index;
+  bool isFallback;
+  const Bindings& bindings;
+  /// Launches the step and waits for it. The steps of its bodies are observed meanwhile.
+  std::function<void()> run;
+  /// A dense copy, on the host, of what a view of `plan` holds now.
+  std::function<Tensor(const View&)> read;
+
+  const Step& step() const { return plan.steps[index]; }
+};
+
+/// Called for each step in turn, and must call its `run` once.
+using Observer = std::function<void(const ObservedStep&)>;
+
 /// One caller's arena, and the shape that it last bound. Not for use by two threads at once.
 class Context {
  public:
@@ -50,6 +68,9 @@ class Context {
   /// while the shapes repeat, no step is a fallback and the plan is not staged.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
   std::vector<Tensor> run(std::span<const Tensor> inputs);
+
+  /// Runs the same kernels in the same memory, one at a time, through `observer`.
+  std::vector<Tensor> observe(std::span<const Tensor> inputs, const Observer& observer);
 
   /// Frees the arena, which the next run allocates again.
   void releaseMemory();

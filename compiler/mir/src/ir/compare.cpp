@@ -8,18 +8,31 @@
 namespace mir {
 namespace {
 
-// The error as a multiple of what is allowed.
-double excess(Scalar got, Scalar want, ElementType type, const Tolerance& tolerance) {
-  if (got == want) return 0;
-  if (!isFloat(type)) return HUGE_VAL;
+double distance(Scalar got, Scalar want, ElementType type) {
+  if (!isFloat(type)) {
+    const auto a = static_cast<uint64_t>(got.integer());
+    const auto b = static_cast<uint64_t>(want.integer());
+    const bool isAbove = type == ElementType::U64 ? a > b : got.integer() > want.integer();
+    return static_cast<double>(isAbove ? a - b : b - a);
+  }
   if (got.real() == want.real() || (std::isnan(got.real()) && std::isnan(want.real()))) return 0;
-  if (!std::isfinite(got.real()) || !std::isfinite(want.real())) return HUGE_VAL;
-  const double relative = std::max(tolerance.relative, 2 * epsilonOf(type));
-  return std::abs(got.real() - want.real()) /
-         (tolerance.absolute + relative * std::abs(want.real()));
+  const double difference = std::abs(got.real() - want.real());
+  return std::isnan(difference) ? HUGE_VAL : difference;
+}
+
+double magnitude(Scalar value, ElementType type) {
+  const double real = std::abs(castScalar(value, type, ElementType::F64).real());
+  return std::isfinite(real) ? real : 0;
+}
+
+double unitInLastPlace(double magnitude, ElementType type) {
+  if (!isFloat(type)) return 1;
+  const int leastExponent = 1 - std::ilogb(largestOf(type));
+  return std::ldexp(epsilonOf(type), std::max(std::ilogb(magnitude), leastExponent));
 }
 
 std::string toText(Scalar value, ElementType type) {
+  if (type == ElementType::F64) return fmt::format("{}", value.real());
   if (isFloat(type)) return fmt::format("{:.9g}", value.real());
   return type == ElementType::U64 ? std::to_string(static_cast<uint64_t>(value.integer()))
                                   : std::to_string(value.integer());
@@ -32,30 +45,80 @@ Extents positionOf(int64_t index, const Extents& shape) {
   return position;
 }
 
+// `allowance` takes the number of elements before this one, and its magnitude.
+void accumulate(const Tensor& got, const Tensor& want, int64_t item, const auto& allowance,
+                Comparison& result) {
+  if (got.type() != want.type()) {
+    result.mismatch =
+        fmt::format("{} instead of {}", got.type().toString(), want.type().toString());
+  } else if (got.items().size() != want.items().size()) {
+    result.mismatch =
+        fmt::format("{} items instead of {}", got.items().size(), want.items().size());
+  }
+  if (!result.mismatch.empty()) {
+    if (item >= 0) result.mismatch = fmt::format("item {}: {}", item, result.mismatch);
+    return;
+  }
+  for (int64_t i = 0; i < std::ssize(want.items()) && result.mismatch.empty(); ++i)
+    accumulate(got.items()[i], want.items()[i], i, allowance, result);
+
+  const ElementType type = want.element();
+  for (int64_t i = 0; i < want.size(); ++i) {
+    const double error = distance(got.at(i), want.at(i), type);
+    if (error == 0) continue;
+    const double size = magnitude(want.at(i), type);
+    const double allowed = allowance(result.elements + i, size);
+    const double share = std::isinf(allowed) ? 0 : error / allowed;
+    result.failures += share > 1 ? 1 : 0;
+    if (std::tie(share, error) <= std::tie(result.worst.share, result.worst.absolute)) continue;
+    result.worst = {
+        item,         positionOf(i, want.shape()),         type, got.at(i), want.at(i), error,
+        error / size, error / unitInLastPlace(size, type), share};
+  }
+  result.elements += want.size();
+}
+
 }  // namespace
 
-std::string describeDifference(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
-  if (got.type() != want.type())
-    return fmt::format("{} instead of {}", got.type().toString(), want.type().toString());
-  if (got.items().size() != want.items().size())
-    return fmt::format("{} items instead of {}", got.items().size(), want.items().size());
-  for (size_t i = 0; i < want.items().size(); ++i) {
-    const std::string problem = describeDifference(got.items()[i], want.items()[i], tolerance);
-    if (!problem.empty()) return fmt::format("item {}: {}", i, problem);
-  }
+std::string Comparison::toString() const {
+  if (!mismatch.empty()) return mismatch;
+  if (worst.absolute == 0) return fmt::format("all {} elements are equal", elements);
+  std::string text = failures == 0 ? fmt::format("all {} elements agree", elements)
+                                   : fmt::format("{} of {} elements differ", failures, elements);
+  text += fmt::format("; the worst is at {}{}: {} instead of {}", listOf(worst.position),
+                      worst.item >= 0 ? fmt::format(" of item {}", worst.item) : "",
+                      toText(worst.got, worst.type), toText(worst.want, worst.type));
+  if (!isFloat(worst.type) || std::isinf(worst.absolute)) return text;
+  return fmt::format(
+      "{} (absolute {:.2g}, relative {:.2g}, {:.7g} ULP, {:.3g} times the tolerance)", text,
+      worst.absolute, worst.relative, std::round(worst.ulps), worst.share);
+}
+
+Comparison compare(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
   const ElementType type = want.element();
-  int64_t failures = 0;
-  int64_t worst = 0;
-  double worstExcess = 1;
-  for (int64_t i = 0; i < want.size(); ++i) {
-    const double error = excess(got.at(i), want.at(i), type, tolerance);
-    failures += error > 1 ? 1 : 0;
-    if (error > worstExcess) std::tie(worst, worstExcess) = std::pair(i, error);
-  }
-  if (failures == 0) return "";
-  return fmt::format("{} of {} elements differ; the worst is at {}: {} instead of {}", failures,
-                     want.size(), listOf(positionOf(worst, want.shape())),
-                     toText(got.at(worst), type), toText(want.at(worst), type));
+  const bool isExact = !isFloat(type);
+  const double relative = isExact ? 0 : std::max(tolerance.relative, 2 * epsilonOf(type));
+  const auto allowance = [&](int64_t /*index*/, double size) {
+    return isExact ? 0 : tolerance.absolute + relative * size;
+  };
+  Comparison result;
+  accumulate(got, want, -1, allowance, result);
+  return result;
+}
+
+Comparison compareWithin(const Tensor& got, const Tensor& want, std::span<const double> allowed) {
+  const auto allowance = [&](int64_t index, double /*size*/) {
+    if (index >= std::ssize(allowed)) fail("only {} elements have an allowance", allowed.size());
+    return allowed[index];
+  };
+  Comparison result;
+  accumulate(got, want, -1, allowance, result);
+  return result;
+}
+
+std::string describeDifference(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
+  const Comparison comparison = compare(got, want, tolerance);
+  return comparison.agrees() ? "" : comparison.toString();
 }
 
 }  // namespace mir

@@ -55,6 +55,13 @@ class Context::State {
     return outputs;
   }
 
+  std::vector<Tensor> observe(std::span<const Tensor> inputs, const Observer& observer) {
+    const auto detach = [](Runner* runner) { runner->setObserver(nullptr); };
+    const std::unique_ptr<Runner, decltype(detach)> attached(&runner_, detach);
+    runner_.setObserver(&observer);
+    return run(inputs);
+  }
+
   bool hasCaches() const { return !runner_.plan().caches.empty(); }
   Device& device() const { return *device_; }
 
@@ -130,6 +137,10 @@ void Context::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) { return state_->run(inputs); }
+
+std::vector<Tensor> Context::observe(std::span<const Tensor> inputs, const Observer& observer) {
+  return state_->observe(inputs, observer);
+}
 
 void Context::releaseMemory() { state_->releaseMemory(); }
 

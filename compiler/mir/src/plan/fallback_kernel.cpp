@@ -55,7 +55,7 @@ class FallbackKernel : public Kernel {
   void run(const Launch& launch) const override {
     std::vector<Tensor> operands;
     for (const BoundView& view : launch.operands)
-      operands.push_back(HostWindow(view, launch.device).read());
+      operands.push_back(copyToHost(view, launch.device));
     const std::vector<Tensor> results = evaluator_(substitute(op_, launch.bindings), operands);
     for (size_t i = 0; i < results.size(); ++i)
       HostWindow(launch.results[i], launch.device).write(results[i]);
@@ -67,6 +67,8 @@ class FallbackKernel : public Kernel {
 };
 
 }  // namespace
+
+Tensor copyToHost(const BoundView& view, Device& device) { return HostWindow(view, device).read(); }
 
 std::unique_ptr<Kernel> makeFallbackKernel(const Step& step, Evaluator evaluator) {
   return std::make_unique<FallbackKernel>(step.op, evaluator);

@@ -124,6 +124,7 @@ class Planner {
     }
     if (plan_.isStaged && !ties.empty())
       fail("outputs can't be tied in a model with control flow or data-dependent shapes");
+    plan_.views = std::move(views_);
     assignSlots(plan_);
     return std::move(plan_);
   }

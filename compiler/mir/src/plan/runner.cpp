@@ -7,6 +7,7 @@
 #include "mir/support/control_flow.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
+#include "plan/fallback_kernel.h"
 
 namespace mir {
 
@@ -19,7 +20,7 @@ void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   }
   resolveViews(stage);
   signature_.clear();
-  if (!device_.sharesHostMemory() && !stage.needsHost) {
+  if (!device_.sharesHostMemory() && !stage.needsHost && observer_ == nullptr) {
     // Other runners may share the device.
     signature_.push_back(reinterpret_cast<intptr_t>(this));
     for (const auto& [symbol, value] : bindings_) signature_.push_back(value);
@@ -46,7 +47,8 @@ std::vector<Tensor> Runner::runInStages(std::span<const Tensor> inputs, Bindings
         device_.execute({}, [&] { launchKernels(stage); });
         device_.finish();
       }
-      if (stage.endStep < plan_.steps.size()) runDynamicStep(stage.endStep);
+      if (stage.endStep < plan_.steps.size())
+        runObserved(stage.endStep, [&] { runDynamicStep(stage.endStep); });
     }
   }
   std::vector<Tensor> outputs;
@@ -101,12 +103,52 @@ void Runner::appendSignature(std::vector<int64_t>& signature) const {
 
 void Runner::launchKernels(const Stage& stage) {
   for (size_t step = stage.firstStep; step < stage.endStep; ++step) {
-    const Launch launch = launchOf(step, stage.workspace);
-    if (hasNoWork(launch)) continue;
-    const Kernel* kernel = program_->kernels[step].get();
-    withErrorContext([&] { return plan_.steps[step].origin->describe(); },
-                     [&] { kernel != nullptr ? kernel->run(launch) : launchScan(step, launch); });
+    if (observer_ == nullptr) {
+      launchKernel(step, stage.workspace);
+    } else {
+      runObserved(step, [&] { launchKernel(step, stage.workspace); });
+    }
   }
+}
+
+void Runner::launchKernel(size_t step, std::byte* workspace) {
+  const Launch launch = launchOf(step, workspace);
+  if (hasNoWork(launch)) return;
+  const Kernel* kernel = program_->kernels[step].get();
+  withErrorContext([&] { return plan_.steps[step].origin->describe(); },
+                   [&] { kernel != nullptr ? kernel->run(launch) : launchScan(step, launch); });
+}
+
+void Runner::setObserver(const Observer* observer) {
+  observer_ = observer;
+  for (std::vector<Runner>& bodies : bodies_) {
+    for (Runner& body : bodies) body.setObserver(observer);
+  }
+}
+
+void Runner::runObserved(size_t step, const std::function<void()>& launch) {
+  if (observer_ == nullptr) return launch();
+  const auto launchAndWait = [&] {
+    launch();
+    device_.finish();
+  };
+  (*observer_)({plan_, step, program_->isFallback[step], bindings_, launchAndWait,
+                [this](const View& view) { return read(view); }});
+}
+
+Tensor Runner::read(const View& view) const {
+  if (view.type.container != Container::None) return held_[view.buffer];
+  // A constant is on the device only if a kernel reads it there.
+  const Tensor* constant = plan_.constantBehind(view);
+  BoundView bound = bindView(view, bindings_);
+  if (bound.size() > 0) {
+    const auto width = static_cast<int64_t>(bytesOf(bound.element));
+    bound.data =
+        constant != nullptr ? const_cast<std::byte*>(constant->data()) : addresses_[view.buffer];
+    bound.data += view.offset.evaluate(bindings_) * width;
+  }
+  Device host;
+  return copyToHost(bound, constant != nullptr ? host : device_);
 }
 
 // Each state goes back and forth between its result and the workspace, and ends in its result.

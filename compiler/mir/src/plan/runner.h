@@ -24,6 +24,8 @@ class Runner {
   /// For any plan: binds as it goes, and allocates the outputs.
   std::vector<Tensor> runInStages(std::span<const Tensor> inputs, Bindings bindings);
 
+  /// Null runs unobserved again.
+  void setObserver(const Observer* observer);
   void releaseMemory();
 
  private:
@@ -55,6 +57,9 @@ class Runner {
   void resolveViews(const Stage& stage);
   void appendSignature(std::vector<int64_t>& signature) const;
   void launchKernels(const Stage& stage);
+  void launchKernel(size_t step, std::byte* workspace);
+  void runObserved(size_t step, const std::function<void()>& launch);
+  Tensor read(const View& view) const;
   void launchScan(size_t step, const Launch& launch);
   void runDynamicStep(size_t index);
   Tensor toHost(const BoundView& view, bool mayBorrow) const;
@@ -66,6 +71,7 @@ class Runner {
   const Plan& plan_;
   Device& device_;
   bool isInPlace_;
+  const Observer* observer_ = nullptr;
   Bindings bindings_;
   std::vector<Stage> stages_;
   std::vector<std::vector<Runner>> bodies_;  // By step.
