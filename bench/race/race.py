@@ -1,0 +1,162 @@
+"""Race MIR against onnxruntime and OpenVINO, in turns within one process, with outputs checked."""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import engines
+import numpy as np
+import workloads
+from engines import Forms, Run
+from numpy.typing import NDArray
+from workloads import Workload
+
+RACES: dict[str, Callable[[Path], Iterator[Workload]]] = {
+    "f32": workloads.main_set,
+    "sizes": workloads.other_sizes,
+    "bf16": workloads.main_set,
+    "int8": workloads.quantised,
+    "products": workloads.lone_products,
+}
+# Relative to the largest output.
+FLOAT32_TOLERANCE = 1e-4
+SECONDS_PER_TURN = 0.1
+
+
+def wait_until_idle() -> None:
+    """The last engine's threads may still be spinning."""
+    while True:
+        before = time.process_time()
+        time.sleep(0.012)
+        if time.process_time() - before < 0.001:
+            return
+
+
+def take_turn(run: Run) -> float:
+    wait_until_idle()
+    times: list[float] = []
+    while sum(times) < SECONDS_PER_TURN:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    # The first run wakes the threads and fills the caches, which only a long run can ignore.
+    return 1000 * statistics.median(times[1:] or times)
+
+
+def take_turns(runs: dict[str, Run], rounds: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for number in range(rounds):
+        for name in list(runs)[:: -1 if number % 2 else 1]:
+            times[name].append(take_turn(runs[name]))
+    return times
+
+
+def fastest(forms: Forms) -> str:
+    if len(forms) == 1:
+        return next(iter(forms))
+    times = take_turns(forms, 3)
+    return min(forms, key=lambda name: min(times[name]))
+
+
+def contenders(race: str, workload: Workload, threads: int, folder: Path) -> dict[str, Forms]:
+    precision = "bf16" if race == "bf16" else "f32"
+    forms = {
+        "MIR": engines.mir_forms(workload, threads, precision),
+        "onnxruntime": engines.onnxruntime_forms(workload, threads, folder),
+    }
+    if race in ("f32", "sizes") or (race == "bf16" and engines.has_bf16_instructions()):
+        forms["OpenVINO"] = engines.openvino_forms(workload, threads, precision)
+    return forms
+
+
+def cosine(a: NDArray[Any], b: NDArray[Any]) -> float:
+    """The worst of a batch. A sequence is averaged first, as it is for a sentence's embedding."""
+    a, b = (x.mean(axis=1, dtype=float) if x.ndim == 3 else x for x in (a, b))
+    return float(np.min((a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)))
+
+
+def check(race: str, workload: Workload, runs: dict[str, Run]) -> dict[str, float]:
+    """Returns each engine's cosine with float32, if the race rounds more than that does."""
+    outputs = {name: run().copy() for name, run in runs.items()}
+    if any(runs["MIR"]().tobytes() != outputs["MIR"].tobytes() for _ in range(2)):
+        raise SystemExit(f"{workload.name}: the same input gave different bits")
+    expected = outputs["onnxruntime"]
+    if workload.original:
+        expected = engines.onnxruntime_session(workload.original, 1).run(None, workload.feeds)[0]
+    if race in ("bf16", "int8"):
+        cosines = {name: cosine(output, expected) for name, output in outputs.items()}
+        if not cosines["MIR"] >= (0.999 if race == "bf16" else cosines["onnxruntime"] - 0.02):
+            raise SystemExit(f"{workload.name}: the cosines with float32 are {cosines}")
+        return cosines
+    for name, output in outputs.items():
+        error = np.abs(output - expected).max() / np.abs(expected).max()
+        if not error <= FLOAT32_TOLERANCE:
+            raise SystemExit(f"{workload.name}: {name} is {error:.1e} from onnxruntime")
+    return {}
+
+
+def measure(race: str, workload: Workload, threads: int, arguments: Any) -> dict[str, Any]:
+    forms = contenders(race, workload, threads, arguments.folder)
+    for run in (run for offered in forms.values() for run in offered.values()):
+        run()
+    chosen = {name: fastest(offered) for name, offered in forms.items()}
+    runs = {name: forms[name][form] for name, form in chosen.items()}
+    cosines = check(race, workload, runs)
+    times = take_turns(runs, arguments.rounds)
+    return {
+        "race": race,
+        "workload": workload.name,
+        "threads": threads,
+        "forms": chosen,
+        "cosines": cosines,
+        "ms": {name: statistics.median(turns) for name, turns in times.items()},
+        # Turns of one round see the same neighbours on a shared machine, so they are paired.
+        "ratios": {
+            name: statistics.median(a / b for a, b in zip(turns, times["MIR"], strict=True))
+            for name, turns in times.items()
+            if name != "MIR"
+        },
+    }
+
+
+def describe(result: dict[str, Any]) -> str:
+    cells = [f"{result['workload']:<31} MIR {result['ms']['MIR']:8.3f} ms"]
+    for peer, ratio in result["ratios"].items():
+        form = f"({result['forms'][peer]})"
+        cells.append(f"{ratio:.2f} x {peer} {result['ms'][peer]:8.3f} ms {form:<9}")
+    cells += [f"cosine of {name} {value:.6f}" for name, value in result["cosines"].items()]
+    return "  ".join(cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where export_models.py wrote the models")
+    parser.add_argument("--race", action="append", choices=RACES)
+    parser.add_argument("--threads", action="append", type=int)
+    parser.add_argument("--only", default="", help="a part of the workloads' names")
+    parser.add_argument("--rounds", type=int, default=9)
+    arguments = parser.parse_args()
+
+    print(", ".join(f"{name} {version}" for name, version in engines.VERSIONS.items()))
+    for race in arguments.race or RACES:
+        entries = [w for w in RACES[race](arguments.folder) if arguments.only in w.name]
+        for threads in (arguments.threads or [1, 2]) if entries else []:
+            print(f"\n{race}, threads: {threads}")
+            results = []
+            for workload in entries:
+                results.append(measure(race, workload, threads, arguments))
+                print(describe(results[-1]), flush=True)
+            for peer in results[0]["ratios"]:
+                ratios = [result["ratios"][peer] for result in results]
+                mean = statistics.geometric_mean(ratios)
+                print(f"Geometric mean {mean:.2f} x {peer}, and at worst {min(ratios):.2f}")
+            report = arguments.folder / f"race-{race}-{threads}.json"
+            report.write_text(json.dumps({"versions": engines.VERSIONS, "results": results}))
+
+
+if __name__ == "__main__":
+    main()
