@@ -9,22 +9,31 @@ namespace mir::test {
 
 const cpu::Simd& wideSimd();
 
+using NamedBackends = std::vector<std::pair<std::string, std::shared_ptr<const Backend>>>;
+
 /// Each instruction set that this CPU has, and AVX-512's shapes in any case, on 1 and on 3 threads.
-inline const std::vector<std::pair<std::string, std::shared_ptr<const Backend>>>& cpuBackends() {
-  static const auto kBackends = [] {
-    std::vector<const cpu::Simd*> sets = {&wideSimd()};
-    for (const char* cap : {"portable", "avx2", "avx512"}) {
-      if (&cpu::chooseSimd(cap) != sets.back()) sets.push_back(&cpu::chooseSimd(cap));
-    }
-    std::vector<std::pair<std::string, std::shared_ptr<const Backend>>> backends;
-    for (const cpu::Simd* simd : sets) {
-      for (const int threads : {1, 3}) {
-        backends.emplace_back(fmt::format("{} on {} threads", simd->name, threads),
-                              cpu::createBackend(*simd, threads));
-      }
-    }
-    return backends;
-  }();
+/// Only the first of those two has the dot products that some CPUs lack.
+inline NamedBackends makeCpuBackends(bool roundsToBf16) {
+  std::vector<cpu::Simd> sets = {wideSimd()};
+  for (const char* cap : {"portable", "avx2", ""}) {
+    const cpu::Simd simd = cpu::chooseSimd(cap);
+    if (!std::equal(std::begin(simd.multiply), std::end(simd.multiply), sets.back().multiply))
+      sets.push_back(simd);
+  }
+  NamedBackends backends;
+  for (cpu::Simd simd : sets) {
+    backends.emplace_back(fmt::format("{} on 1 thread", simd.name),
+                          cpu::createBackend(simd, 1, roundsToBf16));
+    for (const cpu::Words words : {cpu::Words::BrainPairs, cpu::Words::ByteQuads})
+      simd.multiply[static_cast<int>(words)] = nullptr;
+    backends.emplace_back(fmt::format("{} on 3 threads", simd.name),
+                          cpu::createBackend(simd, 3, roundsToBf16));
+  }
+  return backends;
+}
+
+inline const NamedBackends& cpuBackends() {
+  static const NamedBackends kBackends = makeCpuBackends(false);
   return kBackends;
 }
 

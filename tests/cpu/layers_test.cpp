@@ -78,6 +78,11 @@ TEST(CpuSoftmax, InfinitiesAndNaN) {
   checkOn(graphOf("input %x: f32[5, 3]\n%y = Softmax %x {axis = 1, log = true}"), {{x}});
 }
 
+TEST(CpuSoftmax, ALogProbabilityNearZeroKeepsItsDigits) {
+  checkOn(graphOf("input %x: f32[3, 3]\n%y = Softmax %x {axis = 1, log = true}"),
+          {{reals({3, 3}, {30, 0, 1, -2, 25, 0, 7, -40, 7})}}, {1e-5, 0});
+}
+
 TEST(CpuNorm, WithWeightBiasAndMore) {
   for (const std::string_view type : {"f32", "f16", "f64"}) {
     for (const char* centered : {"true", "false"}) {

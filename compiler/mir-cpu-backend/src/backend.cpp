@@ -20,7 +20,8 @@ bool allHaveLanes(const std::vector<View>& views) {
 
 class CpuBackend : public Backend {
  public:
-  CpuBackend(const Simd& simd, int threads) : machine_(simd, threads) {}
+  CpuBackend(const Simd& simd, int threads, bool roundsToBf16)
+      : machine_(simd, threads, roundsToBf16) {}
 
   std::string_view name() const override { return "cpu"; }
 
@@ -76,8 +77,8 @@ class CpuBackend : public Backend {
 
 }  // namespace
 
-std::shared_ptr<const Backend> createBackend(const Simd& simd, int threads) {
-  return std::make_shared<CpuBackend>(simd, threads);
+std::shared_ptr<const Backend> createBackend(const Simd& simd, int threads, bool roundsToBf16) {
+  return std::make_shared<CpuBackend>(simd, threads, roundsToBf16);
 }
 
 }  // namespace mir::cpu
@@ -87,5 +88,6 @@ std::shared_ptr<const mir::Backend> mir::createCpuBackend(const CpuOptions& opti
   const std::string_view cap = options.instructionSet.empty() && variable != nullptr
                                    ? variable
                                    : options.instructionSet.c_str();
-  return cpu::createBackend(cpu::chooseSimd(cap), options.threads);
+  return cpu::createBackend(cpu::chooseSimd(cap), options.threads,
+                            options.precision == CpuOptions::Precision::BF16);
 }

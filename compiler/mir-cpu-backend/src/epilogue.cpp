@@ -1,6 +1,34 @@
 #include "epilogue.h"
 
 namespace mir::cpu {
+namespace {
+
+using Code = std::span<const Instruction>;
+
+// The call that is the only use of register `value`, if it is to `function`.
+const Instruction* soleUse(Code code, int value, Function function) {
+  const Instruction* user = nullptr;
+  for (const Instruction& instruction : code) {
+    for (const int argument : instruction.arguments()) {
+      if (argument == value && std::exchange(user, &instruction) != nullptr) return nullptr;
+    }
+  }
+  return user != nullptr && user->function == function ? user : nullptr;
+}
+
+// How far an extra operand moves from one column to the next, if it moves along no other axis.
+std::optional<int64_t> columnStride(const Instruction& leaf, std::span<const View> extras,
+                                    size_t columnAxis) {
+  if (leaf.kind != Instruction::Kind::Operand || leaf.operand == 0) return std::nullopt;
+  const View& view = extras[leaf.operand - 1];
+  for (size_t axis = 0; axis < view.strides.size(); ++axis) {
+    if (axis != columnAxis && view.strides[axis] != 0 && view.type.shape[axis] != 1)
+      return std::nullopt;
+  }
+  return view.strides[columnAxis].constant();
+}
+
+}  // namespace
 
 Epilogue::Epilogue(const Simd& simd, Formula formula, ElementType raw, double scale,
                    std::span<const View> extras, std::optional<size_t> columnAxis)
@@ -13,8 +41,54 @@ Epilogue::Epilogue(const Simd& simd, Formula formula, ElementType raw, double sc
     extraWidths_.push_back(static_cast<int64_t>(bytesOf(extra.type.element)));
 }
 
+// f32(sum - offsets) * (x * y), where the subtraction and y are optional. Offsets vary with the
+// column alone, and so may one of x and y.
+Formula Epilogue::takeDequantisation(Formula formula, std::span<const View> extras,
+                                     size_t columnAxis) {
+  const Code code = formula.instructions();
+  const auto numberOf = [&](const Instruction* at) { return static_cast<int>(at - code.data()); };
+  const auto strideOf = [&](int leaf) { return columnStride(code[leaf], extras, columnAxis); };
+  int value = Formula(formula).operand(0, raw_);
+  if (const Instruction* difference = soleUse(code, value, Function::Sub)) {
+    const int offsets = difference->argumentSlots[1];
+    if (strideOf(offsets) != 1) return formula;
+    offsets_ = code[offsets].operand - 1;
+    value = numberOf(difference);
+  }
+  const Instruction* cast = soleUse(code, value, Function::Cast);
+  if (cast == nullptr || cast->type != ElementType::F32)
+    return offsets_ ? formula.startingAt(value) : formula;
+  raw_ = ElementType::F32;
+  value = numberOf(cast);
+
+  const Instruction* scaled = soleUse(code, value, Function::Mul);
+  if (scaled == nullptr) return formula.startingAt(value);
+  const int factor = scaled->argumentSlots[scaled->argumentSlots[0] == value ? 1 : 0];
+  const bool isProduct =
+      code[factor].kind == Instruction::Kind::Call && code[factor].function == Function::Mul;
+  const std::span<const int> leaves = isProduct ? code[factor].arguments() : std::span(&factor, 1);
+  int varying = 0;
+  for (const int leaf : leaves) {
+    if (code[leaf].kind != Instruction::Kind::Literal && strideOf(leaf) != 0)
+      varying += strideOf(leaf) == 1 ? 1 : 2;
+  }
+  if (varying > 1) return formula.startingAt(value);
+  for (const int leaf : leaves) {
+    if (code[leaf].kind == Instruction::Kind::Literal) {
+      scale_ *= static_cast<float>(code[leaf].literal.real());
+    } else if (strideOf(leaf) == 0) {
+      scales_.push_back(code[leaf].operand - 1);
+    } else {
+      factors_ = code[leaf].operand - 1;
+    }
+  }
+  return formula.startingAt(numberOf(scaled));
+}
+
 Formula Epilogue::takeRegisterPart(Formula formula, std::span<const View> extras,
                                    std::optional<size_t> columnAxis) {
+  if (raw_ == ElementType::I32 && columnAxis)
+    formula = takeDequantisation(std::move(formula), extras, *columnAxis);
   if (raw_ == ElementType::F32 && columnAxis) {
     while (addends_.size() < std::size(Finish().addends)) {
       std::optional<PeeledCall> sum = peel(formula, Function::Add);
@@ -34,7 +108,10 @@ Formula Epilogue::takeRegisterPart(Formula formula, std::span<const View> extras
 }
 
 Finish Epilogue::finishAt(std::span<const Plane> extras, int64_t row, int64_t column) const {
-  Finish finish = {.scale = scale_, .relu = relu_};
+  Finish finish = {.keepsIntegers = raw_ == ElementType::I32, .scale = scale_, .relu = relu_};
+  if (offsets_) finish.offsets = reinterpret_cast<const int32_t*>(extras[*offsets_].data) + column;
+  for (const size_t scale : scales_) finish.scale *= *floatsOf(extras[scale]);
+  if (factors_) finish.factors = floatsOf(extras[*factors_]) + column;
   for (size_t i = 0; i < addends_.size(); ++i) {
     const Plane& addend = extras[addends_[i]];
     finish.addends[i] = floatsOf(addend) + row * addend.row + column;

@@ -5,8 +5,9 @@
 
 namespace mir::cpu {
 
-/// The end of a product or a convolution. Scale, bias, residual and ReLU are done on the sums while
-/// they are in registers; the rest of the formula follows while the block is in cache.
+/// The end of a product or a convolution. Dequantisation, scale, bias, residual and ReLU are done
+/// on the sums while they are in registers; the rest of the formula follows while the block is in
+/// cache.
 class Epilogue {
  public:
   /// `raw` is the type of the formula's operand 0. `extras` are the views of its other operands,
@@ -20,7 +21,9 @@ class Epilogue {
     return result.column == 1 && bytesOf(result_) == 4 && laneOf(result_) == result_;
   }
   /// Whether the product may be computed as its transpose.
-  bool isSymmetric() const { return addends_.empty(); }
+  bool isSymmetric() const { return addends_.empty() && !offsets_ && !factors_; }
+  /// Whether anything is left once sums in the result's memory have had their Finish.
+  bool hasRest() const { return hasRest_; }
   size_t scratchBytes() const { return rest_.scratchBytes(); }
 
   /// In both, `extras` are the whole planes, and the block starts at this row and column.
@@ -29,6 +32,7 @@ class Epilogue {
                 int64_t column, int64_t rows, int64_t columns, Scratch scratch) const;
 
  private:
+  Formula takeDequantisation(Formula formula, std::span<const View> extras, size_t columnAxis);
   Formula takeRegisterPart(Formula formula, std::span<const View> extras,
                            std::optional<size_t> columnAxis);
 
@@ -36,6 +40,10 @@ class Epilogue {
   ElementType result_;
   int64_t resultWidth_;
   float scale_;
+  // These number the extras.
+  std::optional<size_t> offsets_;
+  std::vector<size_t> scales_;
+  std::optional<size_t> factors_;
   std::vector<size_t> addends_;
   bool relu_ = false;
   bool hasRest_ = false;

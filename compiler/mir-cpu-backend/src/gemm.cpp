@@ -7,9 +7,6 @@
 namespace mir::cpu {
 namespace {
 
-// The most words of depth in one pass. Deeper passes save loads and stores of the sums, but leave
-// room for fewer rows.
-constexpr int64_t kBlockDepth = 384;
 // The columns that are packed, multiplied and finished together, while they are in cache.
 constexpr int64_t kChunkColumns = 128;
 // The most columns of b that are held packed for later rows to reuse.
@@ -63,70 +60,47 @@ Part Partition::operator[](int64_t index) const {
   return {row, std::min(rowStep_, rows_ - row), column, std::min(columnStep_, columns_ - column)};
 }
 
-bool Gemm::supports(ElementType type) {
-  return laneOf(type) == ElementType::F32 || type == ElementType::I8 || type == ElementType::U8;
-}
-
-Gemm::Gemm(const Machine& machine, ElementType a, ElementType b, Epilogue epilogue)
+Gemm::Gemm(const Machine& machine, Words words, ElementType a, ElementType b, Epilogue epilogue)
     : machine_(machine),
       simd_(machine.simd),
-      aType_(a),
-      bType_(b),
+      packer_(simd_, words, a, b),
+      isPlainRight_(b == ElementType::F32),
       aWidth_(static_cast<int64_t>(bytesOf(a))),
       bWidth_(static_cast<int64_t>(bytesOf(b))),
-      isInteger_(isInteger(a)),
-      readA_(simd_, a, isInteger_ ? ElementType::I16 : ElementType::F32),
-      readB_(simd_, b, isInteger_ ? ElementType::I16 : ElementType::F32),
       epilogue_(std::move(epilogue)) {}
 
-int64_t Gemm::packedSize(int64_t depth, int64_t columns) const {
-  return wordsIn(depth) * roundUp(columns, simd_.panelWidth);
-}
-
-void Gemm::pack(float* packed, const Plane& b, int64_t depth, int64_t columns) const {
-  if (bType_ == ElementType::F32 && b.column == 1)
-    return simd_.packPanels(packed, floatsOf(b), b.row, depth, columns);
-  const int64_t panel = simd_.panelWidth;
-  for (int64_t column = 0; column < columns; column += panel) {
-    const Plane from = offset(b, bWidth_, 0, column);
-    const int64_t width = std::min(panel, columns - column);
-    auto* to = reinterpret_cast<std::byte*>(packed + column * wordsIn(depth));
-    if (!isInteger_) {
-      readB_({to, panel, 1}, from, depth, width);
-      continue;
-    }
-    // Even rows fill the low halves of the words, and odd rows the high. If the last word has no
-    // odd row, a's zero there makes its high half harmless.
-    for (const int64_t half : {0, 1}) {
-      readB_({to + 2 * half, 2 * panel, 2},
-             {from.data + half * from.row, 2 * from.row, from.column}, (depth + 1 - half) / 2,
-             width);
-    }
-  }
+// Deeper passes save loads and stores of the sums, but a panel should stay in the first-level cache
+// while the rows pass it. A panel's runs and outliers span the whole depth.
+int64_t Gemm::passWords(int64_t depth) const {
+  const int64_t words = std::max<int64_t>(packer_.wordsIn(depth), 1);
+  if (packer_.words() == Words::ByteRuns) return words;
+  return evenPart(words, machine_.level1Bytes * 3 / 4 / (4 * simd_.panelWidth));
 }
 
 int64_t Gemm::blockRows(int64_t words) const {
   constexpr int64_t kMostRows = 384;
-  return std::min(kMostRows, machine_.level2Bytes / 2 / (4 * std::max<int64_t>(words, 1)));
+  return std::clamp(machine_.level2Bytes / 2 / (4 * packer_.leftWords(words)), kFewRows, kMostRows);
 }
 
 size_t Gemm::scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isPacked) const {
-  // With few rows, a pass may take the whole depth.
-  const int64_t words = wordsIn(depth);
-  const int64_t height = std::min(rows, blockRows(1) + simd_.tileRows);
-  const int64_t left = std::max(height * paddedPitch(std::min(words, kBlockDepth)),
-                                std::min(rows, kFewRows) * paddedPitch(words));
-  const int64_t right = isPacked
-                            ? 0
-                            : std::min(words, kBlockDepth) *
-                                  roundUp(std::min(columns, kRepackedColumns), simd_.panelWidth);
-  return Scratch::bytesFor<float>(left) + Scratch::bytesFor<float>(right) +
+  const int64_t step = passWords(depth);
+  const int64_t height = std::min(rows, blockRows(step) + simd_.tileRows);
+  // With few rows, a pass may take the whole depth. Patches may be gathered and then converted.
+  const auto leftBytes = [&](int64_t count, int64_t words) {
+    return Scratch::bytesFor<float>(count * paddedPitch(packer_.leftWords(words))) +
+           Scratch::bytesFor<float>(count * paddedPitch(words * packer_.perWord()));
+  };
+  const int64_t right =
+      isPacked ? 0 : step * roundUp(std::min(columns, kRepackedColumns), simd_.panelWidth);
+  return std::max(leftBytes(height, step),
+                  leftBytes(std::min(rows, kFewRows), packer_.wordsIn(depth))) +
+         Scratch::bytesFor<float>(right) +
          Scratch::bytesFor<float>(height * paddedPitch(kChunkColumns)) + epilogue_.scratchBytes();
 }
 
 Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const {
   if (product.packed != nullptr) return Access::Packed;
-  if (bType_ != ElementType::F32) return Access::Repacked;
+  if (!isPlainRight_) return Access::Repacked;
   constexpr int64_t kLevel1Floats = 8192;
   const bool isCompact = product.depth * std::abs(product.b.row) <= kLevel1Floats;
   if (product.b.column == 1 && (part.rows <= simd_.tileRows || isCompact)) return Access::InPlace;
@@ -146,8 +120,7 @@ void Gemm::run(const Product& product, const Part& part, Scratch scratch) const 
   const int64_t height =
       access == Access::Repacked && sumsInResult
           ? part.rows
-          : evenPart(part.rows, blockRows(evenPart(wordsIn(product.depth), kBlockDepth)),
-                     simd_.tileRows);
+          : evenPart(part.rows, blockRows(passWords(product.depth)), simd_.tileRows);
   for (int64_t row = 0; row < part.rows; row += height) {
     for (int64_t column = 0; column < part.columns; column += width) {
       runColumns(product,
@@ -160,9 +133,9 @@ void Gemm::run(const Product& product, const Part& part, Scratch scratch) const 
 
 void Gemm::runColumns(const Product& product, const Part& part, Access access,
                       Scratch scratch) const {
-  const int64_t words = wordsIn(product.depth);
+  const int64_t words = packer_.wordsIn(product.depth);
   const bool hasFewRows = part.rows <= kFewRows;
-  int64_t step = evenPart(words, kBlockDepth);
+  int64_t step = passWords(product.depth);
   if (access == Access::Dots || (access == Access::Packed && hasFewRows))
     step = std::max<int64_t>(words, 1);
   if (access == Access::InPlace && hasFewRows && part.columns > 2 * kChunkColumns)
@@ -171,7 +144,7 @@ void Gemm::runColumns(const Product& product, const Part& part, Access access,
       hasFewRows ? part.rows : evenPart(part.rows, blockRows(step) + simd_.tileRows, 1);
   const bool sumsInResult = epilogue_.sumsFitIn(product.result);
 
-  float* left = scratch.take<float>(height * paddedPitch(std::min(step, words)));
+  float* left = scratch.take<float>(height * paddedPitch(packer_.leftWords(std::min(step, words))));
   float* right = scratch.take<float>(
       access == Access::Repacked ? std::min(step, words) * roundUp(part.columns, simd_.panelWidth)
                                  : 0);
@@ -191,36 +164,66 @@ void Gemm::runColumns(const Product& product, const Part& part, Access access,
 }
 
 void Gemm::readLeft(const Product& product, const Pass& pass, Block& block) const {
-  const int64_t perWord = isInteger_ ? 2 : 1;
-  const int64_t k = pass.word * perWord;
-  const int64_t depth = std::min(pass.words * perWord, product.depth - k);
-  const int64_t pitch = paddedPitch(pass.words);
-  block.a = pass.left;
-  block.aRow = pitch;
-  if (product.patches != nullptr)
-    return product.patches->read(rowMajorPlane(pass.left, pitch), pass.part.row, pass.part.rows, k,
-                                 depth);
-
-  const Plane a = offset(product.a, aWidth_, pass.part.row, k);
+  const int64_t rows = pass.part.rows;
+  const int64_t k = pass.word * packer_.perWord();
+  const int64_t depth = std::min(pass.words * packer_.perWord(), product.depth - k);
+  Plane a = offset(product.a, aWidth_, pass.part.row, k);
+  if (product.patches != nullptr) {
+    Scratch scratch = pass.scratch;
+    a = rowMajorPlane(scratch.take<float>(rows * paddedPitch(depth)), paddedPitch(depth));
+    product.patches->read(a, pass.part.row, rows, k, depth);
+  }
   // Rows that lie a multiple of 2 KiB apart crowd into a few cache sets. That matters if they are
   // reread.
   const bool isCrowded =
-      a.row % 512 == 0 && pass.part.rows > kFewRows && pass.part.columns > kChunkColumns;
-  if (aType_ == ElementType::F32 && a.column == 1 && !isCrowded) {
+      a.row * aWidth_ % 2048 == 0 && rows > kFewRows && pass.part.columns > kChunkColumns;
+  if (packer_.readsInPlace(a, depth) && !isCrowded) {
     block.a = floatsOf(a);
-    block.aRow = a.row;
+    block.aRow = a.row * aWidth_ / 4;
     return;
   }
-  for (int64_t row = 0; depth % perWord != 0 && row < pass.part.rows; ++row)
-    pass.left[row * pitch + pass.words - 1] = 0;
-  readA_(rowMajorPlane(pass.left, pitch * perWord), a, pass.part.rows, depth);
+  block.a = pass.left;
+  block.aRow = paddedPitch(packer_.leftWords(pass.words));
+  packer_.packLeft(pass.left, block.aRow, a, rows, depth);
+}
+
+// For the block's columns, which start `done` into the pass's.
+void Gemm::readRight(const Product& product, const Pass& pass, int64_t done, Block& block) const {
+  const int64_t panel = simd_.panelWidth;
+  const int64_t column = pass.part.column + done;
+  const int64_t k = pass.word * packer_.perWord();
+  block.bRow = panel;
+  if (pass.access == Access::Packed) {
+    const int64_t words = packer_.wordsIn(product.depth);
+    const auto panelAt = [&](int64_t word, int64_t first) {
+      return product.packed + first * words + word * panel;
+    };
+    block.bPanel = panel * words;
+    block.b = panelAt(pass.word, column);
+    if (product.runs != nullptr) block.runs = product.runs + column / panel;
+    if (!product.packedIsCold) return;
+    const bool endsPass = done + block.columns == pass.part.columns;
+    block.ahead = endsPass && !pass.isLast
+                      ? panelAt(pass.word + pass.words, pass.part.column)
+                      : panelAt(endsPass ? 0 : pass.word, column + block.columns);
+  } else if (pass.access == Access::Repacked) {
+    float* packed = pass.right + (pass.keepsPacked ? done * pass.words : 0);
+    if (pass.mustPack) {
+      packer_.packRight(packed, offset(product.b, bWidth_, k, column),
+                        std::min(pass.words * packer_.perWord(), product.depth - k), block.columns);
+    }
+    block.bPanel = panel * pass.words;
+    block.b = packed;
+    block.ahead = pass.mustPack ? nullptr : packed + block.columns * pass.words;
+  } else {
+    block.bPanel = panel;
+    block.bRow = pass.access == Access::Dots ? product.b.column : product.b.row;
+    block.b = floatsOf(offset(product.b, bWidth_, k, column));
+  }
 }
 
 void Gemm::multiplyRows(const Product& product, const Pass& pass) const {
   const Part& part = pass.part;
-  const int64_t panel = simd_.panelWidth;
-  const int64_t perWord = isInteger_ ? 2 : 1;
-  const int64_t k = pass.word * perWord;
   Block block = {.rows = part.rows, .depth = pass.words, .accumulate = pass.word > 0};
   readLeft(product, pass, block);
 
@@ -229,26 +232,7 @@ void Gemm::multiplyRows(const Product& product, const Pass& pass) const {
   for (int64_t done = 0; done < part.columns; done += chunk) {
     const int64_t column = part.column + done;
     block.columns = std::min(chunk, part.columns - done);
-    if (pass.access == Access::Packed) {
-      block.bPanel = panel * wordsIn(product.depth);
-      block.bRow = panel;
-      block.b = product.packed + column * wordsIn(product.depth) + pass.word * panel;
-      block.prefetch = product.packedIsCold;
-    } else if (pass.access == Access::Repacked) {
-      float* packed = pass.right + (pass.keepsPacked ? done * pass.words : 0);
-      if (pass.mustPack) {
-        pack(packed, offset(product.b, bWidth_, k, column),
-             std::min(pass.words * perWord, product.depth - k), block.columns);
-      }
-      block.bPanel = panel * pass.words;
-      block.bRow = panel;
-      block.b = packed;
-      block.prefetch = !pass.mustPack;
-    } else {
-      block.bPanel = panel;
-      block.bRow = pass.access == Access::Dots ? product.b.column : product.b.row;
-      block.b = floatsOf(offset(product.b, bWidth_, k, column));
-    }
+    readRight(product, pass, done, block);
     const Plane sums = pass.sums != nullptr ? rowMajorPlane(pass.sums, paddedPitch(kChunkColumns))
                                             : offset(product.result, 4, part.row, column);
     block.c = floatsOf(sums);
@@ -256,11 +240,8 @@ void Gemm::multiplyRows(const Product& product, const Pass& pass) const {
     const Finish finish = epilogue_.finishAt(product.extras, part.row, column);
     block.finish = pass.isLast ? &finish : nullptr;
 
-    if (pass.access == Access::Dots) {
-      simd_.multiplyByDots(block);
-    } else {
-      isInteger_ ? simd_.multiplyPairs(block) : simd_.multiply(block);
-    }
+    (pass.access == Access::Dots ? simd_.multiplyByDots
+                                 : simd_.multiply[static_cast<int>(packer_.words())])(block);
     if (pass.isLast)
       epilogue_.complete(product.result, sums, product.extras, part.row, column, part.rows,
                          block.columns, pass.scratch);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "epilogue.h"
+#include "packer.h"
 
 namespace mir::cpu {
 
@@ -8,7 +9,7 @@ namespace mir::cpu {
 inline int64_t paddedPitch(int64_t words) { return roundUp(words, 16) | 16; }
 
 /// Writes rows and columns of a left operand that is not in memory, such as a convolution's
-/// patches, as row-major floats.
+/// patches, as row-major floats. The product's a must have that type.
 class PatchSource {
  public:
   virtual void read(const Plane& to, int64_t row, int64_t rows, int64_t k, int64_t depth) const = 0;
@@ -25,8 +26,9 @@ struct Product {
   Plane a = {};
   const PatchSource* patches = nullptr;  ///< If set, it stands in for `a`.
   Plane b = {};
-  const float* packed = nullptr;  ///< If set, all of b as Gemm::pack leaves it.
-  bool packedIsCold = false;      ///< Weights, not something packed a moment ago.
+  const float* packed = nullptr;    ///< If set, all of b as the Packer leaves it.
+  const PanelRuns* runs = nullptr;  ///< For Words::ByteRuns.
+  bool packedIsCold = false;        ///< Weights, not something packed a moment ago.
   Plane result = {};
   std::span<const Plane> extras = {};
 };
@@ -59,13 +61,7 @@ class Partition {
 /// It serves FullyConnected, Conv and Attention.
 class Gemm {
  public:
-  Gemm(const Machine& machine, ElementType a, ElementType b, Epilogue epilogue);
-
-  static bool supports(ElementType type);
-
-  /// In floats.
-  int64_t packedSize(int64_t depth, int64_t columns) const;
-  void pack(float* packed, const Plane& b, int64_t depth, int64_t columns) const;
+  Gemm(const Machine& machine, Words words, ElementType a, ElementType b, Epilogue epilogue);
 
   size_t scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isPacked) const;
   void run(const Product& product, const Part& part, Scratch scratch) const;
@@ -73,28 +69,27 @@ class Gemm {
     run(product, {0, product.rows, 0, product.columns}, scratch);
   }
 
+  const Packer& packer() const { return packer_; }
   const Epilogue& epilogue() const { return epilogue_; }
 
  private:
   enum class Access : uint8_t { Packed, Repacked, InPlace, Dots };
   struct Pass;
 
-  int64_t wordsIn(int64_t depth) const { return isInteger_ ? ceilDivide(depth, 2) : depth; }
+  int64_t passWords(int64_t depth) const;
   int64_t blockRows(int64_t words) const;
   Access chooseAccess(const Product& product, const Part& part) const;
   void runColumns(const Product& product, const Part& part, Access access, Scratch scratch) const;
   void readLeft(const Product& product, const Pass& pass, Block& block) const;
+  void readRight(const Product& product, const Pass& pass, int64_t done, Block& block) const;
   void multiplyRows(const Product& product, const Pass& pass) const;
 
   const Machine& machine_;
   const Simd& simd_;
-  ElementType aType_;
-  ElementType bType_;
+  Packer packer_;
+  bool isPlainRight_;
   int64_t aWidth_;
   int64_t bWidth_;
-  bool isInteger_;
-  Conversion readA_;
-  Conversion readB_;
   Epilogue epilogue_;
 };
 

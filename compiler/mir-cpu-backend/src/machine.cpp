@@ -2,6 +2,9 @@
 
 #include <sched.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "mir/support/format.h"
 
@@ -13,16 +16,34 @@ int allowedCpus() {
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
-int64_t level2Size() {
-  constexpr int64_t kIfUnknown = 512 << 10;
-  const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : kIfUnknown;
+// Virtual machines may report no size, or an absurd one.
+int64_t cacheSize(int name, int64_t usual) {
+  const int64_t reported = sysconf(name);
+  return reported > 0 ? std::clamp(reported, usual / 2, usual * 4) : usual;
 }
+
+#ifdef __x86_64__
+// Of AVX-VNNI, which compilers' own checks have only lately learnt.
+bool hasVexDotProducts() {
+  unsigned eax = 0;
+  unsigned ignored = 0;
+  return __get_cpuid_count(7, 1, &eax, &ignored, &ignored, &ignored) != 0 && (eax >> 4 & 1) != 0;
+}
+
+Simd keeping(Simd simd, Words words, bool isPresent) {
+  if (!isPresent) simd.multiply[static_cast<int>(words)] = nullptr;
+  return simd;
+}
+#endif
 
 }  // namespace
 
-Machine::Machine(const Simd& simd, int threads)
-    : simd(simd), level2Bytes(level2Size()), pool(threads > 0 ? threads : allowedCpus()) {}
+Machine::Machine(const Simd& simd, int threads, bool roundsToBf16)
+    : simd(simd),
+      roundsToBf16(roundsToBf16),
+      level1Bytes(cacheSize(_SC_LEVEL1_DCACHE_SIZE, 32 << 10)),
+      level2Bytes(cacheSize(_SC_LEVEL2_CACHE_SIZE, 512 << 10)),
+      pool(threads > 0 ? threads : allowedCpus()) {}
 
 int64_t Machine::tasksFor(double work) const {
   // A smaller task costs more to hand to another core than to do.
@@ -32,7 +53,7 @@ int64_t Machine::tasksFor(double work) const {
   return static_cast<int64_t>(std::clamp(work / kSmallestTask, 1.0, static_cast<double>(most)));
 }
 
-const Simd& chooseSimd(std::string_view cap) {
+Simd chooseSimd(std::string_view cap) {
   if (!cap.empty() && cap != "avx512" && cap != "avx2" && cap != "portable") {
     fail("the instruction set {} is not one of avx512, avx2 and portable", quote(cap));
   }
@@ -40,8 +61,12 @@ const Simd& chooseSimd(std::string_view cap) {
   const bool hasAvx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool hasAvx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (hasAvx512 && (cap.empty() || cap == "avx512")) return avx512Simd();
-  if (hasAvx2 && cap != "portable") return avx2Simd();
+  if (hasAvx512 && (cap.empty() || cap == "avx512")) {
+    return keeping(keeping(avx512Simd(), Words::ByteQuads, __builtin_cpu_supports("avx512vnni")),
+                   Words::BrainPairs, __builtin_cpu_supports("avx512bf16"));
+  }
+  if (hasAvx2 && cap != "portable")
+    return keeping(avx2Simd(), Words::ByteQuads, cap != "avx2" && hasVexDotProducts());
 #endif
   return portableSimd();
 }

@@ -6,14 +6,12 @@
 #include <utility>
 
 #include "mir/backend.h"
+#include "mir/support/arithmetic.h"
 #include "mir/support/memory.h"
 #include "simd/simd.h"
 #include "thread_pool.h"
 
 namespace mir::cpu {
-
-inline int64_t ceilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
-inline int64_t roundUp(int64_t a, int64_t multiple) { return ceilDivide(a, multiple) * multiple; }
 
 /// The size of equal parts of `total` that are at most about `limit`, as a multiple of `multiple`.
 inline int64_t evenPart(int64_t total, int64_t limit, int64_t multiple = 1) {
@@ -24,7 +22,7 @@ inline int64_t evenPart(int64_t total, int64_t limit, int64_t multiple = 1) {
 /// What kernels know of the computer. It outlives them.
 struct Machine {
   /// `threads` may be 0, for every CPU that is allowed.
-  Machine(const Simd& simd, int threads);
+  Machine(const Simd& simd, int threads, bool roundsToBf16);
 
   /// Into how many tasks to split `work`, counted in multiply-adds or the like.
   int64_t tasksFor(double work) const;
@@ -38,13 +36,18 @@ struct Machine {
     });
   }
 
-  const Simd& simd;
+  bool has(Words words) const { return simd.multiply[static_cast<int>(words)] != nullptr; }
+
+  Simd simd;
+  /// Whether the user lets products with constant weights be done in bfloat16.
+  bool roundsToBf16;
+  int64_t level1Bytes;
   int64_t level2Bytes;
   mutable ThreadPool pool;
 };
 
 /// The best instruction set that the CPU has and `cap` allows. Throws if `cap` is not a name.
-const Simd& chooseSimd(std::string_view cap);
+Simd chooseSimd(std::string_view cap);
 
 /// Hands out aligned pieces of one worker's share of a kernel's workspace. Pass it by value, and
 /// what a callee took is free again on return.
@@ -73,6 +76,6 @@ class Scratch {
   std::byte* next_;
 };
 
-std::shared_ptr<const Backend> createBackend(const Simd& simd, int threads);
+std::shared_ptr<const Backend> createBackend(const Simd& simd, int threads, bool roundsToBf16);
 
 }  // namespace mir::cpu

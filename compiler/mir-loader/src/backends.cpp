@@ -31,6 +31,8 @@ std::shared_ptr<const Backend> createBackend(const BackendOptions& options) {
     fail("there is no backend named {}; the backends are cpu, cuda and interpreter",
          quote(options.name));
   }
+  if (options.name == "cpu" && options.precision == "bf16")
+    return createCpuBackend({.threads = options.threads, .precision = CpuOptions::Precision::BF16});
   if (!options.precision.empty() && options.precision != "f32") {
     fail("the {} backend has no precision {}", options.name, quote(options.precision));
   }

@@ -41,11 +41,11 @@ class AttentionKernel : public Kernel {
         width_(static_cast<int64_t>(bytesOf(type))),
         zeroNaN_(op.zeroNaN),
         scores_(
-            machine, type, type,
+            machine, Words::Floats, type, type,
             Epilogue(machine.simd, widened(op.scores, type, std::span(step.operands).subspan(3)),
                      type, op.scale, std::span(step.operands).subspan(3),
                      step.results[0].type.rank() - 1)),
-        values_(machine, F32, type, normalising(machine.simd, type)) {}
+        values_(machine, Words::Floats, F32, type, normalising(machine.simd, type)) {}
 
   size_t workspaceBytes(const Launch& launch) const override {
     return Scratch::total(machine_, bytesPerWorker(sizesOf(launch, Matrices(launch, 2))));
@@ -95,8 +95,8 @@ class AttentionKernel : public Kernel {
   }
 
   size_t bytesPerWorker(const Sizes& s) const {
-    const size_t packed = Scratch::bytesFor<float>(scores_.packedSize(s.depth, s.keys)) +
-                          Scratch::bytesFor<float>(values_.packedSize(s.keys, s.columns));
+    const size_t packed = Scratch::bytesFor<float>(scores_.packer().packedSize(s.depth, s.keys)) +
+                          Scratch::bytesFor<float>(values_.packer().packedSize(s.keys, s.columns));
     return (s.packs ? packed : 0) + Scratch::bytesFor<float>(s.blockRows * s.pitch) +
            Scratch::bytesFor<float>(s.blockRows) +
            std::max(scores_.scratchBytes(s.blockRows, s.keys, s.depth, s.packs),
@@ -127,25 +127,25 @@ class AttentionKernel : public Kernel {
         masks[i - 3] =
             offset(planes[i], static_cast<int64_t>(bytesOf(launch.operands[i].element)), row, 0);
       scores_.run(scores, scratch);
-      for (int64_t i = 0; i < scores.rows; ++i)
-        factors[i] = exponentiate(floatsOf(scores.result) + i * s.pitch, s.keys);
+      exponentiate(floatsOf(scores.result), scores.rows, s, factors);
       values_.run(values, scratch);
     }
   }
 
   static const float* packInto(Scratch& scratch, const Gemm& gemm, const Product& product) {
-    float* packed = scratch.take<float>(gemm.packedSize(product.depth, product.columns));
-    gemm.pack(packed, product.b, product.depth, product.columns);
+    float* packed = scratch.take<float>(gemm.packer().packedSize(product.depth, product.columns));
+    gemm.packer().packRight(packed, product.b, product.depth, product.columns);
     return packed;
   }
 
-  // Returns what normalises the row. If one weight is NaN then all are, through their sum.
-  float exponentiate(float* row, int64_t keys) const {
-    float largest = 0;
-    const float sum = machine_.simd.exponentiate(row, row, keys, &largest);
-    if (keys > 0 && !(zeroNaN_ && std::isnan(sum))) return 1 / sum;
-    std::fill_n(row, keys, 0.0F);
-    return 1;
+  // `factors` get what normalises each row. If one weight is NaN then all are, through their sum.
+  void exponentiate(float* scores, int64_t rows, const Sizes& s, float* factors) const {
+    machine_.simd.exponentiate(scores, scores, rows, s.pitch, s.keys, factors, nullptr);
+    for (int64_t i = 0; i < rows; ++i) {
+      const bool isZero = s.keys == 0 || (zeroNaN_ && std::isnan(factors[i]));
+      if (isZero) std::fill_n(scores + i * s.pitch, s.keys, 0.0F);
+      factors[i] = isZero ? 1 : 1 / factors[i];
+    }
   }
 
   const Machine& machine_;

@@ -1,8 +1,6 @@
 // With the channels last, a convolution is a product of [positions, taps * channels] patches and
 // the weights. Patches are gathered one cache-sized block at a time, or not at all if pointwise.
 
-#include <cstring>
-
 #include "gemm.h"
 #include "kernels/kernels.h"
 #include "kernels/sliding.h"
@@ -35,17 +33,23 @@ class Patches final : public PatchSource {
     // Usually a line's taps are neighbours in memory, and are one copy.
     const bool isContiguous = sliding_.tapStride() == channels_;
     Sliding::Cursor cursor = sliding_.cursorAt(position_ + row);
-    for (int64_t i = 0; i < rows; ++i, sliding_.advance(cursor)) {
+    // Neighbouring positions that meet the padding alike are gathered together.
+    for (int64_t i = 0, alike = 0; i < rows; i += alike, sliding_.advance(cursor, alike)) {
+      alike = std::min(sliding_.positionsAlike(cursor), rows - i);
       float* patch = floatsOf(to) + i * to.row;
       // Fills [first, last) of the whole patch, as far as this block has it. Null fills with zeros.
       const auto fill = [&](int64_t first, int64_t last, const std::byte* from) {
         const int64_t begin = std::max(first, k);
         const int64_t count = std::min(last, k + depth) - begin;
         if (count <= 0) return;
-        if (from == nullptr)
-          return static_cast<void>(std::memset(patch + begin - k, 0, count * sizeof(float)));
-        load_(rowMajorPlane(patch + begin - k, 0),
-              rowMajorPlane(from + (begin - first) * width_, 0), 1, count);
+        if (from == nullptr) {
+          for (int64_t j = 0; j < alike; ++j)
+            std::fill_n(patch + j * to.row + begin - k, count, 0.0F);
+          return;
+        }
+        load_(rowMajorPlane(patch + begin - k, to.row),
+              rowMajorPlane(from + (begin - first) * width_, sliding_.positionStride()), alike,
+              count);
       };
       for (int64_t number = firstLine; number * lineSize < k + depth; ++number) {
         const Sliding::Line line = sliding_.line(cursor, number);
@@ -117,9 +121,7 @@ class ConvKernel : public Kernel {
         width_(static_cast<int64_t>(bytesOf(type))),
         load_(machine.simd, type, ElementType::F32) {}
 
-  void arrangeIfConstant(const std::string& layout, const Step& step, const Plan& plan) {
-    const std::optional<Weights> weights =
-        Weights::find(plan, step.operands[1], static_cast<int>(step.operands[1].type.rank()));
+  void arrangeIfConstant(const std::string& layout, const std::optional<Weights>& weights) {
     if (!weights) return;
     arranged_ = weights->packed(layout, arrangedSize(weights->view()), [&](float* to) {
       std::vector<float> filters(weights->view().size());
@@ -170,27 +172,27 @@ class ConvKernel : public Kernel {
 
 class ProductConv : public ConvKernel {
  public:
-  ProductConv(const Machine& machine, const ops::Conv& op, const Step& step, const Plan& plan)
+  ProductConv(const Machine& machine, const ops::Conv& op, const Step& step,
+              const std::optional<Weights>& weights)
       : ConvKernel(machine, op, step.operands[0].type.element),
         gemm_(
-            machine, type_, ElementType::F32,
+            machine, chooseWords(machine, type_, type_, weights.has_value()), ElementType::F32,
+            ElementType::F32,
             Epilogue(machine.simd, op.epilogue, type_, 1, std::span(step.operands).subspan(2), 1)) {
-    arrangeIfConstant(std::to_string(op.groups) + " groups in panels of " +
-                          std::to_string(machine.simd.panelWidth),
-                      step, plan);
+    arrangeIfConstant(std::to_string(op.groups) + " groups in " + gemm_.packer().layout(), weights);
   }
 
  private:
   int64_t arrangedSize(const BoundView& weights) const override {
-    return op_.groups * gemm_.packedSize(depthOf(weights), weights.shape[0] / op_.groups);
+    return op_.groups * gemm_.packer().packedSize(depthOf(weights), weights.shape[0] / op_.groups);
   }
 
   void arrangeFilters(float* to, const Plane& filters, int64_t count,
                       int64_t depth) const override {
     const int64_t columns = count / op_.groups;
     for (int64_t group = 0; group < op_.groups; ++group) {
-      gemm_.pack(to + group * gemm_.packedSize(depth, columns),
-                 transposed(offset(filters, 4, group * columns, 0)), depth, columns);
+      gemm_.packer().packRight(to + group * gemm_.packer().packedSize(depth, columns),
+                               transposed(offset(filters, 4, group * columns, 0)), depth, columns);
     }
   }
 
@@ -227,10 +229,13 @@ class ProductConv : public ConvKernel {
             const std::byte* start = x.data + group * channels * width_;
             const Patches patches(run.sliding, load_, start, width_, channels, outer * sizes.rows);
             Product product = sizes;
-            product.a = offset(rowMajorPlane(start, x.shape[1]), width_,
-                               run.sliding.isPointwise() ? outer * sizes.rows : 0, 0);
-            product.patches = run.sliding.isPointwise() ? nullptr : &patches;
-            product.packed = run.weights + group * gemm_.packedSize(sizes.depth, sizes.columns);
+            if (run.sliding.isPointwise() && type_ == ElementType::F32) {
+              product.a = offset(rowMajorPlane(start, x.shape[1]), width_, outer * sizes.rows, 0);
+            } else {
+              product.patches = &patches;
+            }
+            product.packed =
+                run.weights + group * gemm_.packer().packedSize(sizes.depth, sizes.columns);
             product.result = planes[extras.size()];
             product.extras = std::span(planes).first(extras.size());
             gemm_.run(product, parts[task % parts.size()],
@@ -245,11 +250,12 @@ class ProductConv : public ConvKernel {
 // One filter for each channel. Vectors run along the channels.
 class DepthwiseConv : public ConvKernel {
  public:
-  DepthwiseConv(const Machine& machine, const ops::Conv& op, const Step& step, const Plan& plan)
+  DepthwiseConv(const Machine& machine, const ops::Conv& op, const Step& step,
+                const std::optional<Weights>& weights)
       : ConvKernel(machine, op, ElementType::F32),
         epilogue_(machine.simd, op.epilogue, type_, 1, std::span(step.operands).subspan(2),
                   std::nullopt) {
-    arrangeIfConstant("depthwise", step, plan);
+    arrangeIfConstant("depthwise", weights);
   }
 
  private:
@@ -317,15 +323,24 @@ class DepthwiseConv : public ConvKernel {
 
 }  // namespace
 
+KernelPointer makeDirectConv(const Machine& machine, const ops::Conv& op, const Step& step,
+                             const std::optional<Weights>& weights) {
+  const Type& filters = step.operands[1].type;
+  if (filters.element == ElementType::F32 && op.groups > 1 && filters.shape[0] == op.groups &&
+      filters.shape[1] == 1) {
+    return std::make_unique<DepthwiseConv>(machine, op, step, weights);
+  }
+  return std::make_unique<ProductConv>(machine, op, step, weights);
+}
+
 KernelPointer makeConv(const Machine& machine, const ops::Conv& op, const Step& step,
                        const Plan& plan) {
-  const Type& weights = step.operands[1].type;
-  if (laneOf(weights.element) != ElementType::F32) return nullptr;
-  if (weights.element == ElementType::F32 && op.groups > 1 && weights.shape[0] == op.groups &&
-      weights.shape[1] == 1) {
-    return std::make_unique<DepthwiseConv>(machine, op, step, plan);
-  }
-  return std::make_unique<ProductConv>(machine, op, step, plan);
+  const View& filters = step.operands[1];
+  if (laneOf(filters.type.element) != ElementType::F32) return nullptr;
+  const std::optional<Weights> weights =
+      Weights::find(plan, filters, static_cast<int>(filters.type.rank()));
+  KernelPointer fast = weights ? makeWinogradConv(machine, op, step, *weights) : nullptr;
+  return fast ? std::move(fast) : makeDirectConv(machine, op, step, weights);
 }
 
 }  // namespace mir::cpu

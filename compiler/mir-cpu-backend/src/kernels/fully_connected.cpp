@@ -1,3 +1,4 @@
+#include "byte_runs.h"
 #include "gemm.h"
 #include "kernels/kernels.h"
 #include "kernels/matrices.h"
@@ -6,28 +7,48 @@
 namespace mir::cpu {
 namespace {
 
+// The right operand, arranged once if it is constant.
+struct RightOperand {
+  Words words;
+  std::shared_ptr<const float> packed = {};
+  std::optional<ByteRuns> runs = {};
+};
+
+RightOperand arrangeRight(const Machine& machine, const Step& step, const Plan& plan) {
+  const ElementType aType = step.operands[0].type.element;
+  const ElementType bType = step.operands[1].type.element;
+  const std::optional<Weights> weights = Weights::find(plan, step.operands[1], 2);
+  const Words words = chooseWords(machine, aType, bType, weights.has_value());
+  if (!weights) return {words};
+
+  const BoundView& view = weights->view();
+  const Plane b = {view.data, view.strides[0], view.strides[1]};
+  const int64_t depth = view.shape[0];
+  const int64_t columns = view.shape[1];
+  if (aType == ElementType::U8 && bType == ElementType::I8 && words != Words::ByteQuads &&
+      machine.has(Words::ByteRuns)) {
+    if (std::optional<ByteRuns> runs = ByteRuns::arrange(machine.simd, b, depth, columns))
+      return {Words::ByteRuns, runs->packed(), std::move(runs)};
+  }
+  const Packer packer(machine.simd, words, aType, bType);
+  return {words, weights->packed(packer.layout(), packer.packedSize(depth, columns),
+                                 [&](float* to) { packer.packRight(to, b, depth, columns); })};
+}
+
 class FullyConnectedKernel : public Kernel {
  public:
   FullyConnectedKernel(const Machine& machine, const ops::FullyConnected& op, const Step& step,
                        const Plan& plan)
       : machine_(machine),
-        gemm_(machine, step.operands[0].type.element, step.operands[1].type.element,
+        right_(arrangeRight(machine, step, plan)),
+        gemm_(machine, right_.words, step.operands[0].type.element, step.operands[1].type.element,
               Epilogue(machine.simd, op.epilogue, rawElementOf(op, step.operands[0].type.element),
                        op.scale, std::span(step.operands).subspan(2),
-                       step.results[0].type.rank() - 1)) {
-    if (const std::optional<Weights> weights = Weights::find(plan, step.operands[1], 2)) {
-      const BoundView& b = weights->view();
-      packed_ = weights->packed(
-          "panels of " + std::to_string(machine.simd.panelWidth),
-          gemm_.packedSize(b.shape[0], b.shape[1]), [&](float* to) {
-            gemm_.pack(to, {b.data, b.strides[0], b.strides[1]}, b.shape[0], b.shape[1]);
-          });
-    }
-    mayExchange_ = !packed_ && gemm_.epilogue().isSymmetric() &&
-                   step.operands[0].type.element == step.operands[1].type.element;
-  }
+                       step.results[0].type.rank() - 1)),
+        mayExchange_(!right_.packed && gemm_.epilogue().isSymmetric() &&
+                     step.operands[0].type.element == step.operands[1].type.element) {}
 
-  bool readsOperand(size_t index) const override { return index != 1 || !packed_; }
+  bool readsOperand(size_t index) const override { return index != 1 || !right_.packed; }
 
   size_t workspaceBytes(const Launch& launch) const override {
     return Scratch::total(machine_, bytesPerWorker(launch, Matrices(launch, 1)));
@@ -46,7 +67,8 @@ class FullyConnectedKernel : public Kernel {
     const Product sizes = {.rows = exchanges ? matrices.columns() : matrices.rows(),
                            .columns = exchanges ? matrices.rows() : matrices.columns(),
                            .depth = lastExtent(launch.operands[0]),
-                           .packed = packed_.get(),
+                           .packed = right_.packed.get(),
+                           .runs = right_.runs ? right_.runs->runs() : nullptr,
                            .packedIsCold = true};
 
     // Few rows take as long as several, because they wait for memory.
@@ -79,21 +101,21 @@ class FullyConnectedKernel : public Kernel {
   size_t bytesPerWorker(const Launch& launch, const Matrices& matrices) const {
     const int64_t depth = lastExtent(launch.operands[0]);
     return std::max(
-        gemm_.scratchBytes(matrices.rows(), matrices.columns(), depth, packed_ != nullptr),
+        gemm_.scratchBytes(matrices.rows(), matrices.columns(), depth, right_.packed != nullptr),
         mayExchange_ ? gemm_.scratchBytes(matrices.columns(), matrices.rows(), depth, false) : 0);
   }
 
   const Machine& machine_;
+  RightOperand right_;
   Gemm gemm_;
-  std::shared_ptr<const float> packed_;
-  bool mayExchange_ = false;
+  bool mayExchange_;
 };
 
 }  // namespace
 
 KernelPointer makeFullyConnected(const Machine& machine, const ops::FullyConnected& op,
                                  const Step& step, const Plan& plan) {
-  if (!Gemm::supports(step.operands[0].type.element)) return makeWideProduct(machine, op, step);
+  if (!fitsWords(step.operands[0].type.element)) return makeWideProduct(machine, op, step);
   return std::make_unique<FullyConnectedKernel>(machine, op, step, plan);
 }
 

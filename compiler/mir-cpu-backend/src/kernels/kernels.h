@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "kernels/weights.h"
 #include "machine.h"
 
 /// One factory for each kind of step. The backend has checked that every element type has a lane
@@ -20,6 +21,12 @@ KernelPointer makeNorm(const Machine& machine, const ops::Norm& op, const Step& 
 KernelPointer makePool(const Machine& machine, const ops::Pool& op, const Step& step);
 KernelPointer makeConv(const Machine& machine, const ops::Conv& op, const Step& step,
                        const Plan& plan);
+/// The two ways to do a Conv. Without `weights` the first arranges them on each run. The second is
+/// null where it doesn't apply or wouldn't pay.
+KernelPointer makeDirectConv(const Machine& machine, const ops::Conv& op, const Step& step,
+                             const std::optional<Weights>& weights);
+KernelPointer makeWinogradConv(const Machine& machine, const ops::Conv& op, const Step& step,
+                               const Weights& weights);
 KernelPointer makeFullyConnected(const Machine& machine, const ops::FullyConnected& op,
                                  const Step& step, const Plan& plan);
 /// For float64 and for integers of more than 8 bits.

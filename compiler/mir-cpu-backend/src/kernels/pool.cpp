@@ -35,47 +35,57 @@ class PoolKernel : public Kernel {
     const double work = 4.0 * static_cast<double>(sliding.taps() * (channels + 32));
     machine_.forRanges(sliding.positions(), work, [&](int64_t first, int64_t last, int worker) {
       Scratch scratch(launch.workspace, bytesPerWorker(launch), worker);
-      const Plane totals = rowMajorPlane(scratch.take<double>(channels), 0);
-      const Plane widened = rowMajorPlane(scratch.take<double>(channels), 0);
+      const int64_t most = positionsAtOnce(channels);
+      const Plane totals = rowMajorPlane(scratch.take<double>(most * channels), channels);
+      const Plane widened = rowMajorPlane(scratch.take<double>(most * channels), channels);
       Sliding::Cursor cursor = sliding.cursorAt(first);
-      for (int64_t position = first; position < last; ++position, sliding.advance(cursor)) {
+      for (int64_t position = first, rows = 0; position < last;
+           position += rows, sliding.advance(cursor, rows)) {
+        rows = std::min({sliding.positionsAlike(cursor), most, last - position});
         int64_t count = 0;
         for (int64_t number = 0; number * sliding.lineLength() < sliding.taps(); ++number) {
           const Sliding::Line line = sliding.line(cursor, number);
           for (int64_t tap = 0; tap < line.last - line.first; ++tap) {
             const Plane x = rowMajorPlane(
-                launch.operands[0].data + (line.offset + tap * sliding.tapStride()) * width, 0);
-            if (count == 0 || type_ != lane_) load_(count == 0 ? totals : widened, x, 1, channels);
+                launch.operands[0].data + (line.offset + tap * sliding.tapStride()) * width,
+                sliding.positionStride());
+            if (count == 0 || type_ != lane_)
+              load_(count == 0 ? totals : widened, x, rows, channels);
             if (count++ > 0)
-              combine_(totals, std::array{totals, type_ != lane_ ? widened : x}.data(), 1,
+              combine_(totals, std::array{totals, type_ != lane_ ? widened : x}.data(), rows,
                        channels);
           }
         }
-        finish(totals, channels, count,
+        finish(totals, rows * channels, count,
                op_.kind == Pooling::PaddedMean ? sliding.tapsWithinPadding(cursor) : count);
         store_(rowMajorPlane(launch.results[0].data + position * channels * width, 0), totals, 1,
-               channels);
+               rows * channels);
       }
     });
   }
 
  private:
-  static size_t bytesPerWorker(const Launch& launch) {
-    return 2 * Scratch::bytesFor<double>(launch.results[0].shape[1]);
+  static int64_t positionsAtOnce(int64_t channels) {
+    return ceilDivide(1024, std::max<int64_t>(channels, 1));
   }
 
-  void finish(const Plane& totals, int64_t channels, int64_t count, int64_t divisor) const {
+  static size_t bytesPerWorker(const Launch& launch) {
+    const int64_t channels = launch.results[0].shape[1];
+    return 2 * Scratch::bytesFor<double>(positionsAtOnce(channels) * channels);
+  }
+
+  void finish(const Plane& totals, int64_t size, int64_t count, int64_t divisor) const {
     alignas(double) std::array<std::byte, sizeof(double)> scalar;
     const Plane repeated = {scalar.data(), 0, 0};
     if (count == 0) {
       storeScalar(
           lane_, scalar.data(),
           identityOf(op_.kind == Pooling::Max ? ops::Reduction::Max : ops::Reduction::Sum, type_));
-      copy_(totals, repeated, 1, channels);
+      copy_(totals, repeated, 1, size);
     }
     if (op_.kind != Pooling::Mean && op_.kind != Pooling::PaddedMean) return;
     storeScalar(lane_, scalar.data(), Scalar::ofReal(static_cast<double>(divisor)));
-    divide_(totals, std::array{totals, repeated}.data(), 1, channels);
+    divide_(totals, std::array{totals, repeated}.data(), 1, size);
   }
 
   const Machine& machine_;

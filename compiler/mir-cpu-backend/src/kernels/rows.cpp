@@ -116,23 +116,28 @@ class SoftmaxKernel : public RowKernel {
 
   void transform(float* out, const float* x, int64_t length, std::span<const Plane> /*operands*/,
                  int64_t /*row*/) const override {
-    float largest = 0;
-    if (!log_)
-      return applyScalar(multiply_, out, out, 1 / simd().exponentiate(out, x, length, &largest),
-                         length);
+    float part = 0;
+    if (!log_) {
+      simd().exponentiate(out, x, 1, 0, length, &part, nullptr);
+      return applyScalar(multiply_, out, out, 1 / part, length);
+    }
 
     // The exponentials are only summed, so they go through a small buffer and leave x alone.
     constexpr int64_t kChunk = 1024;
     std::array<float, kChunk> discarded;
     const float top = simd().reduce(Function::Max, x, length);
-    double sum = 0;
-    for (int64_t start = 0; start < length; start += kChunk) {
-      const float part = simd().exponentiate(discarded.data(), x + start,
-                                             std::min(kChunk, length - start), &largest);
-      if (largest != -HUGE_VALF) sum += part * std::exp(double{largest} - top);
+    // The largest is left out of the sum, where its 1 would swallow a rest that is far below 1.
+    const float* const peak = std::find(x, x + length, top);
+    double rest = std::isfinite(top) ? 0 : NAN;
+    for (const float* start = x; start != x + length;) {
+      const int64_t count = std::min(kChunk, (start <= peak ? peak : x + length) - start);
+      float largest = 0;
+      simd().exponentiate(discarded.data(), start, 1, 0, count, &part, &largest);
+      if (largest != -HUGE_VALF) rest += part * std::exp(double{largest} - top);
+      start += start == peak ? 1 : count;
     }
     applyScalar(subtract_, out, x, top, length);
-    applyScalar(subtract_, out, out, static_cast<float>(std::log(sum)), length);
+    applyScalar(subtract_, out, out, static_cast<float>(std::log1p(rest)), length);
   }
 
   void transform(std::span<double> row) const override {

@@ -55,7 +55,16 @@ Sliding::Cursor Sliding::cursorAt(int64_t position) const {
   return cursor;
 }
 
-void Sliding::advance(Cursor& cursor) const {
+int64_t Sliding::positionsAlike(const Cursor& cursor) const {
+  const Axis& axis = axes_[rank_ - 1];
+  const int64_t index = cursor.index[rank_ - 1];
+  const int64_t start = index * axis.stride - axis.padBefore;
+  const int64_t room = axis.input - 1 - (start + (axis.kernel - 1) * axis.dilation);
+  return start < 0 || room < 0 ? 1 : std::min(room / axis.stride + 1, axis.output - index);
+}
+
+void Sliding::advance(Cursor& cursor, int64_t count) const {
+  cursor.index[rank_ - 1] += count - 1;
   for (int i = rank_; i-- > 0; cursor.index[i] = 0) {
     if (++cursor.index[i] < axes_[i].output) return;
   }

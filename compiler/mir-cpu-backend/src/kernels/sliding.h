@@ -24,7 +24,12 @@ class Sliding {
     std::array<int64_t, kMaxRank> index = {};
   };
   Cursor cursorAt(int64_t position) const;
-  void advance(Cursor& cursor) const;
+  /// `count` must not pass the end of the last axis.
+  void advance(Cursor& cursor, int64_t count = 1) const;
+  /// How many positions along the last axis, from this one on, have the same taps in the input.
+  int64_t positionsAlike(const Cursor& cursor) const;
+  /// The distance in elements between the taps of those.
+  int64_t positionStride() const { return axes_[rank_ - 1].stride * axes_[rank_ - 1].inputStride; }
 
   /// A row of the kernel: its taps along the last axis. Those from `first` up to `last` are inside
   /// the input, and the first of them is at `offset` elements.

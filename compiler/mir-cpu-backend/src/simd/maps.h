@@ -7,7 +7,7 @@
 namespace mir::cpu {
 namespace {
 
-// `F` takes and gives 32-bit vectors of any kind.
+// `F` takes and gives 32-bit vectors of any kind. A unary one may take bundles too.
 template <class Vector, int kArity, class F>
 __attribute__((flatten)) void mapPlane(const Plane& out, const Plane* in, int64_t rows,
                                        int64_t columns) {
@@ -15,19 +15,46 @@ __attribute__((flatten)) void mapPlane(const Plane& out, const Plane* in, int64_
   const Plane to = out;
   Plane from[kArity];
   MIR_UNROLL for (int i = 0; i < kArity; ++i) from[i] = in[i];
+  const auto apply = [](const auto&... x) {
+    return reinterpret_cast<Floats>(F()(reinterpret_cast<Vector>(x)...));
+  };
+  const auto applyTo = [&](const auto& x) {
+    if constexpr (kArity == 1 && requires { F()(x[0]).at; }) {
+      return F()(x[0]);
+    } else if constexpr (kArity == 1) {
+      return each(apply, x[0]);
+    } else if constexpr (kArity == 2) {
+      return each(apply, x[0], x[1]);
+    } else {
+      return each(apply, x[0], x[1], x[2]);
+    }
+  };
+
   for (int64_t row = 0; row < rows; ++row) {
-    forEachVector(columns, [&](int64_t column, int64_t count) {
-      Vector x[kArity];
+    // An argument that is the same along the row is read from a bundle of copies.
+    Bundle repeated[kArity];
+    const float* next[kArity];
+    MIR_UNROLL for (int i = 0; i < kArity; ++i) {
+      next[i] = reinterpret_cast<const float*>(from[i].data) + row * from[i].row;
+      if (from[i].column != 0 || columns == 0) continue;
+      for (Floats& copy : repeated[i].at) copy = loadSplat(next[i]);
+      next[i] = reinterpret_cast<const float*>(&repeated[i]);
+    }
+    float* target = reinterpret_cast<float*>(to.data) + row * to.row;
+    constexpr int kStep = kBundle * kLanes;
+    int64_t remaining = columns;
+    for (; remaining >= kStep; remaining -= kStep, target += kStep) {
+      Bundle x[kArity];
       MIR_UNROLL for (int i = 0; i < kArity; ++i) {
-        const float* start = reinterpret_cast<const float*>(from[i].data) + row * from[i].row;
-        x[i] = reinterpret_cast<Vector>(from[i].column == 0 ? loadSplat(start)
-                                                            : loadSome(start + column, count));
+        x[i] = loadBundle(next[i]);
+        next[i] += from[i].column * kStep;
       }
-      Floats y;
-      if constexpr (kArity == 1) y = reinterpret_cast<Floats>(F()(x[0]));
-      if constexpr (kArity == 2) y = reinterpret_cast<Floats>(F()(x[0], x[1]));
-      if constexpr (kArity == 3) y = reinterpret_cast<Floats>(F()(x[0], x[1], x[2]));
-      storeSome(reinterpret_cast<float*>(to.data) + row * to.row + column, y, count);
+      storeBundle(target, applyTo(x));
+    }
+    forEachVector(remaining, [&](int64_t column, int64_t count) {
+      Floats x[kArity];
+      MIR_UNROLL for (int i = 0; i < kArity; ++i) x[i] = loadSome(next[i] + column, count);
+      storeSome(target + column, applyTo(x), count);
     });
   }
 }
@@ -67,8 +94,8 @@ MapFunction floatFunction(Function function) {
     case Function::Erf: return unary<V>([](V x) { return errorFunction(x); });
     case Function::Sigmoid: return unary<V>([](V x) { return sigmoid(x); });
     case Function::Silu: return unary<V>([](V x) { return x * sigmoid(x); });
-    case Function::Gelu: return unary<V>([](V x) { return gelu(x); });
-    case Function::GeluTanh: return unary<V>([](V x) { return geluTanh(x); });
+    case Function::Gelu: return unary<V>([](const auto& x) { return gelu(x); });
+    case Function::GeluTanh: return unary<V>([](const auto& x) { return geluTanh(x); });
     case Function::IsNaN: return unary<V>([](V x) { return -isNaN(x); });
     case Function::Add: return binary<V>([](V a, V b) { return a + b; });
     case Function::Sub: return binary<V>([](V a, V b) { return a - b; });
@@ -136,11 +163,31 @@ void narrowToHalves(const Plane& out, const Plane* in, int64_t rows, int64_t col
 }
 #endif
 
+// Rounds to nearest, and ties to even.
+void narrowToBrainFloats(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* __restrict from = reinterpret_cast<const float*>(in->data) + row * in->row;
+    uint16_t* __restrict to = reinterpret_cast<uint16_t*>(out.data) + row * out.row;
+    for (int64_t i = 0; i < columns; ++i) {
+      const auto bits = __builtin_bit_cast(uint32_t, from[i]);
+      const bool isNumber = (bits & INT32_MAX) <= 0x7F800000;
+      to[i] = isNumber ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : 0x7FC0;
+    }
+  }
+}
+
+void widenBrainFloats(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const uint16_t* __restrict from = reinterpret_cast<const uint16_t*>(in->data) + row * in->row;
+    float* __restrict to = reinterpret_cast<float*>(out.data) + row * out.row;
+    for (int64_t i = 0; i < columns; ++i)
+      to[i] = __builtin_bit_cast(float, uint32_t{from[i]} << 16);
+  }
+}
+
 // Falls back to 64 bits, as Cast is defined, if some lane is NaN or beyond int32.
 MIR_INLINE Ints truncated(Floats x) {
-  const Floats largest =
-      splat(foldLanes(magnitude(x), [](Floats a, Floats b) { return maximumOrNaN(a, b); }));
-  if (largest[0] < 0x1p31F) return __builtin_convertvector(x, Ints);
+  if (allLanes(magnitude(x) < 0x1p31F)) return __builtin_convertvector(x, Ints);
   Ints result = {};
   for (int lane = 0; lane < kLanes; ++lane) {
     if (x[lane] >= 0x1p63F) result[lane] = -1;
@@ -156,6 +203,8 @@ MapFunction conversion(ElementType from, ElementType to) {
   if (from == F16 && to == F32) return widenHalves;
   if (from == F32 && to == F16) return narrowToHalves;
 #endif
+  if (from == BF16 && to == F32) return widenBrainFloats;
+  if (from == F32 && to == BF16) return narrowToBrainFloats;
   if (from == to && (to == F32 || to == I32)) return unary<Ints>([](Ints x) { return x; });
   if (from == F32 && to == I32) return unary<Floats>([](Floats x) { return truncated(x); });
   if (from == I32 && to == F32)

@@ -12,9 +12,37 @@ namespace {
 constexpr float kRounder = 0x1.8p23F;
 constexpr float kLog2E = 1.44269504F;
 
-MIR_INLINE Floats polynomial(Floats x, float highest, auto... rest) {
-  Floats sum = splat(highest);
-  ((sum = multiplyAdd(sum, x, splat(rest))), ...);
+// Several vectors that go through a long function in step. One alone would wait for each result.
+constexpr int kBundle = 4;
+struct Bundle {
+  Floats at[kBundle];
+};
+
+// Applies `f` to vectors, or to each place of bundles.
+MIR_INLINE Floats each(auto f, Floats x, auto... more) { return f(x, more...); }
+MIR_INLINE Bundle each(auto f, const Bundle& x, const auto&... more) {
+  Bundle y;
+  MIR_UNROLL for (int i = 0; i < kBundle; ++i) y.at[i] = f(x.at[i], more.at[i]...);
+  return y;
+}
+
+MIR_INLINE Bundle loadBundle(const float* p) {
+  Bundle x;
+  MIR_UNROLL for (int i = 0; i < kBundle; ++i, p += kLanes) x.at[i] = load(p);
+  return x;
+}
+
+MIR_INLINE void storeBundle(float* p, const Bundle& x) {
+  MIR_UNROLL for (int i = 0; i < kBundle; ++i, p += kLanes) store(p, x.at[i]);
+}
+
+template <class V>
+MIR_INLINE V polynomial(const V& x, float highest, auto... rest) {
+  V sum = each([=](Floats) { return splat(highest); }, x);
+  const auto step = [&](float c) {
+    sum = each([=](Floats s, Floats v) { return multiplyAdd(s, v, splat(c)); }, sum, x);
+  };
+  (step(rest), ...);
   return sum;
 }
 
@@ -23,13 +51,25 @@ MIR_INLINE Floats powerOfTwo(Ints n) {
   return reinterpret_cast<Floats>((reinterpret_cast<Bits>(n) + 127) << 23);
 }
 
-// 2^x for x <= 0, to 1e-7 relative. Results below 2^-126.5 are 0.
-MIR_INLINE Floats exp2OfNonPositive(Floats x) {
-  x = larger(splat(-127), x);
-  const Floats shifted = x + kRounder;
-  const Floats fraction = x - (shifted - kRounder);
-  return powerOfTwo(bitsOf(shifted)) * polynomial(fraction, 0.00132647273F, 0.00967151299F,
-                                                  0.0555073358F, 0.240222424F, 0.693147004F, 1.0F);
+// 2^x for x in [-127, 0], to 1e-7 relative. Results below 2^-126.5 are 0.
+template <class V>
+MIR_INLINE V exp2InRange(const V& x) {
+  // With the exponent's bias added as well, the low bits are those of a power of two.
+  constexpr float kShift = kRounder + 127;
+  const V shifted = each([](Floats v) { return v + kShift; }, x);
+  const V fraction = each([](Floats v, Floats s) { return v - (s - kShift); }, x, shifted);
+  return each(
+      [](Floats near, Floats s) {
+        return near * reinterpret_cast<Floats>(reinterpret_cast<Bits>(s) << 23);
+      },
+      polynomial(fraction, 0.00132647273F, 0.00967151299F, 0.0555073358F, 0.240222424F,
+                 0.693147004F, 1.0F),
+      shifted);
+}
+
+template <class V>
+MIR_INLINE V exp2OfNonPositive(const V& x) {
+  return exp2InRange(each([](Floats v) { return larger(splat(-127), v); }, x));
 }
 
 MIR_INLINE Floats exponential(Floats x) {
@@ -70,26 +110,29 @@ MIR_INLINE Floats errorFunction(Floats x) {
 
 // x * Phi(x), from one fit to log2 of the normal distribution's tail. It errs by at most 1e-7 plus
 // rounding, no more than 0.5 * x * (1 + erf) does in float32.
-MIR_INLINE Floats gelu(Floats x) {
-  const Floats t = magnitude(x);
-  const Floats logOfTail =
+template <class V>
+MIR_INLINE V gelu(const V& x) {
+  const V t = each([](Floats v) { return magnitude(v); }, x);
+  const V logOfTail =
       polynomial(t, 3.76077401e-06F, -1.10161554e-05F, -0.000568597694F, 0.00762921618F,
                  -0.0528815128F, -0.459085405F, -1.15111935F, -0.999999762F);
-  const Floats tail = fromBits(bitsOf(exp2OfNonPositive(logOfTail)) & (t < 6));
-  return x * (x < 0 ? tail : 1 - tail);
+  return each(
+      [](Floats v, Floats size, Floats fitted) {
+        const Floats tail = fromBits(bitsOf(fitted) & (size < 6));
+        return v * (bitsOf(v) < 0 ? tail : 1 - tail);
+      },
+      x, t, exp2InRange(logOfTail));
 }
 
 // 0.5 * (1 + tanh(u)) is sigmoid(2u).
-MIR_INLINE Floats geluTanh(Floats x) {
+template <class V>
+MIR_INLINE V geluTanh(const V& x) {
   constexpr float kScale = 2 * 0.797884561F * kLog2E;
-  const Floats small =
-      exp2OfNonPositive(magnitude(x) * polynomial(x * x, -kScale * 0.044715F, -kScale));
-  return x * (x < 0 ? small : splat(1)) / (small + 1);
-}
-
-MIR_INLINE Floats roundToEven(Floats x) {
-  const Floats t = magnitude(x);
-  return withSignOf(t < 0x1p23F ? (t + 0x1p23F) - 0x1p23F : t, x);
+  const auto exponent = [](Floats v) {
+    return magnitude(v) * polynomial(v * v, -kScale * 0.044715F, -kScale);
+  };
+  return each([](Floats v, Floats small) { return v * (v < 0 ? small : splat(1)) / (small + 1); },
+              x, exp2OfNonPositive(each(exponent, x)));
 }
 
 MIR_INLINE Floats maximumOrNaN(Floats a, Floats b) { return isNaN(a) ? a : larger(a, b); }

@@ -2,7 +2,7 @@
 
 // Rearranging 32-bit words for the register tiles.
 
-#include "simd/products.h"
+#include "simd/tiles.h"
 
 namespace mir::cpu {
 namespace {

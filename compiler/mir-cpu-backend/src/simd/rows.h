@@ -35,19 +35,38 @@ __attribute__((flatten)) float reduceRow(Function function, const float* x, int6
   return foldRow(x, count, x[0], kItself, [](Floats a, Floats b) { return maximumOrNaN(a, b); });
 }
 
-__attribute__((flatten)) float exponentiateRow(float* out, const float* x, int64_t length,
-                                               float* largest) {
-  // A NaN needn't win here: it reaches the sum by itself.
-  const float top = foldRow(x, length, -__builtin_inff(), kItself,
-                            [](Floats a, Floats b) { return larger(a, b); });
+MIR_INLINE float exponentiateRow(float* out, const float* x, int64_t length, float top) {
+  const auto exponent = [&](Floats v) { return (v - top) * kLog2E; };
   Floats sums = {};
-  forEachVector(length, [&](int64_t index, int64_t count) {
-    const Floats weights = exp2OfNonPositive((loadSome(x + index, count) - top) * kLog2E);
-    storeSome(out + index, weights, count);
+  int64_t done = 0;
+  for (; done + kBundle * kLanes <= length; done += kBundle * kLanes) {
+    const Bundle weights = exp2OfNonPositive(each(exponent, loadBundle(x + done)));
+    storeBundle(out + done, weights);
+    sums += (weights.at[0] + weights.at[1]) + (weights.at[2] + weights.at[3]);
+  }
+  forEachVector(length - done, [&](int64_t index, int64_t count) {
+    const Floats weights = exp2OfNonPositive(exponent(loadSome(x + done + index, count)));
+    storeSome(out + done + index, weights, count);
     sums += count == kLanes ? weights : fromBits(bitsOf(weights) & firstLanes(count));
   });
-  *largest = top;
   return sumOfLanes(sums);
+}
+
+__attribute__((flatten)) void exponentiateRows(float* out, const float* x, int64_t rows,
+                                               int64_t pitch, int64_t length, float* sums,
+                                               float* largest) {
+  // A few maxima are found ahead, so that short rows don't each wait for their own.
+  constexpr int64_t kAhead = 4;
+  for (int64_t first = 0; first < rows; first += kAhead) {
+    float* tops = (largest != nullptr ? largest : sums);
+    const int64_t last = lesser(rows, first + kAhead);
+    // A NaN needn't win here: it reaches the sum by itself.
+    for (int64_t i = first; i < last; ++i)
+      tops[i] = foldRow(x + i * pitch, length, -__builtin_inff(), kItself,
+                        [](Floats a, Floats b) { return larger(a, b); });
+    for (int64_t i = first; i < last; ++i)
+      sums[i] = exponentiateRow(out + i * pitch, x + i * pitch, length, tops[i]);
+  }
 }
 
 __attribute__((flatten)) void normaliseRow(float* out, const float* x, int64_t length,

@@ -103,46 +103,12 @@ MIR_INLINE Floats multiplyAdd(Floats a, Floats b, Floats c) {
 #endif
 }
 
-// sum += a * b, in sum's own register. Given the choice, GCC rotates a tile's sums through the
-// registers, and spills some.
-MIR_INLINE void accumulate(Floats& sum, Floats a, Floats b) {
-#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
-  Floats held = sum;
-  asm("vfmadd231ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
-  sum = held;
-#else
-  sum = multiplyAdd(a, b, sum);
-#endif
-}
-
 // Hides where a pointer came from, so that the compiler addresses through it as written and doesn't
 // derive a further pointer, which it has no register for, from each use.
 template <class T>
 MIR_INLINE T* opaque(T* pointer) {
   asm("" : "+r"(pointer));
   return pointer;
-}
-
-// Each lane of a and b is two int16. Adds both products to the int32 in c.
-MIR_INLINE Floats multiplyAddPairs(Floats a, Floats b, Floats c) {
-#if defined(MIR_SIMD_AVX512)
-  const auto sums =
-      reinterpret_cast<Bits>(_mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b)));
-#elif defined(MIR_SIMD_AVX2)
-  const auto sums =
-      reinterpret_cast<Bits>(_mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b)));
-#else
-  const auto low = [](Floats x) {
-    return reinterpret_cast<Ints>(reinterpret_cast<Bits>(x) << 16) >> 16;
-  };
-  const auto sums = reinterpret_cast<Bits>(low(a) * low(b) + (bitsOf(a) >> 16) * (bitsOf(b) >> 16));
-#endif
-  Bits total = reinterpret_cast<Bits>(c) + sums;
-#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
-  // Integer sums may be regrouped, and GCC does so at the cost of spills.
-  asm("" : "+v"(total));
-#endif
-  return reinterpret_cast<Floats>(total);
 }
 
 // If either is NaN these give b, as the instructions do.
@@ -181,6 +147,29 @@ MIR_INLINE Ints isNaN(Floats x) { return x != x; }  // NOLINT(misc-redundant-exp
 MIR_INLINE Floats magnitude(Floats x) { return fromBits(bitsOf(x) & INT32_MAX); }
 MIR_INLINE Floats withSignOf(Floats positive, Floats x) {
   return fromBits(bitsOf(positive) | (bitsOf(x) & INT32_MIN));
+}
+
+MIR_INLINE Floats roundToEven(Floats x) {
+#if defined(MIR_SIMD_AVX512)
+  return _mm512_maskz_roundscale_ps(0xFFFF, x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(MIR_SIMD_AVX2)
+  return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+  const Floats t = magnitude(x);
+  return withSignOf(t < 0x1p23F ? (t + 0x1p23F) - 0x1p23F : t, x);
+#endif
+}
+
+MIR_INLINE bool allLanes(Ints mask) {
+#if defined(MIR_SIMD_AVX512)
+  return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) == 0xFFFF;
+#elif defined(MIR_SIMD_AVX2)
+  return _mm256_movemask_ps(fromBits(mask)) == 0xFF;
+#else
+  int32_t all = -1;
+  for (int lane = 0; lane < kLanes; ++lane) all &= mask[lane];
+  return all != 0;
+#endif
 }
 
 // Combines the lanes pairwise.

@@ -68,6 +68,9 @@ class Formula {
 
   /// Only the registers that `result` needs, ending with it.
   Formula endingAt(int result) const;
+  /// What is left to do once register `start` is known, with that as operand 0. Nothing that is
+  /// left may read the old operand 0.
+  Formula startingAt(int start) const;
 
   std::span<const Instruction> instructions() const { return instructions_; }
   bool empty() const { return instructions_.empty(); }

@@ -194,6 +194,18 @@ Formula Formula::endingAt(int result) const {
   return compact;
 }
 
+Formula Formula::startingAt(int start) const {
+  if (start + 1 == std::ssize(instructions_)) return {};
+  Formula rest;
+  std::vector<int> renumbered;
+  for (const Instruction& instruction : instructions_) {
+    renumbered.push_back(std::ssize(renumbered) == start
+                             ? rest.operand(0, instruction.type)
+                             : rest.append(withArguments(instruction, renumbered)));
+  }
+  return rest.endingAt(renumbered.back());
+}
+
 std::optional<PeeledCall> peel(const Formula& epilogue, Function function) {
   const std::span<const Instruction> code = epilogue.instructions();
   const auto isRaw = [&](int index) {
@@ -214,24 +226,7 @@ std::optional<PeeledCall> peel(const Formula& epilogue, Function function) {
     if (!isCommutative(function) || other.kind != Kind::Operand) return std::nullopt;
     peeled.operand = other.operand;
   }
-  if (user == &code.back()) return peeled;
-
-  Formula rest;
-  std::vector<int> renumbered;
-  for (const Instruction& instruction : code) {
-    const std::array<int, 3> slots = withArguments(instruction, renumbered).argumentSlots;
-    if (&instruction == user || instruction.kind == Kind::Operand) {
-      renumbered.push_back(rest.operand(instruction.operand, instruction.type));
-    } else if (instruction.kind == Kind::Literal) {
-      renumbered.push_back(rest.literal(instruction.literal, instruction.type));
-    } else if (instruction.function == Function::Cast) {
-      renumbered.push_back(rest.cast(slots[0], instruction.type));
-    } else {
-      renumbered.push_back(
-          rest.call(instruction.function, {slots.data(), arityOf(instruction.function)}));
-    }
-  }
-  peeled.rest = rest.endingAt(renumbered.back());
+  peeled.rest = epilogue.startingAt(static_cast<int>(user - code.data()));
   return peeled;
 }
 
