@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "mir/support/format.h"
+#include "plan/output_pool.h"
 #include "plan/runner.h"
 
 namespace mir {
@@ -49,8 +50,9 @@ class Context::State {
   std::vector<Tensor> run(std::span<const Tensor> inputs) {
     if (isStaged()) return runner_.runInStages(inputs, {});
     std::vector<Tensor> outputs;
-    for (const Extents& shape : bind(inputs))
-      outputs.emplace_back(graph().outputs()[outputs.size()].value.element(), shape);
+    pools_.resize(bind(inputs).size());
+    for (size_t i = 0; i < pools_.size(); ++i)
+      outputs.push_back(pools_[i].take(graph().outputs()[i].value.element(), outputShapes_[i]));
     runner_.run(inputs, outputs);
     return outputs;
   }
@@ -72,6 +74,7 @@ class Context::State {
 
   void releaseMemory() {
     isBound_ = false;
+    pools_.clear();
     runner_.releaseMemory();
   }
 
@@ -110,6 +113,7 @@ class Context::State {
   int64_t capacity_ = 0;
   std::vector<Extents> inputShapes_;
   std::vector<Extents> outputShapes_;
+  std::vector<OutputPool> pools_;
 };
 
 Context::Context(const Program& program) : Context(program, 0) {
