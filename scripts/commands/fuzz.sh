@@ -13,6 +13,8 @@ cmake --build --preset fuzz --parallel "${MIR_JOBS:-$(nproc)}" --target "${reade
 [[ -d $FUZZ/seeds ]] ||
   PYTHONPATH=tests/support MIR_BIN="$BUILD/bin" "$VENV/bin/python" tests/fuzz/seeds.py "$FUZZ/seeds"
 
+# Recording where each block was allocated costs a fifth of the time; a replay shows it.
+export ASAN_OPTIONS=malloc_context_size=0:quarantine_size_mb=32 UBSAN_OPTIONS=print_stacktrace=1
 # The corpus grows from run to run. A finding stops the command, and is left in build/fuzz/findings.
 for reader in "${readers[@]}"; do
   mkdir -p "$FUZZ/corpus/$reader" "$FUZZ/findings"

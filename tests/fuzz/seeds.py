@@ -1,4 +1,4 @@
-"""Writes the fuzzers' seeds: the models that our own tests build, in each of our forms."""
+"""Writes the fuzzers' seeds: the models of our own tests, and one for each operator, in each form."""
 
 import hashlib
 import io
@@ -8,12 +8,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from onnx import numpy_helper
-from onnx_models import BIN, random
+from onnx import defs, helper, numpy_helper
+from onnx_models import BIN, make_model, random
 
 TESTS = Path(__file__).parents[1]
 SUITES = ["importer", "operators", "convert/test_onnx_export.py"]
 LARGEST = 8192
+TYPES = {"float": "f4", "int64": "i8", "int32": "i4", "uint8": "u1", "bool": "?"}
+EXAMPLES = {"INT": 1, "INTS": [1, 1], "FLOAT": 1.0, "FLOATS": [1.0, 1.0]}
 
 
 def keep(folder, content):
@@ -31,6 +33,34 @@ def keep_model(root, path):
     ]:
         command = [BIN / "onnx2mir", path, "-o", "-", *flags]
         keep(root / reader, subprocess.run(command, capture_output=True).stdout)
+
+
+def model_of(schema, shape, takes_all):
+    """One node with every attribute. It needn't be valid, but the nearer the better."""
+    inputs = {}
+    for formal in schema.inputs:
+        if takes_all or formal.option != formal.option.Optional:
+            code = next((c for name, c in TYPES.items() if f"tensor({name})" in formal.types), "f4")
+            inputs[formal.name] = np.ones([2] if code == "i8" else shape, code)
+    node = helper.make_node(schema.name, inputs, ["y"], domain=schema.domain)
+    for name, attribute in schema.attributes.items():
+        if attribute.default_value.type:
+            node.attribute.append(attribute.default_value)
+        elif (takes_all or attribute.required) and attribute.type.name in EXAMPLES:
+            node.attribute.append(helper.make_attribute(name, EXAMPLES[attribute.type.name]))
+    first = dict(list(inputs.items())[:1])
+    constants = {name: x for name, x in inputs.items() if name not in first}
+    return make_model([node], first, constants=constants, opset=schema.since_version)
+
+
+def keep_each_operator(root, path):
+    for schema in defs.get_all_schemas():
+        for takes_all in (False, True) if not schema.domain else ():
+            for shape in [(), (2,), (2, 2), (2, 2, 2), (2, 2, 2, 2)][::-1]:
+                path.write_bytes(model_of(schema, shape, takes_all).SerializeToString())
+                if subprocess.run([BIN / "mir", "info", path], capture_output=True).returncode == 0:
+                    break
+            keep_model(root, path)
 
 
 def keep_arrays(root):
@@ -59,6 +89,7 @@ def main(root):
         subprocess.run([sys.executable, "-m", "pytest", *flags, *suites], check=True)
         for path in sorted(Path(folder).rglob("*.onnx")):
             keep_model(root, path)
+        keep_each_operator(root, Path(folder) / "model.onnx")
     keep_arrays(root)
 
 

@@ -55,6 +55,15 @@ def test_rank(tmp_path):
     assert "input 'x': rank 13 is above the limit of 12" in refusal(model, tmp_path)
 
 
+@pytest.mark.parametrize("operator", ["Expand", "Reshape", "Tile", "Pad", "Unsqueeze", "Split"])
+@pytest.mark.parametrize("length", [100_000, 1 << 30])
+def test_a_long_list_made_from_nothing(tmp_path, operator, length):
+    one = numpy_helper.from_array(np.int64([1]))
+    nodes = [make_node("ConstantOfShape", "n", "s", value=one), make_node(operator, "xs", "y")]
+    model = make_model(nodes, {"x": X}, constants={"n": np.int64([length])})
+    assert f"({operator})" in refusal(model, tmp_path)
+
+
 def nested_ifs(depth):
     """Built from the outside in, because protobuf's Python can't copy a deep message."""
     model = make_model([], {"x": X, "c": np.array(True)})

@@ -123,13 +123,14 @@ Value lowerTranspose(const Node& node) {
 Value lowerExpand(const Node& node) {
   const Value x = node.input(0);
   const Shape wanted = node.extents(1);
-  const Shape shape = broadcastShapes(x.shape(), wanted);
+  const Value y = broadcastTo(x, broadcastShapes(x.shape(), wanted));
+  const Shape& shape = y.shape();
   for (size_t i = 1; i <= wanted.size(); ++i) {
     node.graph().require(
         {wanted[wanted.size() - i], Relation::BroadcastsTo, shape[shape.size() - i],
          fmt::format("{} must expand to {}", toString(x.shape()), toString(wanted))});
   }
-  return broadcastTo(x, shape);
+  return y;
 }
 
 Value lowerTile(const Node& node) {

@@ -44,11 +44,12 @@ void assignSlots(Plan& plan) {
 
   SlotPool slots;
   std::vector<bool> isLive(plan.buffers.size());
+  size_t stage = 0;
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     // A later stage is sized when this one has already run, so the two can't share a slot.
     if (isDynamic(plan.steps[step].op)) {
       slots.forgetFree();
-      isLive.assign(isLive.size(), false);
+      ++stage;
       continue;
     }
     for (const View& view : plan.steps[step].results) {
@@ -60,7 +61,8 @@ void assignSlots(Plan& plan) {
     for (const auto* views : {&plan.steps[step].operands, &plan.steps[step].results}) {
       for (const View& view : *views) {
         if (!isLive[view.buffer] || lastStep[view.buffer] != step) continue;
-        slots.release(plan.buffers[view.buffer].index);
+        if (plan.buffers[view.buffer].stage == stage)
+          slots.release(plan.buffers[view.buffer].index);
         isLive[view.buffer] = false;
       }
     }

@@ -145,7 +145,16 @@ size_t Runner::workspaceBytes(const Stage& stage) const {
 
 // The arena holds the slots, then the buffers that last the whole run, then the workspace.
 void Runner::layOutArena(Stage& stage) {
-  std::fill(slotOffsets_.begin(), slotOffsets_.end(), 0);
+  // No other stage uses these slots, and they lie in a row.
+  size_t firstSlot = plan_.slotCount;
+  size_t endSlot = 0;
+  for (const size_t i : stage.buffers) {
+    if (plan_.buffers[i].kind != Kind::Scratch) continue;
+    firstSlot = std::min(firstSlot, plan_.buffers[i].index);
+    endSlot = std::max(endSlot, plan_.buffers[i].index + 1);
+  }
+  const auto slots = std::span(slotOffsets_).first(endSlot).subspan(std::min(firstSlot, endSlot));
+  std::fill(slots.begin(), slots.end(), 0);
   size_t lastingBytes = 0;
   for (const size_t i : stage.buffers) {
     const Buffer& buffer = plan_.buffers[i];
@@ -158,7 +167,7 @@ void Runner::layOutArena(Stage& stage) {
     }
   }
   size_t offset = 0;
-  for (size_t& slot : slotOffsets_) {
+  for (size_t& slot : slots) {
     const size_t bytes = std::exchange(slot, offset);
     offset = addBytes(offset, bytes);
   }
