@@ -28,8 +28,8 @@ INDEXERS = {
 @pytest.mark.parametrize("backend", ["interpreter", "cpu", "cuda"])
 @pytest.mark.parametrize("operator", INDEXERS)
 def test_an_index_out_of_range_is_an_error(tmp_path, operator, backend):
-    if backend == "cuda" and not EMULATED_CUDA.exists():
-        pytest.skip("there is no CUDA Toolkit")
+    if backend == "cuda" and not EMULATED_CUDA.with_name("libcuda.so.1").exists():
+        pytest.skip("the CUDA stand-in is not built")
     inputs, shape = INDEXERS[operator]
     # With a reader after it, in case the two are fused.
     nodes = [make_node(operator, inputs, "a", "lookup"), make_node("Relu", "a", "y")]
