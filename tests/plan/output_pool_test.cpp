@@ -1,3 +1,4 @@
+#include "mir/cpu_backend.h"
 #include "mir/interpreter.h"
 #include "mir/program.h"
 #include "support/graphs.h"
@@ -5,19 +6,11 @@
 namespace mir::test {
 namespace {
 
-class NoKernels : public Backend {
- public:
-  std::string_view name() const override { return "none"; }
-  std::unique_ptr<Kernel> compile(const Step& /*step*/, const Plan& /*plan*/) const override {
-    return nullptr;
-  }
-};
-
 TEST(OutputMemory, IsReusedOnlyOnceTheCallerHasDroppedIt) {
   std::vector<Tensor> kept;
   {
-    Context context(Program(graphOf("input %x: f32[n]\n%y = Neg %x"), std::make_shared<NoKernels>(),
-                            evaluateOp));
+    Context context(
+        Program(graphOf("input %x: f32[n]\n%y = Neg %x"), createCpuBackend(), evaluateOp));
     const auto negate = [&](double x) { return context.run(std::vector{reals({2}, {x, x})})[0]; };
     for (int i = 0; i < 5; ++i) kept.push_back(negate(i).reshaped({1, 2}));
     const std::byte* dropped = kept.back().data();

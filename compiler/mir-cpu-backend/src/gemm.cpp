@@ -7,6 +7,9 @@
 namespace mir::cpu {
 namespace {
 
+// The most words of depth in one pass. Deeper passes save loads and stores of the sums, but leave
+// room for fewer rows, and longer sums round more.
+constexpr int64_t kDeepestPass = 512;
 // The columns that are packed, multiplied and finished together, while they are in cache.
 constexpr int64_t kChunkColumns = 128;
 // The most columns of b that are held packed for later rows to reuse.
@@ -67,19 +70,22 @@ Gemm::Gemm(const Machine& machine, Words words, ElementType a, ElementType b, Ep
       isPlainRight_(b == ElementType::F32),
       aWidth_(static_cast<int64_t>(bytesOf(a))),
       bWidth_(static_cast<int64_t>(bytesOf(b))),
+      deepestPass_(std::min(kDeepestPass, machine.level2Bytes / 8 / (4 * simd_.panelWidth))),
+      blockRows_(rowsFitting(deepestPass_)),
       epilogue_(std::move(epilogue)) {}
 
-// Deeper passes save loads and stores of the sums, but a panel should stay in the first-level cache
-// while the rows pass it. A panel's runs and outliers span the whole depth.
+// A panel's runs and outliers span the whole depth.
 int64_t Gemm::passWords(int64_t depth) const {
   const int64_t words = std::max<int64_t>(packer_.wordsIn(depth), 1);
-  if (packer_.words() == Words::ByteRuns) return words;
-  return evenPart(words, machine_.level1Bytes * 3 / 4 / (4 * simd_.panelWidth));
+  return packer_.words() == Words::ByteRuns ? words : evenPart(words, deepestPass_);
+}
+
+int64_t Gemm::rowsFitting(int64_t words) const {
+  return std::max(machine_.level2Bytes / 2 / (4 * packer_.leftWords(words)), kFewRows);
 }
 
 int64_t Gemm::blockRows(int64_t words) const {
-  constexpr int64_t kMostRows = 384;
-  return std::clamp(machine_.level2Bytes / 2 / (4 * packer_.leftWords(words)), kFewRows, kMostRows);
+  return words <= deepestPass_ ? blockRows_ : rowsFitting(words);
 }
 
 size_t Gemm::scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isPacked) const {
@@ -101,8 +107,7 @@ size_t Gemm::scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isP
 Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const {
   if (product.packed != nullptr) return Access::Packed;
   if (!isPlainRight_) return Access::Repacked;
-  constexpr int64_t kLevel1Floats = 8192;
-  const bool isCompact = product.depth * std::abs(product.b.row) <= kLevel1Floats;
+  const bool isCompact = 4 * product.depth * std::abs(product.b.row) <= machine_.level1Bytes;
   if (product.b.column == 1 && (part.rows <= simd_.tileRows || isCompact)) return Access::InPlace;
   // A dot product ends in a sum across the lanes, which only a long one pays for.
   const bool isLong = product.depth >= 24 * part.rows;

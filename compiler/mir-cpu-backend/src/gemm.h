@@ -6,7 +6,7 @@
 namespace mir::cpu {
 
 /// A pitch that is an odd number of cache lines, so that rows fall in different cache sets.
-inline int64_t paddedPitch(int64_t words) { return roundUp(words, 16) | 16; }
+constexpr int64_t paddedPitch(int64_t words) { return roundUp(words, 16) | 16; }
 
 /// Writes rows and columns of a left operand that is not in memory, such as a convolution's
 /// patches, as row-major floats. The product's a must have that type.
@@ -77,6 +77,7 @@ class Gemm {
   struct Pass;
 
   int64_t passWords(int64_t depth) const;
+  int64_t rowsFitting(int64_t words) const;
   int64_t blockRows(int64_t words) const;
   Access chooseAccess(const Product& product, const Part& part) const;
   void runColumns(const Product& product, const Part& part, Access access, Scratch scratch) const;
@@ -90,6 +91,8 @@ class Gemm {
   bool isPlainRight_;
   int64_t aWidth_;
   int64_t bWidth_;
+  int64_t deepestPass_;
+  int64_t blockRows_;
   Epilogue epilogue_;
 };
 

@@ -47,7 +47,7 @@ Machine::Machine(const Simd& simd, int threads, bool roundsToBf16)
 
 int64_t Machine::tasksFor(double work) const {
   // A smaller task costs more to hand to another core than to do.
-  constexpr double kSmallestTask = 1 << 17;
+  constexpr double kSmallestTask = 1 << 16;
   // More tasks than threads let the others make up for one that is held back.
   const int64_t most = pool.threads() == 1 ? 1 : 4 * pool.threads();
   return static_cast<int64_t>(std::clamp(work / kSmallestTask, 1.0, static_cast<double>(most)));

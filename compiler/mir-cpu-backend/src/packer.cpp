@@ -38,7 +38,9 @@ Packer::Packer(const Simd& simd, Words words, ElementType a, ElementType b)
       bType_(b),
       leftType_(kLeftTypes[static_cast<int>(words)]),
       leftWidth_(widthOf(leftType_)),
-      perWord_(4 / widthOf(rightTypeOf(words))),
+      rightWidth_(widthOf(rightTypeOf(words))),
+      bWidth_(widthOf(b)),
+      perWord_(4 / rightWidth_),
       readA_(simd, a, leftType_),
       readB_(simd, b, rightTypeOf(words)) {}
 
@@ -54,8 +56,8 @@ void Packer::packRight(float* packed, const Plane& b, int64_t depth, int64_t col
     auto* to = reinterpret_cast<std::byte*>(packed + column * wordsIn(depth));
     // Row k fills part k % perWord of the words. Parts past the depth meet zeros of a.
     for (int64_t part = 0; part < perWord_; ++part) {
-      const Plane from = offset(b, widthOf(bType_), part, column);
-      readB_({to + part * 4 / perWord_, perWord_ * panel, perWord_},
+      const Plane from = offset(b, bWidth_, part, column);
+      readB_({to + part * rightWidth_, perWord_ * panel, perWord_},
              {from.data, perWord_ * from.row, from.column}, wordsIn(depth - part),
              std::min(panel, columns - column));
     }
@@ -63,14 +65,14 @@ void Packer::packRight(float* packed, const Plane& b, int64_t depth, int64_t col
 }
 
 bool Packer::readsInPlace(const Plane& a, int64_t depth) const {
-  return aType_ == leftType_ && a.column == 1 && depth % perWord_ == 0 &&
+  return aType_ == leftType_ && a.column == 1 && wordsIn(depth) * perWord_ == depth &&
          a.row * leftWidth_ % 4 == 0 && reinterpret_cast<uintptr_t>(a.data) % 4 == 0;
 }
 
 void Packer::packLeft(float* to, int64_t pitch, const Plane& a, int64_t rows, int64_t depth) const {
-  for (int64_t row = 0; depth % perWord_ != 0 && row < rows; ++row)
+  for (int64_t row = 0; wordsIn(depth) * perWord_ != depth && row < rows; ++row)
     to[row * pitch + leftWords(wordsIn(depth)) - 1] = 0;
-  readA_(rowMajorPlane(to, pitch * 4 / leftWidth_), a, rows, depth);
+  readA_(rowMajorPlane(to, pitch * 4 >> (leftWidth_ / 2)), a, rows, depth);
 }
 
 }  // namespace mir::cpu

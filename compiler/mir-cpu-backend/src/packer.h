@@ -22,7 +22,8 @@ class Packer {
   Words words() const { return words_; }
   /// The elements of the depth in each word of b.
   int64_t perWord() const { return perWord_; }
-  int64_t wordsIn(int64_t depth) const { return ceilDivide(depth, perWord_); }
+  /// It shifts, because small products would feel a division.
+  int64_t wordsIn(int64_t depth) const { return (depth + perWord_ - 1) >> (perWord_ / 2); }
   /// The words of a that meet this many words of b.
   int64_t leftWords(int64_t words) const { return words * perWord_ * leftWidth_ / 4; }
   /// Tells packings apart.
@@ -47,6 +48,8 @@ class Packer {
   ElementType bType_;
   ElementType leftType_;
   int64_t leftWidth_;
+  int64_t rightWidth_;
+  int64_t bWidth_;
   int64_t perWord_;
   Conversion readA_;
   Conversion readB_;

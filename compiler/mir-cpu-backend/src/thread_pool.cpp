@@ -5,6 +5,8 @@
 #include <chrono>
 #include <utility>
 
+#include "mir/support/arithmetic.h"
+
 namespace mir::cpu {
 namespace {
 
@@ -42,7 +44,12 @@ bool ThreadPool::tryInParallel(const Job& job) {
   }
   job_ = job;
   unfinished_ = job.count;
-  unclaimed_ = job.count;
+  for (int worker = 0; worker < threads_; ++worker) {
+    const auto endOf = [&](int64_t shares) -> uint64_t {
+      return ceilDivide(job.count * shares, threads_);
+    };
+    shares_[worker].range = endOf(worker) | endOf(worker + 1) << 32;
+  }
   ++generation_;
   generation_.notify_all();
   work(0);
@@ -52,19 +59,29 @@ bool ThreadPool::tryInParallel(const Job& job) {
   return true;
 }
 
-void ThreadPool::work(int worker) {
-  for (int64_t left = unclaimed_; left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    // Holding a task keeps the job from being replaced.
-    try {
-      job_.call(job_.task, job_.count - left, worker);
-    } catch (...) {
-      const std::scoped_lock lock(failureMutex_);
-      if (!failure_) failure_ = std::current_exception();
-    }
-    --unfinished_;
-    left = unclaimed_;
+std::optional<int64_t> ThreadPool::claim(Share& share, bool isOwn) {
+  for (uint64_t range = share.range; (range & UINT32_MAX) != range >> 32;) {
+    if (share.range.compare_exchange_weak(range, isOwn ? range + 1 : range - (uint64_t{1} << 32)))
+      return isOwn ? range & UINT32_MAX : (range >> 32) - 1;
   }
+  return std::nullopt;
+}
+
+void ThreadPool::work(int worker) {
+  int64_t finished = 0;
+  for (int i = 0; i < threads_; ++i) {
+    while (const std::optional<int64_t> index = claim(shares_[(worker + i) % threads_], i == 0)) {
+      // Until it is counted as finished, a task keeps the job from being replaced.
+      try {
+        job_.call(job_.task, *index, worker);
+      } catch (...) {
+        const std::scoped_lock lock(failureMutex_);
+        if (!failure_) failure_ = std::current_exception();
+      }
+      ++finished;
+    }
+  }
+  if (finished > 0) unfinished_ -= finished;
 }
 
 void ThreadPool::serve(int worker) {

@@ -3,6 +3,7 @@
 #include "kernels/kernels.h"
 #include "kernels/matrices.h"
 #include "kernels/weights.h"
+#include "small_gemm.h"
 
 namespace mir::cpu {
 namespace {
@@ -46,7 +47,9 @@ class FullyConnectedKernel : public Kernel {
                        op.scale, std::span(step.operands).subspan(2),
                        step.results[0].type.rank() - 1)),
         mayExchange_(!right_.packed && gemm_.epilogue().isSymmetric() &&
-                     step.operands[0].type.element == step.operands[1].type.element) {}
+                     step.operands[0].type.element == step.operands[1].type.element),
+        isPlain_(step.operands[0].type.element == ElementType::F32 &&
+                 step.results[0].type.element == ElementType::F32 && !gemm_.epilogue().hasRest()) {}
 
   bool readsOperand(size_t index) const override { return index != 1 || !right_.packed; }
 
@@ -70,6 +73,14 @@ class FullyConnectedKernel : public Kernel {
                            .packed = right_.packed.get(),
                            .runs = right_.runs ? right_.runs->runs() : nullptr,
                            .packedIsCold = true};
+    const auto locate = [&](int64_t matrix, Nest::Planes& planes, Product& product) {
+      matrices.locate(matrix, planes);
+      for (size_t i = 0; exchanges && i <= count; ++i) planes[i] = transposed(planes[i]);
+      product.a = planes[exchanges ? 1 : 0];
+      product.b = planes[exchanges ? 0 : 1];
+      product.result = planes[count];
+      product.extras = std::span(planes).subspan(2, count - 2);
+    };
 
     // Few rows take as long as several, because they wait for memory.
     const double work = static_cast<double>(std::max<int64_t>(sizes.rows, 4)) *
@@ -78,37 +89,43 @@ class FullyConnectedKernel : public Kernel {
     const Partition parts(machine_.simd, sizes.rows, sizes.columns,
                           ceilDivide(tasks, matrices.count()));
     const size_t bytes = bytesPerWorker(launch, matrices);
+    const auto multiply = [&](int64_t first, int64_t last, int worker) {
+      const Scratch scratch(launch.workspace, bytes, worker);
+      Nest::Planes planes;
+      Product product = sizes;
+      locate(0, planes, product);
+      if (isPlain_ && parts.size() == 1 && SmallGemm::suits(product)) {
+        const Finish finish = gemm_.epilogue().finishAt({}, 0, 0);
+        SmallGemm small(machine_.simd, product, finish, scratch);
+        for (int64_t matrix = first; matrix < last; ++matrix) {
+          locate(matrix, planes, product);
+          small.run(product.a, product.b, product.result);
+        }
+        return;
+      }
+      for (int64_t task = first; task < last; ++task) {
+        locate(task / parts.size(), planes, product);
+        gemm_.run(product, parts[task % parts.size()], scratch);
+      }
+    };
     machine_.forRanges(matrices.count() * parts.size(), work / static_cast<double>(parts.size()),
-                       [&](int64_t first, int64_t last, int worker) {
-                         Nest::Planes planes;
-                         Product product = sizes;
-                         product.extras = std::span(planes).subspan(2, count - 2);
-                         for (int64_t task = first; task < last; ++task) {
-                           const int64_t matrix = parts.size() == 1 ? task : task / parts.size();
-                           matrices.locate(matrix, planes);
-                           for (size_t i = 0; exchanges && i <= count; ++i)
-                             planes[i] = transposed(planes[i]);
-                           product.a = planes[exchanges ? 1 : 0];
-                           product.b = planes[exchanges ? 0 : 1];
-                           product.result = planes[count];
-                           gemm_.run(product, parts[task - matrix * parts.size()],
-                                     Scratch(launch.workspace, bytes, worker));
-                         }
-                       });
+                       multiply);
   }
 
  private:
   size_t bytesPerWorker(const Launch& launch, const Matrices& matrices) const {
     const int64_t depth = lastExtent(launch.operands[0]);
     return std::max(
-        gemm_.scratchBytes(matrices.rows(), matrices.columns(), depth, right_.packed != nullptr),
-        mayExchange_ ? gemm_.scratchBytes(matrices.columns(), matrices.rows(), depth, false) : 0);
+        {gemm_.scratchBytes(matrices.rows(), matrices.columns(), depth, right_.packed != nullptr),
+         mayExchange_ ? gemm_.scratchBytes(matrices.columns(), matrices.rows(), depth, false) : 0,
+         SmallGemm::scratchBytes()});
   }
 
   const Machine& machine_;
   RightOperand right_;
   Gemm gemm_;
   bool mayExchange_;
+  bool isPlain_;
 };
 
 }  // namespace

@@ -75,10 +75,14 @@ void transposeWords(float* to, int64_t toRow, const float* from, int64_t fromRow
   const int64_t wholeRows = rows / 4 * 4;
   const int64_t wholeColumns = columns / kTransposeWidth * kTransposeWidth;
   for (int64_t j = 0; j < wholeColumns; j += kTransposeWidth) {
-    for (int64_t i = 0; i < wholeRows; i += 4)
-      transposeTile(to + i * toRow + j, toRow, from + j * fromRow + i, fromRow);
+    float* target = to + j;
+    const float* source = from + j * fromRow;
+    for (const float* end = source + wholeRows; source != end; source = opaque(source + 4)) {
+      transposeTile(target, toRow, source, fromRow);
+      target = opaque(target + 4 * toRow);
+    }
   }
-  copyWords(wholeRows, rows, 0, wholeColumns);
+  if (wholeRows < rows) copyWords(wholeRows, rows, 0, wholeColumns);
   if (wholeColumns < columns) copyWords(0, rows, wholeColumns, columns);
 }
 

@@ -17,14 +17,23 @@ constexpr int kSumsToSaturate = 8;
 constexpr int kCacheLine = 64;
 constexpr int kLineWords = kCacheLine / 4;
 
-// Tiles of equal height, one below the other. Multiplying them moves `row` and `prefetch` on.
+// How a tile finds b.
+enum class Right : uint8_t {
+  Streamed,  // Packed, and the next panel is prefetched.
+  Cached,    // With any strides.
+  Ragged,    // Likewise, and it ends within the tile's last vector.
+};
+
+// Tiles of one size, one below the other. Multiplying them moves the strip on.
 struct Strip {
   int64_t row;
-  int64_t tiles;
   int64_t column;
   int64_t columns;
-  const char* prefetch;
-  int64_t prefetchStep;  // Taken once for every two cache lines of b.
+  int64_t tiles;
+  // These take turns, one for every two cache lines of b. Memory serves two streams faster than
+  // one.
+  const char* prefetch[2] = {};
+  int64_t prefetchStep = 0;
 };
 
 template <int kRows, int kVectors>
@@ -86,7 +95,7 @@ MIR_INLINE void storeSums(Sums<kRows, kVectors>& sums, const Block& block, int64
   // Earlier sums are added last, by when they have arrived in cache.
   if (block.accumulate) {
     forEachInC([&](Floats& sum, const float* c) {
-      if constexpr (kIsInteger) addInOrder<Bits>(sum, loadSome(c, count));
+      if constexpr (kIsInteger) sum = plus<Bits>(sum, loadSome(c, count));
       if constexpr (!kIsInteger) sum += loadSome(c, count);
     });
   }
@@ -106,70 +115,78 @@ __attribute__((flatten, noinline)) void storeEdge(const Floats* sums, int vector
   }
 }
 
-// The operands of one tile, which may span several panels, walked along the depth. If the tile is
-// ragged, b ends within its last vector.
-template <Words kWords, int kRows, int kVectors, bool kRagged>
+// The operands of one tile, which may span several panels, walked along the depth.
+template <Words kWords, int kRows, int kVectors, Right kRight>
 class Operands {
  public:
   MIR_INLINE Operands(const Block& block, const Strip& strip)
-      : aRow_(block.aRow),
-        bRow_(kWords == Words::Floats ? block.bRow : kPanelWidth),
+      : bRow_(kIsPacked ? kPanelWidth : block.bRow),
         bPanel_(block.bPanel),
         lastCount_(strip.columns % kLanes),
         prefetchStep_(strip.prefetchStep),
-        upper_(block.a + strip.row * aRow_),
-        lower_(kRows > 3 ? upper_ + 3 * aRow_ : upper_),
-        b_(block.b + strip.column / kPanelWidth * bPanel_),
-        prefetch_(strip.prefetch) {}
+        index_(-block.depth * kHalves),
+        b_(block.b + static_cast<uint64_t>(strip.column) / kPanelWidth * bPanel_),
+        prefetch_{strip.prefetch[0], strip.prefetch[1]} {
+    const float* end = block.a + strip.row * block.aRow - index_;
+    MIR_UNROLL for (int i = 0; i < kRows; ++i, end += block.aRow) ends_[i] = end = opaque(end);
+  }
+
+  MIR_INLINE bool hasWords(int64_t count) const { return index_ <= -count * kHalves; }
 
   // Calls `visit(sum, a, b)` for each sum and each of the next `kSteps` words.
   template <int kSteps, int kFirstStep = 0>
   MIR_INLINE void multiply(Sums<kRows, kVectors>& sums, auto visit) {
-    constexpr int kHalves = kWords == Words::WidenedPairs ? 2 : 1;
-    MIR_UNROLL for (int k = 0; k < kSteps; ++k, b_ = opaque(b_ + bRow_)) {
-      if (!kRagged) prefetchFor(kFirstStep + k);
+    MIR_UNROLL for (int k = 0; k < kSteps; ++k) {
+      if (kRight == Right::Streamed) prefetchFor(kFirstStep + k);
       MIR_UNROLL for (int half = 0; half < kHalves; ++half) {
         Floats right[kVectors];
         MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
-          const float* from = (half == 0 ? b_ : opaque(b_)) + j / kPanelVectors * bPanel_ +
-                              j % kPanelVectors * kLanes;
-          right[j] = kRagged && j + 1 == kVectors ? loadFirst(from, lastCount_) : load(from);
+          const float* from = (half == 0 ? b_ : opaque(b_)) + (kIsPacked ? k * bRow_ : 0) +
+                              j / kPanelVectors * bPanel_ + j % kPanelVectors * kLanes;
+          const bool isPartial = kRight == Right::Ragged && j + 1 == kVectors;
+          right[j] = isPartial ? loadFirst(from, lastCount_) : load(from);
           if (kHalves == 2) right[j] = widened(right[j], half);
         }
-        // Two pointers and one stride reach all six rows.
         MIR_UNROLL for (int i = 0; i < kRows; ++i) {
-          const Floats left =
-              loadSplat((i < 3 ? upper_ : lower_) + i % 3 * aRow_ + k * kHalves + half);
+          const Floats left = loadSplat(ends_[i] + index_ + k * kHalves + half);
           MIR_UNROLL for (int j = 0; j < kVectors; ++j) visit(sums.at[i][j], left, right[j]);
         }
       }
+      if (!kIsPacked) b_ = opaque(b_ + bRow_);
     }
-    upper_ = opaque(upper_ + kSteps * kHalves);
-    if (kRows > 3) lower_ = opaque(lower_ + kSteps * kHalves);
+    if (kIsPacked) b_ = opaque(b_ + kSteps * bRow_);
+    index_ = opaque(index_ + kSteps * kHalves);
   }
 
-  MIR_INLINE const char* prefetched() const { return prefetch_; }
+  MIR_INLINE void passOnPrefetch(Strip& strip) const {
+    MIR_UNROLL for (int i = 0; i < 2; ++i) strip.prefetch[i] = prefetch_[i];
+  }
 
  private:
+  static constexpr bool kIsPacked = kWords != Words::Floats || kRight == Right::Streamed;
+  static constexpr int kHalves = kWords == Words::WidenedPairs ? 2 : 1;
+
   MIR_INLINE void prefetchFor(int k) {
     constexpr int kWordsEach = 2 * kLineWords;
     const int count = ((k + 1) * kPanelWidth + kWordsEach - 1) / kWordsEach -
                       (k * kPanelWidth + kWordsEach - 1) / kWordsEach;
     MIR_UNROLL for (int i = 0; i < count; ++i) {
-      __builtin_prefetch(prefetch_, 0, 2);
-      prefetch_ = opaque(prefetch_ + prefetchStep_);
+      __builtin_prefetch(prefetch_[0], 0, 2);
+      const char* advanced = opaque(prefetch_[0] + prefetchStep_);
+      prefetch_[0] = prefetch_[1];
+      prefetch_[1] = advanced;
     }
   }
 
-  int64_t aRow_;
   int64_t bRow_;
   int64_t bPanel_;
   int64_t lastCount_;
   int64_t prefetchStep_;
-  const float* upper_;
-  const float* lower_;
+  // One index serves all the rows of a. It counts up to their ends.
+  int64_t index_;
+  const float* ends_[kRows];
   const float* b_;
-  const char* prefetch_;
+  const char* prefetch_[2];
 };
 
 // Without a four-way dot product, bytes are multiplied fastest in 16-bit sums. Those are widened
@@ -193,69 +210,73 @@ MIR_INLINE void sumRuns(Sums<kRows, kVectors>& sums, auto& operands, const Block
   const auto endRun = [&] {
     const Floats ones = fromBits(0x10001 - Ints{});
     sums.forEach([&](Floats& sum, int i, int j) {
-      sum = multiplyShorts(sum, ones);
-      addInOrder<Bits>(sum, load(totalAt(i, j)));
-      store(totalAt(i, j), sum);
+      store(totalAt(i, j), plus<Bits>(multiplyShorts(sum, ones), load(totalAt(i, j))));
     });
     // Keeps the totals in memory, since the registers are full.
     asm("" : "+m"(totals));
   };
   const auto start = [](Floats& sum, Floats x, Floats y) { sum = multiplyBytes(x, y); };
-  int64_t remaining = block.depth;
-  for (; remaining >= runs.words; remaining -= runs.words) {
+  while (operands.hasWords(runs.words)) {
     operands.template multiply<1, 0>(sums, start);
     operands.template multiply<1, 1>(sums, add);
     for (int64_t done = 2; done < runs.words; done += 2) operands.template multiply<2>(sums, add);
     endRun();
   }
-  for (; remaining > 0; --remaining) {
+  while (operands.hasWords(1)) {
     operands.template multiply<1>(sums, start);
     endRun();
   }
   sums.forEach([&](Floats& sum, int i, int j) { sum = load(totalAt(i, j)); });
 }
 
+// What the tile will read and write at its end.
 template <int kRows, int kVectors>
-MIR_INLINE void prefetchTile(const float* first, int64_t pitch) {
-  MIR_UNROLL for (int i = 0; i < kRows; ++i, first = opaque(first + pitch)) {
-    MIR_UNROLL for (int j = 0; j < kVectors * kLanes; j += kLineWords)
-        __builtin_prefetch(first + j);
+MIR_INLINE void prefetchResult(const Block& block, const Strip& strip) {
+  const auto prefetch = [&](const float* plane, int64_t pitch) {
+    const float* row = plane + strip.row * pitch + strip.column;
+    MIR_UNROLL for (int i = 0; i < kRows; ++i, row = opaque(row + pitch)) {
+      MIR_UNROLL for (int j = 0; j < kVectors * kLanes; j += kLineWords)
+          __builtin_prefetch(row + j);
+    }
+  };
+  prefetch(block.c, block.cRow);
+  for (int which = 0; block.finish != nullptr && which < 2; ++which) {
+    if (block.finish->addendRows[which] != 0)
+      prefetch(block.finish->addends[which], block.finish->addendRows[which]);
   }
 }
 
-template <Words kWords, int kRows, int kVectors, bool kRagged>
-__attribute__((flatten, noinline)) void multiplyStrip(const Block& block, Strip& strip) {
-  for (int64_t tile = 0; tile < strip.tiles; ++tile, strip.row += kRows) {
-    prefetchTile<kRows, kVectors>(block.c + strip.row * block.cRow + strip.column, block.cRow);
-    for (int which = 0; block.ahead != nullptr && block.finish != nullptr && which < 2; ++which) {
-      const int64_t pitch = block.finish->addendRows[which];
-      if (pitch != 0)
-        prefetchTile<kRows, kVectors>(
-            block.finish->addends[which] + strip.row * pitch + strip.column, pitch);
-    }
+template <Words kWords, int kRows, int kVectors, Right kRight>
+MIR_INLINE void multiplyTile(const Block& block, Strip& strip) {
+  if (kRight == Right::Streamed) prefetchResult<kRows, kVectors>(block, strip);
+  Operands<kWords, kRows, kVectors, kRight> operands(block, strip);
+  Sums<kRows, kVectors> sums;
+  if constexpr (kWords == Words::ByteRuns) {
+    sumRuns(sums, operands, block, strip);
+  } else {
+    sums.forEach([](Floats& sum, int, int) { sum = Floats{}; });
+    const auto add = [](Floats& sum, Floats a, Floats b) { accumulate<kWords>(sum, a, b); };
+    constexpr int kUnroll = kRight == Right::Ragged || kWords == Words::WidenedPairs ? 2 : 4;
+    while (operands.hasWords(kUnroll)) operands.template multiply<kUnroll>(sums, add);
+    while (operands.hasWords(1)) operands.template multiply<1>(sums, add);
+  }
+  if (kRight == Right::Streamed) operands.passOnPrefetch(strip);
 
-    Operands<kWords, kRows, kVectors, kRagged> operands(block, strip);
-    Sums<kRows, kVectors> sums;
-    if constexpr (kWords == Words::ByteRuns) {
-      sumRuns(sums, operands, block, strip);
-    } else {
-      sums.forEach([](Floats& sum, int, int) { sum = Floats{}; });
-      const auto add = [](Floats& sum, Floats a, Floats b) { accumulate<kWords>(sum, a, b); };
-      constexpr int kUnroll = kRagged || kWords == Words::WidenedPairs ? 2 : 4;
-      int64_t remaining = block.depth;
-      for (; remaining >= kUnroll; remaining -= kUnroll)
-        operands.template multiply<kUnroll>(sums, add);
-      for (; remaining > 0; --remaining) operands.template multiply<1>(sums, add);
-    }
-    strip.prefetch = operands.prefetched();
+  if (kWords == Words::Floats ? kRight != Right::Ragged : strip.columns == kVectors * kLanes) {
+    storeSums<hasIntegerSums(kWords)>(sums, block, strip.row, strip.column, kLanes);
+  } else {
+    Floats spilled[kRows * kVectors];
+    sums.forEach([&](Floats sum, int i, int j) { spilled[i * kVectors + j / kLanes] = sum; });
+    storeEdge<hasIntegerSums(kWords)>(spilled, kVectors, kRows, block, strip);
+  }
+}
 
-    if (!kRagged && (kWords == Words::Floats || strip.columns == kVectors * kLanes)) {
-      storeSums<hasIntegerSums(kWords)>(sums, block, strip.row, strip.column, kLanes);
-    } else {
-      Floats spilled[kRows * kVectors];
-      sums.forEach([&](Floats sum, int i, int j) { spilled[i * kVectors + j / kLanes] = sum; });
-      storeEdge<hasIntegerSums(kWords)>(spilled, kVectors, kRows, block, strip);
-    }
+template <Words kWords, int kRows, int kVectors, Right kRight>
+__attribute__((flatten, noinline)) void multiplyStrip(const Block& __restrict block,
+                                                      Strip& __restrict strip) {
+  for (; strip.tiles > 0; --strip.tiles) {
+    multiplyTile<kWords, kRows, kVectors, kRight>(block, strip);
+    strip.row += kRows;
   }
 }
 

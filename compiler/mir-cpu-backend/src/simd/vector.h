@@ -103,12 +103,12 @@ MIR_INLINE Floats multiplyAdd(Floats a, Floats b, Floats c) {
 #endif
 }
 
-// Hides where a pointer came from, so that the compiler addresses through it as written and doesn't
-// derive a further pointer, which it has no register for, from each use.
+// Hides where a pointer or index came from, so that the compiler addresses through it as written
+// and doesn't derive a further pointer, which it has no register for, from each use.
 template <class T>
-MIR_INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+MIR_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 // If either is NaN these give b, as the instructions do.

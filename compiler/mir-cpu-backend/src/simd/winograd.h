@@ -11,7 +11,7 @@ namespace {
 constexpr float kNear = kWinogradNear;
 constexpr float kFar = kWinogradFar;
 
-MIR_INLINE Floats plus(Floats sum, float factor, Floats x) {
+MIR_INLINE Floats addScaled(Floats sum, float factor, Floats x) {
   return multiplyAdd(splat(factor), x, sum);
 }
 
@@ -24,14 +24,14 @@ MIR_INLINE void spread(Floats (&y)[4], const Floats (&x)[4]) {
 
 MIR_INLINE void spread(Floats (&y)[6], const Floats (&x)[6]) {
   const auto atEnd = [](const Floats* from) {
-    return plus(plus(from[4], -(kNear * kNear + kFar * kFar), from[2]), kNear * kNear * kFar * kFar,
-                from[0]);
+    return addScaled(addScaled(from[4], -(kNear * kNear + kFar * kFar), from[2]),
+                     kNear * kNear * kFar * kFar, from[0]);
   };
   const auto atPair = [&](Floats* to, float point, float other) {
-    const Floats even = plus(x[4], -other * other, x[2]);
-    const Floats odd = plus(x[3], -other * other, x[1]);
-    to[0] = plus(even, point, odd);
-    to[1] = plus(even, -point, odd);
+    const Floats even = addScaled(x[4], -other * other, x[2]);
+    const Floats odd = addScaled(x[3], -other * other, x[1]);
+    to[0] = addScaled(even, point, odd);
+    to[1] = addScaled(even, -point, odd);
   };
   y[0] = atEnd(x);
   atPair(y + 1, kNear, kFar);
@@ -50,9 +50,9 @@ MIR_INLINE void collect(Floats (&y)[4], const Floats (&x)[6]) {
   const Floats farEven = x[3] + x[4];
   const Floats farOdd = x[3] - x[4];
   y[0] = x[0] + (nearEven + farEven);
-  y[1] = plus(kNear * nearOdd, kFar, farOdd);
-  y[2] = plus(kNear * kNear * nearEven, kFar * kFar, farEven);
-  y[3] = plus(plus(x[5], kNear * kNear * kNear, nearOdd), kFar * kFar * kFar, farOdd);
+  y[1] = addScaled(kNear * nearOdd, kFar, farOdd);
+  y[2] = addScaled(kNear * kNear * nearEven, kFar * kFar, farEven);
+  y[3] = addScaled(addScaled(x[5], kNear * kNear * kNear, nearOdd), kFar * kFar * kFar, farOdd);
 }
 
 template <int kTile>

@@ -30,21 +30,17 @@ MIR_INLINE Ints productOfBytes(Floats a, Floats b, int index) {
   return (bitsOf(a) >> (8 * index) & 0xFF) * signedPart(b, index, 8);
 }
 
-// Integer sums may be regrouped, and GCC does so at the cost of spills.
+// Adds the words as the integers of `Vector`.
 template <class Vector>
-MIR_INLINE void addInOrder(Floats& sum, Floats terms) {
-  auto total = reinterpret_cast<Vector>(sum) + reinterpret_cast<Vector>(terms);
-#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
-  asm("" : "+v"(total));
-#endif
-  sum = reinterpret_cast<Floats>(total);
+MIR_INLINE Floats plus(Floats a, Floats b) {
+  return reinterpret_cast<Floats>(reinterpret_cast<Vector>(a) + reinterpret_cast<Vector>(b));
 }
 
 // Each word is two int16, whose two products make one int32.
 MIR_INLINE Floats multiplyShorts(Floats a, Floats b) {
 #if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
   Floats sums;
-  asm("vpmaddwd %2, %1, %0" : "=v"(sums) : "v"(a), "vm"(b));
+  asm("vpmaddwd %2, %1, %0" : "=v"(sums) : "v"(a), "v"(b));
   return sums;
 #else
   return reinterpret_cast<Floats>(
@@ -66,37 +62,44 @@ MIR_INLINE Floats multiplyBytes(Floats a, Floats b) {
 #endif
 }
 
+template <Words kWords>
+MIR_INLINE Floats accumulated(Floats sum, Floats a, Floats b) {
+  if constexpr (kWords == Words::ShortPairs) return plus<Bits>(sum, multiplyShorts(a, b));
+  if constexpr (kWords == Words::ByteRuns) return plus<Shorts>(sum, multiplyBytes(a, b));
+  if constexpr (kWords == Words::ByteQuads) {
+    for (int i = 0; i < 4; ++i) sum = plus<Bits>(sum, fromBits(productOfBytes(a, b, i)));
+    return sum;
+  }
+  if constexpr (kWords == Words::BrainPairs)
+    return multiplyAdd(widened(a, 0), widened(b, 0),
+                       multiplyAdd(widened(a, 1), widened(b, 1), sum));
+  return multiplyAdd(a, b, sum);
+}
+
 // sum += a * b, in sum's own register. Given the choice, GCC rotates a tile's sums through the
-// registers, and spills some.
+// registers, regroups the integer ones, and spills some.
 template <Words kWords>
 MIR_INLINE void accumulate(Floats& sum, Floats a, Floats b) {
-  Floats held = sum;
-  if constexpr (kWords == Words::ShortPairs) {
-    addInOrder<Bits>(held, multiplyShorts(a, b));
-  } else if constexpr (kWords == Words::ByteRuns) {
-    addInOrder<Shorts>(held, multiplyBytes(a, b));
-  } else if constexpr (kWords == Words::ByteQuads) {
-#if defined(MIR_SIMD_AVX512)
-    asm("vpdpbusd %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
-#elif defined(MIR_SIMD_AVX2)
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(held) : "x"(a), "x"(b));
-#else
-    for (int i = 0; i < 4; ++i) addInOrder<Bits>(held, fromBits(productOfBytes(a, b, i)));
-#endif
-  } else if constexpr (kWords == Words::BrainPairs) {
-#if defined(MIR_SIMD_AVX512)
-    asm("vdpbf16ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
-#else
-    for (int half = 2; half-- > 0;) held = multiplyAdd(widened(a, half), widened(b, half), held);
-#endif
-  } else {
 #if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+  Floats held = sum;
+  [[maybe_unused]] Floats product;
+  if constexpr (kWords == Words::ShortPairs) {
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(held), "=&v"(product) : "v"(a), "v"(b));
+  } else if constexpr (kWords == Words::ByteRuns) {
+    asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+v"(held), "=&v"(product) : "v"(a), "v"(b));
+  } else if constexpr (kWords == Words::ByteQuads && kLanes == 8) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(held) : "x"(a), "x"(b));
+  } else if constexpr (kWords == Words::ByteQuads) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
+  } else if constexpr (kWords == Words::BrainPairs) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
+  } else {
     asm("vfmadd231ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
-#else
-    held = multiplyAdd(a, b, held);
-#endif
   }
   sum = held;
+#else
+  sum = accumulated<kWords>(sum, a, b);
+#endif
 }
 
 }  // namespace
