@@ -1,3 +1,4 @@
+#include <cmath>
 #include <random>
 
 #include "byte_runs.h"
@@ -63,6 +64,24 @@ TEST(CpuQuantised, SmallerWeightsGetLongerRuns) {
   EXPECT_EQ(runWordsFor(1), 16);
   EXPECT_EQ(runWordsFor(20), 2);
   EXPECT_EQ(runWordsFor(200), 0);
+}
+
+TEST(CpuQuantised, QuantisingRoundsTiesToEvenAndSaturates) {
+  std::vector<double> values = {NAN, HUGE_VAL, -HUGE_VAL, 1e30, -1e30, -0.0};
+  for (int i = -700; i < 700; ++i) values.push_back(i * 0.125);
+  const Tensor x = Tensor::ofReals(F32, {std::ssize(values)}, values);
+  for (const char* formula : {
+           "u8(Min(Max(Add(Round(Div($0, $1)), $2), f32(0)), f32(255)))",
+           "i8(Min(Max(Add(Round(Div(Neg($0), f32(0.3))), $2), f32(-128)), f32(127)))",
+           "i8(Min(Max(Add(Round(Div($0, $1)), $2), f32(-127)), f32(127)))",
+           "t0 = Round(Div($0, $1)); u8(Min(Max(Add(t0, t0), f32(0)), f32(255)))",
+       }) {
+    checkOn(graphOf(fmt::format("input %x: f32[n]\ninput %s: f32[]\ninput %z: f32[]\n"
+                                "%y = Elementwise %x, %s, %z {{formula = {}}}",
+                                formula)),
+            {{x, reals({}, {0.25}), reals({}, {7})}, {x, reals({}, {0}), reals({}, {-0.5})}},
+            {0, 0});
+  }
 }
 
 TEST(CpuQuantised, DequantisingInRegistersChangesNoBit) {

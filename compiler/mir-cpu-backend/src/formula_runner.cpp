@@ -12,6 +12,41 @@ constexpr int64_t kSlotBytes = kBlockElements * 8 + 256;
 // An instruction is at most a function or conversion, a literal, and a round trip to round it.
 constexpr size_t kMaxActions = 4 * kMaxFormulaLength;
 
+// The registers of x, scale and zero point, if the formula ends by quantising to 8 bits:
+// Min(Max(Round(x / scale) + zero point, lowest), highest). That is one function, and not six.
+std::optional<std::array<int, 3>> quantisedAtEnd(std::span<const Instruction> code) {
+  const ElementType type = code.back().type;
+  if (type != ElementType::U8 && type != ElementType::I8) return std::nullopt;
+  std::vector<const Instruction*> chain;
+  const Instruction* next = &code.back();
+  for (const Function function : {Function::Cast, Function::Min, Function::Max, Function::Add,
+                                  Function::Round, Function::Div}) {
+    if (next->kind != Instruction::Kind::Call || next->function != function) return std::nullopt;
+    chain.push_back(std::exchange(next, &code[next->argumentSlots[0]]));
+  }
+  const auto hasBound = [&](const Instruction* call, double value) {
+    const Instruction& bound = code[call->argumentSlots[1]];
+    return bound.kind == Instruction::Kind::Literal && bound.literal.real() == value;
+  };
+  const double lowest = type == ElementType::U8 ? 0 : -128;
+  if (next->type != ElementType::F32 || !hasBound(chain[1], lowest + 255) ||
+      !hasBound(chain[2], lowest))
+    return std::nullopt;
+  return std::array{chain[5]->argumentSlots[0], chain[5]->argumentSlots[1],
+                    chain[3]->argumentSlots[1]};
+}
+
+// Which registers are needed to compute `results`.
+std::vector<bool> neededFor(std::span<const Instruction> code, std::span<const int> results) {
+  std::vector<bool> isNeeded(code.size());
+  for (const int result : results) isNeeded[result] = true;
+  for (size_t i = code.size(); i-- > 0;) {
+    for (const int argument : code[i].arguments())
+      isNeeded[argument] = isNeeded[argument] || isNeeded[i];
+  }
+  return isNeeded;
+}
+
 }  // namespace
 
 bool FormulaRunner::supports(const Simd& simd, const Formula& formula) {
@@ -34,8 +69,15 @@ FormulaRunner::FormulaRunner(const Simd& simd, const Formula& formula, ElementTy
   store_ = Conversion(simd, isCopy_ && !firstIsRaw ? result : lane, result);
   if (isCopy_) return;
 
+  const std::optional<std::array<int, 3>> quantised = quantisedAtEnd(code);
+  const std::vector<bool> isNeeded =
+      quantised ? neededFor(code, *quantised) : std::vector(code.size(), true);
   std::vector<int> values;
   for (const Instruction& instruction : code) {
+    if (!isNeeded[values.size()]) {
+      values.push_back(-1);
+      continue;
+    }
     const int value = compile(instruction, code, values, firstIsRaw);
     // A bool is always 0 or 1 already, and storing the result rounds it.
     const bool isRaw =
@@ -45,7 +87,13 @@ FormulaRunner::FormulaRunner(const Simd& simd, const Formula& formula, ElementTy
                                &instruction != &code.back();
     values.push_back(needsRounding ? rounded(value, instruction.type) : value);
   }
-  if (values.back() + 1 != std::ssize(actions_)) {
+  if (quantised) {
+    const auto [x, scale, zeroPoint] = *quantised;
+    append({.kind = Action::Kind::Call,
+            .type = lane,
+            .arguments = {values[x], values[scale], values[zeroPoint]},
+            .function = simd.quantise[result == ElementType::I8 ? 1 : 0]});
+  } else if (values.back() + 1 != std::ssize(actions_)) {
     append({.kind = Action::Kind::Convert,
             .type = lane,
             .arguments = {values.back()},

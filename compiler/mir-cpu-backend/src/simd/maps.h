@@ -124,6 +124,15 @@ MapFunction integerFunction(Function function) {
   // clang-format on
 }
 
+template <int kLowest>
+struct Quantise {
+  MIR_INLINE Ints operator()(Floats x, Floats scale, Floats zeroPoint) const {
+    const Floats steps = roundToEven(x / scale) + zeroPoint;
+    const Floats clamped = smaller(larger(steps, splat(kLowest)), splat(kLowest + 255));
+    return __builtin_convertvector(clamped, Ints) & ~isNaN(steps);
+  }
+};
+
 // Both column strides must be 1. The compiler vectorises the loop.
 template <class From, class To>
 void convertPlane(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {

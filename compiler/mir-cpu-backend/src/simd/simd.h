@@ -122,6 +122,9 @@ struct Simd {
   /// On floats and on int32, where a bool is 0 or 1. Null if there is no vector form.
   MapFunction (*floatFunction)(Function function);
   MapFunction (*integerFunction)(Function function);
+  /// (x, scale, zero point) to the int32 of round(x / scale) + zero point, clamped to uint8 and to
+  /// int8. NaN gives 0.
+  MapFunction quantise[2];
   /// Between the stored types, as C++ converts them; null if there is no vector form.
   MapFunction (*conversion)(ElementType from, ElementType to);
 

@@ -34,6 +34,7 @@ constexpr Simd makeTable(const char* name) {
       .transpose = transposeWords,
       .floatFunction = floatFunction,
       .integerFunction = integerFunction,
+      .quantise = {mapPlane<Floats, 3, Quantise<0>>, mapPlane<Floats, 3, Quantise<-128>>},
       .conversion = conversion,
       .exponentiate = exponentiateRows,
       .normalise = normaliseRow,
