@@ -7,3 +7,8 @@ if(MIR_WITH_OPENBLAS)
   mir_configure_target(bench-gemm)
   target_link_libraries(bench-gemm PRIVATE mir::cpu-backend mir::interpreter PkgConfig::OPENBLAS)
 endif()
+
+add_executable(bench-limits limits.cpp)
+mir_configure_target(bench-limits)
+target_compile_options(bench-limits PRIVATE -ffp-contract=fast)
+target_link_libraries(bench-limits PRIVATE mir::mir Threads::Threads)

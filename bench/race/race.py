@@ -3,6 +3,7 @@
 import argparse
 import json
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import workloads
 from engines import Forms, Run
 from numpy.typing import NDArray
-from workloads import Workload
+from workloads import Cost, Workload
 
 RACES: dict[str, Callable[[Path], Iterator[Workload]]] = {
     "f32": workloads.main_set,
@@ -22,6 +23,7 @@ RACES: dict[str, Callable[[Path], Iterator[Workload]]] = {
     "int8": workloads.quantised,
     "products": workloads.lone_products,
 }
+REDUCED = ("bf16", "int8")
 # Relative to the largest output.
 FLOAT32_TOLERANCE = 1e-4
 SECONDS_PER_TURN = 0.1
@@ -87,7 +89,7 @@ def check(race: str, workload: Workload, runs: dict[str, Run]) -> dict[str, floa
     expected = outputs["onnxruntime"]
     if workload.original:
         expected = engines.onnxruntime_session(workload.original, 1).run(None, workload.feeds)[0]
-    if race in ("bf16", "int8"):
+    if race in REDUCED:
         cosines = {name: cosine(output, expected) for name, output in outputs.items()}
         if not cosines["MIR"] >= (0.999 if race == "bf16" else cosines["onnxruntime"] - 0.02):
             raise SystemExit(f"{workload.name}: the cosines with float32 are {cosines}")
@@ -123,8 +125,14 @@ def measure(race: str, workload: Workload, threads: int, arguments: Any) -> dict
     }
 
 
-def describe(result: dict[str, Any]) -> str:
+def least_milliseconds(cost: Cost, limits: dict[str, float]) -> float:
+    return max(2 * cost.multiply_adds / limits["gflops"], 4 * cost.floats / limits["gbps"]) / 1e6
+
+
+def describe(result: dict[str, Any], least: float | None) -> str:
     cells = [f"{result['workload']:<31} MIR {result['ms']['MIR']:8.3f} ms"]
+    if least is not None:
+        cells.append(f"{least / result['ms']['MIR']:4.0%} of the limit")
     for peer, ratio in result["ratios"].items():
         form = f"({result['forms'][peer]})"
         cells.append(f"{ratio:.2f} x {peer} {result['ms'][peer]:8.3f} ms {form:<9}")
@@ -132,9 +140,27 @@ def describe(result: dict[str, Any]) -> str:
     return "  ".join(cells)
 
 
+def run_race(race: str, entries: list[Workload], threads: int, arguments: Any) -> None:
+    wait_until_idle()
+    limits = json.loads(subprocess.check_output([arguments.limits, str(threads)]))
+    print(f"\n{race} on {threads} of the CPUs: {limits['gflops']} GFLOP/s, {limits['gbps']} GB/s")
+    results = []
+    for workload in entries:
+        results.append(measure(race, workload, threads, arguments))
+        least = None if race in REDUCED else least_milliseconds(workload.cost, limits)
+        print(describe(results[-1], least), flush=True)
+    for peer in results[0]["ratios"]:
+        ratios = [result["ratios"][peer] for result in results]
+        mean = statistics.geometric_mean(ratios)
+        print(f"Geometric mean {mean:.2f} x {peer}, and at worst {min(ratios):.2f}")
+    report = {"versions": engines.VERSIONS, "limits": limits, "results": results}
+    (arguments.folder / f"race-{race}-{threads}.json").write_text(json.dumps(report))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where export_models.py wrote the models")
+    parser.add_argument("limits", type=Path, help="the bench-limits executable")
     parser.add_argument("--race", action="append", choices=RACES)
     parser.add_argument("--threads", action="append", type=int)
     parser.add_argument("--only", default="", help="a part of the workloads' names")
@@ -145,17 +171,7 @@ def main() -> None:
     for race in arguments.race or RACES:
         entries = [w for w in RACES[race](arguments.folder) if arguments.only in w.name]
         for threads in (arguments.threads or [1, 2]) if entries else []:
-            print(f"\n{race}, threads: {threads}")
-            results = []
-            for workload in entries:
-                results.append(measure(race, workload, threads, arguments))
-                print(describe(results[-1]), flush=True)
-            for peer in results[0]["ratios"]:
-                ratios = [result["ratios"][peer] for result in results]
-                mean = statistics.geometric_mean(ratios)
-                print(f"Geometric mean {mean:.2f} x {peer}, and at worst {min(ratios):.2f}")
-            report = arguments.folder / f"race-{race}-{threads}.json"
-            report.write_text(json.dumps({"versions": engines.VERSIONS, "results": results}))
+            run_race(race, entries, threads, arguments)
 
 
 if __name__ == "__main__":

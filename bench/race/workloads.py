@@ -29,10 +29,24 @@ SENTENCES = [
 
 
 @dataclass
+class Cost:
+    """What a run can't do without: its products, done directly, and one read of their operands."""
+
+    multiply_adds: float
+    floats: float
+
+
+def transformer_cost(layers: int, width: int, tokens: int, keys: int, vocabulary: int = 0) -> Cost:
+    weights = layers * 12 * width**2 + width * vocabulary
+    return Cost(tokens * (weights + layers * 2 * keys * width), weights)
+
+
+@dataclass
 class Workload:
     name: str
     model: Path
     feeds: Feeds
+    cost: Cost
     # The arguments of onnxruntime's transformer optimiser, if it knows the architecture.
     architecture: tuple[str, int, int] | None = None
     # The float32 model that a quantised one was made from.
@@ -55,14 +69,15 @@ def exported(folder: Path, name: str) -> Path:
 def encoders(
     folder: Path, minilm: list[tuple[int, int]], bert: list[tuple[int, int]]
 ) -> Iterator[Workload]:
-    for name, model, width, sizes in (
-        ("MiniLM-L6", Path(hf_hub_download(MINILM, "onnx/model.onnx")), 384, minilm),
-        ("BERT-base", exported(folder, "bert-base"), 768, bert),
+    for name, model, layers, width, sizes in (
+        ("MiniLM-L6", Path(hf_hub_download(MINILM, "onnx/model.onnx")), 6, 384, minilm),
+        ("BERT-base", exported(folder, "bert-base"), 12, 768, bert),
     ):
         for batch, length in sizes:
             ids = token_ids(MINILM, batch, length)  # The two share a vocabulary.
             feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-            yield Workload(f"{name} {batch} x {length}", model, feeds, ("bert", 12, width))
+            cost = transformer_cost(layers, width, batch * length, length)
+            yield Workload(f"{name} {batch} x {length}", model, feeds, cost, ("bert", 12, width))
 
 
 def decoder(folder: Path, name: str, tokens: int, past: int) -> Workload:
@@ -74,16 +89,20 @@ def decoder(folder: Path, name: str, tokens: int, past: int) -> Workload:
     random = np.random.default_rng(0)
     for slot in (f"past.{layer}.{part}" for layer in range(6) for part in ("key", "value")):
         feeds[slot] = random.standard_normal((1, 12, past, 64), np.float32)
-    return Workload(f"distilgpt2 {name}", exported(folder, "distilgpt2"), feeds, ("gpt2", 12, 768))
+    cost = transformer_cost(6, 768, tokens, past + tokens, 50257)
+    return Workload(
+        f"distilgpt2 {name}", exported(folder, "distilgpt2"), feeds, cost, ("gpt2", 12, 768)
+    )
 
 
-def classifiers(folder: Path, batch: int) -> Iterator[Workload]:
-    for name, architecture in (("ViT-base", ("vit", 12, 768)), ("ResNet-50", None)):
+def classifiers(folder: Path) -> Iterator[Workload]:
+    for name, cost, architecture in (
+        ("ViT-base", transformer_cost(12, 768, 197, 197), ("vit", 12, 768)),
+        ("ResNet-50", Cost(4.09e9, 25.5e6), None),
+    ):
         model = exported(folder, name.lower())
         image = numpy_helper.to_array(onnx.load_tensor(model.parent / "test_data_set_0/input_0.pb"))
-        images = np.concatenate([np.roll(image, 9 * i, axis=3) for i in range(batch)])
-        label = name if batch == 1 else f"{name} {batch} images"
-        yield Workload(label, model, {"pixel_values": images}, architecture)
+        yield Workload(name, model, {"pixel_values": image.copy()}, cost, architecture)
 
 
 def main_set(folder: Path) -> Iterator[Workload]:
@@ -92,7 +111,7 @@ def main_set(folder: Path) -> Iterator[Workload]:
     )
     yield decoder(folder, "1 token", tokens=1, past=64)
     yield decoder(folder, "64 tokens", tokens=64, past=0)
-    yield from classifiers(folder, 1)
+    yield from classifiers(folder)
 
 
 def other_sizes(folder: Path) -> Iterator[Workload]:
@@ -131,8 +150,11 @@ def lone_products(folder: Path) -> Iterator[Workload]:
         )
         declare: Callable[..., Any] = helper.make_tensor_value_info
         inputs = [declare(x, onnx.TensorProto.FLOAT, array.shape) for x, array in feeds.items()]
-        graph = helper.make_graph([node], name, inputs, [declare("y", onnx.TensorProto.FLOAT, None)])
+        graph = helper.make_graph(
+            [node], name, inputs, [declare("y", onnx.TensorProto.FLOAT, None)]
+        )
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
         model = folder / f"product-{number}.onnx"
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), model)
-        yield Workload(name, model, feeds)
+        products = feeds["a"].size * (b[-2] if "transB" in attributes else b[-1])
+        yield Workload(name, model, feeds, Cost(products, 0))

@@ -1,7 +1,20 @@
 # shellcheck shell=bash
-# Races the matrix product against OpenBLAS, and MiniLM against onnxruntime
-build mir-tool bench-gemm
-install_python bench
-# A preset kernel would hold OpenBLAS back.
-env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE "$BUILD/bin/bench-gemm"
-"$VENV/bin/python" bench/minilm.py "$BUILD/bin/mir"
+# Races onnxruntime and OpenVINO on published models (--help lists the choices); `gemm` races OpenBLAS
+if [[ ${1:-} == gemm ]]; then
+  build bench-gemm
+  # A preset kernel would hold OpenBLAS back.
+  exec env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE "$BUILD/bin/bench-gemm"
+fi
+
+folder=${MIR_MODELS:-$PWD/build/models}
+install_packages build $(test_lists scripts/packages)
+install_python bench models race $(test_lists scripts/requirements)
+cmake --preset release >&2
+build mir-python bench-limits
+"$VENV/bin/python" bench/export_models.py "$folder" --exporter torchscript \
+  --model bert-base --model distilgpt2 --model vit-base --model resnet-50
+PYTHONPATH="$BUILD/python" "$VENV/bin/python" bench/race/race.py "$folder" "$BUILD/bin/bench-limits" "$@"
+if (($# == 0)); then
+  "$VENV/bin/python" bench/race/chart.py "$folder" "$folder/race.svg"
+  echo "The chart is $folder/race.svg"
+fi
