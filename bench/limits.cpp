@@ -17,9 +17,13 @@ namespace {
 constexpr int kSums = 12;
 constexpr int64_t kSteps = 2'000'000;
 
-template <int kLanes>
+using Floats4 = float __attribute__((vector_size(16)));
+using Floats8 = float __attribute__((vector_size(32)));
+using Floats16 = float __attribute__((vector_size(64)));
+
+template <class Vector>
 inline __attribute__((always_inline)) double multiplyAndAdd() {
-  using Vector [[gnu::vector_size(4 * kLanes)]] = float;
+  constexpr int kLanes = sizeof(Vector) / sizeof(float);
   volatile float seed = 0.5F;
   const Vector factor = Vector{} + seed;
   Vector sums[kSums];
@@ -35,8 +39,8 @@ inline __attribute__((always_inline)) double multiplyAndAdd() {
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx512f"))) double withAvx512() { return multiplyAndAdd<16>(); }
-__attribute__((target("avx2,fma"))) double withAvx2() { return multiplyAndAdd<8>(); }
+__attribute__((target("avx512f"))) double withAvx512() { return multiplyAndAdd<Floats16>(); }
+__attribute__((target("avx2,fma"))) double withAvx2() { return multiplyAndAdd<Floats8>(); }
 #endif
 
 double compute() {
@@ -44,7 +48,7 @@ double compute() {
   if (__builtin_cpu_supports("avx512f")) return withAvx512();
   if (__builtin_cpu_supports("fma")) return withAvx2();
 #endif
-  return multiplyAndAdd<4>();
+  return multiplyAndAdd<Floats4>();
 }
 
 // One word of each cache line, in several streams, which memory serves faster than one.

@@ -2,6 +2,7 @@
 
 #include "epilogue.h"
 #include "packer.h"
+#include "partition.h"
 
 namespace mir::cpu {
 
@@ -31,30 +32,6 @@ struct Product {
   bool packedIsCold = false;        ///< Weights, not something packed a moment ago.
   Plane result = {};
   std::span<const Plane> extras = {};
-};
-
-/// A range of a product's rows and columns. Columns start on a multiple of the panel width.
-struct Part {
-  int64_t row;
-  int64_t rows;
-  int64_t column;
-  int64_t columns;
-};
-
-/// Cuts a product into about `count` parts for threads, along whichever axis repeats less work.
-class Partition {
- public:
-  Partition(const Simd& simd, int64_t rows, int64_t columns, int64_t count);
-  int64_t size() const { return rowParts_ * columnParts_; }
-  Part operator[](int64_t index) const;
-
- private:
-  int64_t rows_;
-  int64_t columns_;
-  int64_t rowStep_;
-  int64_t columnStep_;
-  int64_t rowParts_;
-  int64_t columnParts_;
 };
 
 /// The blocked matrix product, on one thread, for floats of up to 32 bits and for 8-bit integers.

@@ -1,7 +1,5 @@
 #include "packer.h"
 
-#include <cstring>
-
 #include "mir/support/format.h"
 #include "nest.h"
 
@@ -65,7 +63,7 @@ void Packer::packRight(float* packed, const Plane& b, int64_t depth, int64_t col
 }
 
 bool Packer::readsInPlace(const Plane& a, int64_t depth) const {
-  return aType_ == leftType_ && a.column == 1 && wordsIn(depth) * perWord_ == depth &&
+  return !convertsLeft() && a.column == 1 && wordsIn(depth) * perWord_ == depth &&
          a.row * leftWidth_ % 4 == 0 && reinterpret_cast<uintptr_t>(a.data) % 4 == 0;
 }
 

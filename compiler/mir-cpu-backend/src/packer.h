@@ -36,6 +36,7 @@ class Packer {
   /// Arranges b as panels. If the words are bfloat16, `packed` must start as zeros.
   void packRight(float* packed, const Plane& b, int64_t depth, int64_t columns) const;
 
+  bool convertsLeft() const { return aType_ != leftType_; }
   /// Whether the tiles can read these rows where they lie.
   bool readsInPlace(const Plane& a, int64_t depth) const;
   /// Copies a into rows that lie `pitch` words apart. The last word is filled up with zeros.

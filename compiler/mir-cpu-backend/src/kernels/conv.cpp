@@ -210,12 +210,14 @@ class ProductConv : public ConvKernel {
                            .columns = run.channels.extent / op_.groups,
                            .depth = channels * run.sliding.taps(),
                            .packedIsCold = true};
+    const bool gathers = !run.sliding.isPointwise() || type_ != ElementType::F32;
     const int64_t products = run.nest.size() * op_.groups;
     const double work = static_cast<double>(sizes.rows) *
                         static_cast<double>((sizes.columns + 8) * (sizes.depth + 8));
     const Partition parts(
-        machine_.simd, sizes.rows, sizes.columns,
-        ceilDivide(machine_.tasksFor(work * static_cast<double>(products)), products));
+        machine_, sizes.rows, sizes.columns,
+        ceilDivide(machine_.tasksFor(work * static_cast<double>(products)), products),
+        gathers || gemm_.packer().convertsLeft());
 
     machine_.forRanges(
         products * parts.size(), work / static_cast<double>(parts.size()),
@@ -229,10 +231,10 @@ class ProductConv : public ConvKernel {
             const std::byte* start = x.data + group * channels * width_;
             const Patches patches(run.sliding, load_, start, width_, channels, outer * sizes.rows);
             Product product = sizes;
-            if (run.sliding.isPointwise() && type_ == ElementType::F32) {
-              product.a = offset(rowMajorPlane(start, x.shape[1]), width_, outer * sizes.rows, 0);
-            } else {
+            if (gathers) {
               product.patches = &patches;
+            } else {
+              product.a = offset(rowMajorPlane(start, x.shape[1]), width_, outer * sizes.rows, 0);
             }
             product.packed =
                 run.weights + group * gemm_.packer().packedSize(sizes.depth, sizes.columns);

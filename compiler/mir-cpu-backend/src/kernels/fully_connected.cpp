@@ -86,8 +86,8 @@ class FullyConnectedKernel : public Kernel {
     const double work = static_cast<double>(std::max<int64_t>(sizes.rows, 4)) *
                         static_cast<double>(sizes.columns * (sizes.depth + 8));
     const int64_t tasks = machine_.tasksFor(work * static_cast<double>(matrices.count()));
-    const Partition parts(machine_.simd, sizes.rows, sizes.columns,
-                          ceilDivide(tasks, matrices.count()));
+    const Partition parts(machine_, sizes.rows, sizes.columns, ceilDivide(tasks, matrices.count()),
+                          gemm_.packer().convertsLeft());
     const size_t bytes = bytesPerWorker(launch, matrices);
     const auto multiply = [&](int64_t first, int64_t last, int worker) {
       const Scratch scratch(launch.workspace, bytes, worker);
