@@ -65,7 +65,7 @@ double stream(const std::byte* data, size_t bytes) {
 
 // The best of several tries, in billions of what `work(thread)` counts per second.
 double bestRate(int threads, const auto& work) {
-  constexpr int kTries = 25;
+  constexpr int kTries = 6;
   double best = 0;
   for (int attempt = 0; attempt < kTries; ++attempt) {
     std::vector<double> done(threads);
@@ -85,7 +85,7 @@ double bestRate(int threads, const auto& work) {
 
 int main(int argc, char** argv) try {
   const int threads = argc > 1 ? std::stoi(argv[1]) : 1;
-  constexpr size_t kBytes = size_t{1} << 30;
+  constexpr size_t kBytes = size_t{768} << 20;
   const std::shared_ptr<std::byte> memory = mir::allocateBytes(kBytes);
   std::memset(memory.get(), 1, kBytes);
   const size_t share = kBytes / 64 / threads * 64;

@@ -129,10 +129,8 @@ def least_milliseconds(cost: Cost, limits: dict[str, float]) -> float:
     return max(2 * cost.multiply_adds / limits["gflops"], 4 * cost.floats / limits["gbps"]) / 1e6
 
 
-def describe(result: dict[str, Any], least: float | None) -> str:
+def describe(result: dict[str, Any]) -> str:
     cells = [f"{result['workload']:<31} MIR {result['ms']['MIR']:8.3f} ms"]
-    if least is not None:
-        cells.append(f"{least / result['ms']['MIR']:4.0%} of the limit")
     for peer, ratio in result["ratios"].items():
         form = f"({result['forms'][peer]})"
         cells.append(f"{ratio:.2f} x {peer} {result['ms'][peer]:8.3f} ms {form:<9}")
@@ -140,15 +138,28 @@ def describe(result: dict[str, Any], least: float | None) -> str:
     return "  ".join(cells)
 
 
-def run_race(race: str, entries: list[Workload], threads: int, arguments: Any) -> None:
+def measure_limits(executable: Path, threads: int, best: dict[str, float]) -> None:
+    """Neighbours only ever lower a reading, so the best of the whole race is kept."""
     wait_until_idle()
-    limits = json.loads(subprocess.check_output([arguments.limits, str(threads)]))
-    print(f"\n{race} on {threads} of the CPUs: {limits['gflops']} GFLOP/s, {limits['gbps']} GB/s")
+    for name, rate in json.loads(subprocess.check_output([executable, str(threads)])).items():
+        best[name] = max(rate, best.get(name, 0))
+
+
+def run_race(race: str, entries: list[Workload], threads: int, arguments: Any) -> None:
+    print(f"\n{race} on {threads} of the CPUs")
     results = []
+    limits: dict[str, float] = {}
     for workload in entries:
+        if race not in REDUCED:
+            measure_limits(arguments.limits, threads, limits)
         results.append(measure(race, workload, threads, arguments))
-        least = None if race in REDUCED else least_milliseconds(workload.cost, limits)
-        print(describe(results[-1], least), flush=True)
+        print(describe(results[-1]), flush=True)
+    if limits:
+        print(f"Shares of the limit, which is {limits['gflops']} GFLOP/s or {limits['gbps']} GB/s")
+        for workload, result in zip(entries, results, strict=True):
+            least = least_milliseconds(workload.cost, limits)
+            shares = (f"{name} {least / ms:.0%}" for name, ms in result["ms"].items())
+            print(f"{workload.name:<31}", *shares, sep="  ")
     for peer in results[0]["ratios"]:
         ratios = [result["ratios"][peer] for result in results]
         mean = statistics.geometric_mean(ratios)

@@ -164,6 +164,14 @@ TEST(CpuAttention, AFullyMaskedRowKeepsItsSpellingsAnswer) {
   }
 }
 
+TEST(CpuConv, AnEpilogueLeavesThePatchesAloneForLaterColumns) {
+  check(R"(input %x: f32[1, 5, 9, 9]
+           input %w: f32[300, 5, 2, 2]
+           %c = Conv %x, %w {strides = [2, 2], dilations = [1, 1], pads_before = [0, 0], pads_after = [0, 0]}
+           %t = Tanh %c
+           %y = Mul %t, %c)");
+}
+
 TEST(CpuConv, GroupsStridesDilationsAndPads) {
   for (const auto& [weights, groups] : {std::pair("20, 6, 3, 3", 1),
                                         {"9, 2, 2, 3", 3},

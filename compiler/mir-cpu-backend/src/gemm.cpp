@@ -30,7 +30,10 @@ struct Gemm::Pass {
   bool isLast;
   bool mustPack;     // This is the first block of rows to read this part of b.
   bool keepsPacked;  // Later blocks of rows will read it too.
-  float* left;       // Scratch for a, b and the sums. The last is null if the result holds them.
+  // Scratch for a as it is gathered and as it is converted, for b, and for the sums. The last is
+  // null if the result holds them.
+  float* patches;
+  float* left;
   float* right;
   float* sums;
   Scratch scratch;
@@ -122,6 +125,9 @@ void Gemm::runColumns(const Product& product, const Part& part, Access access,
       hasFewRows ? part.rows : evenPart(part.rows, blockRows(step) + simd_.tileRows, 1);
   const bool sumsInResult = epilogue_.sumsFitIn(product.result);
 
+  float* patches = scratch.take<float>(
+      product.patches != nullptr ? height * paddedPitch(std::min(step, words) * packer_.perWord())
+                                 : 0);
   float* left = scratch.take<float>(height * paddedPitch(packer_.leftWords(std::min(step, words))));
   float* right = scratch.take<float>(
       access == Access::Repacked ? std::min(step, words) * roundUp(part.columns, simd_.panelWidth)
@@ -135,7 +141,7 @@ void Gemm::runColumns(const Product& product, const Part& part, Access access,
                          part.columns};
       multiplyRows(product,
                    {access, rows, word, std::min(step, words - word), word + step >= words,
-                    row == 0, height < part.rows, left, right,
+                    row == 0, height < part.rows, patches, left, right,
                     sumsInResult ? nullptr : sums + row * paddedPitch(kChunkColumns), scratch});
     }
   }
@@ -147,8 +153,7 @@ void Gemm::readLeft(const Product& product, const Pass& pass, Block& block) cons
   const int64_t depth = std::min(pass.words * packer_.perWord(), product.depth - k);
   Plane a = offset(product.a, aWidth_, pass.part.row, k);
   if (product.patches != nullptr) {
-    Scratch scratch = pass.scratch;
-    a = rowMajorPlane(scratch.take<float>(rows * paddedPitch(depth)), paddedPitch(depth));
+    a = rowMajorPlane(pass.patches, paddedPitch(depth));
     product.patches->read(a, pass.part.row, rows, k, depth);
   }
   // Rows that lie a multiple of 2 KiB apart crowd into a few cache sets. That matters if they are
