@@ -1,4 +1,4 @@
-"""Writes the fuzzers' seeds: the models of our own tests, and one for each operator, in each form."""
+"""Writes the fuzzers' seeds: our tests' models, and one for each operator, in each form."""
 
 import hashlib
 import io
@@ -69,7 +69,7 @@ def keep_arrays(root):
         write(stream, *arguments, **arrays)
         return stream.getvalue()
 
-    for i, code in enumerate("<f2 >f4 <f8 i1 >i2 <i4 >i8 u1 <u8 ?".split()):
+    for i, code in enumerate(["<f2", ">f4", "<f8", "i1", ">i2", "<i4", ">i8", "u1", "<u8", "?"]):
         x = np.array(abs(random(*[2, 3, 1, 2][: i % 5]) * 9), code, order="CF"[i % 2])
         keep(root / "npy", written(np.lib.format.write_array, x, (1 + i % 3, 0)))
         keep(root / "npy", written([np.savez, np.savez_compressed][i % 2], x=x, y=x))

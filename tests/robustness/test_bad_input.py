@@ -42,7 +42,7 @@ def test_an_index_out_of_range_is_an_error(tmp_path, operator, backend):
         np.save(tmp_path / "i.npy", indices)
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == (0 if index == -3 else 2), done.stderr
-        assert index == -3 or "'lookup'" in done.stderr and "range" in done.stderr
+        assert index == -3 or ("'lookup'" in done.stderr and "range" in done.stderr)
 
 
 @pytest.mark.parametrize(

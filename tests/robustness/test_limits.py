@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md: what lies within it works, and what lies past it is refused quickly."""
+"""Each limit of docs/limits.md: within it a model works, and past it the refusal is quick."""
 
 import numpy as np
 import pytest
@@ -142,7 +142,7 @@ def test_nested_loops(tmp_path):
 
 @pytest.mark.parametrize("reader", [None, "ReduceSum", "NonZero"])
 def test_a_tiny_model_that_asks_for_a_terabyte(tmp_path, reader):
-    nodes = filled([1 << 19, 1 << 19], "a") + [make_node(reader or "Identity", "a", "y")]
+    nodes = [*filled([1 << 19, 1 << 19], "a"), make_node(reader or "Identity", "a", "y")]
     message = refusal(make_model(nodes, {}), tmp_path)
     assert "node 'fill_a'" in message
     assert "1.0 TiB" in message
@@ -181,7 +181,8 @@ def test_memory_that_the_system_refuses(tmp_path):
 
 
 def test_a_needed_constant_that_is_too_large_to_compute(tmp_path):
-    nodes = filled([1 << 30], "a") + [
+    nodes = [
+        *filled([1 << 30], "a"),
         make_node("ReduceSum", "a", "b"),
         make_node("Cast", "b", ["axes"], to=TensorProto.INT64),
         make_node("Unsqueeze", ["x", "axes"], "y"),
@@ -212,7 +213,7 @@ def test_limits_of_the_text_form(tmp_path, line, cause):
 
 WEIGHT = random(300, 300)
 TEMPTATIONS = {
-    "fill": filled([1 << 12, 1 << 12], "a") + [make_node("Exp", "a", "y")],
+    "fill": [*filled([1 << 12, 1 << 12], "a"), make_node("Exp", "a", "y")],
     "tile": [make_node("Tile", ["w", "many"], "y")],
     "range": [make_node("Range", ["zero", "large", "unit"], "y")],
     "outer_product": [

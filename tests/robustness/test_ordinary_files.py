@@ -10,7 +10,7 @@ from onnx.helper import make_node
 from onnx_models import make_model, random, save, tool
 
 X = random(2, 3, 4)
-TYPES = "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 ?".split()
+TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
 
 
 def identity(folder, x=X):

@@ -1,4 +1,4 @@
-"""Measures how time grows with a graph's nodes, and memory with its weights. Exits 1 past a bound."""
+"""Measures how time grows with nodes, and memory with weights. Exits 1 past a bound."""
 
 import sys
 import tempfile
@@ -28,9 +28,7 @@ def time_is_linear(name, folder):
         runs = [convert_and_run(folder, stack=256 * 1024) for _ in range(repeats)]
         seconds.append(np.median([sum(usage.seconds for usage in run) for run in runs]))
     growth = seconds[1] / seconds[0]
-    print(
-        f"{name:24} {seconds[0]:5.2f} s for 10,000 nodes, {seconds[1]:6.2f} s for 100,000: x{growth:.1f}"
-    )
+    print(f"{name:24} {seconds[0]:5.2f} s, ten times the nodes {seconds[1]:5.2f} s: x{growth:.1f}")
     return growth <= MOST_GROWTH
 
 
@@ -42,9 +40,7 @@ def weights_stay_on_disk(folder):
         np.load(folder / "y88.npy"), expected, atol=1e-3 * abs(expected).max()
     )
     size = (folder / "weights.bin").stat().st_size
-    print(
-        f"{size // MIB} MiB of weights convert with {converting.resident // MIB} MiB resident, and run"
-    )
+    print(f"{size // MIB} MiB of weights convert in {converting.resident // MIB} MiB, and run")
     return converting.resident <= MOST_RESIDENT
 
 

@@ -1,6 +1,7 @@
 """Runs the tools under caps on their time, memory and stack, and measures what they use."""
 
 import os
+import resource
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -19,6 +20,11 @@ class Usage:
     resident: int
 
 
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def capped(name, *arguments, status=0, seconds=5, memory=1024 * MIB, stack=None, **environment):
     """`seconds` is processor time, so that a busy machine doesn't fail a test."""
     caps = [f"--cpu={seconds * (20 if IS_SANITIZED else 1)}"]
@@ -26,11 +32,12 @@ def capped(name, *arguments, status=0, seconds=5, memory=1024 * MIB, stack=None,
         caps += [f"--as={memory}"] * bool(memory) + [f"--stack={stack}"] * bool(stack)
     # OpenBLAS reserves address space for a thread on each core.
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment}
+    before = children_seconds()
     # A child's peak memory starts from its parent's, so a small process stands between.
     with tempfile.NamedTemporaryFile("r") as report:
-        timed = ["time", "-q", "-f", "%U %S %M", "-o", report.name]
+        timed = ["time", "-q", "-f", "%M", "-o", report.name]
         command = [*timed, "prlimit", *caps, BIN / name, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
-        user, system, kib = report.read().split()
+        resident = int(report.read()) * 1024
     assert done.returncode == status, f"status {done.returncode}: {done.stderr[-2000:]}"
-    return Usage(done.stderr, float(user) + float(system), int(kib) * 1024)
+    return Usage(done.stderr, children_seconds() - before, resident)

@@ -36,9 +36,9 @@ class Parser {
     if (!enclosing_.empty()) fail("a body has no end; the file may be truncated");
     if (!awaitedData_.empty())
       fail("data @{} is missing; the file may be truncated", awaitedData_.begin()->first);
-    if (graph_.outputs().empty()) fail("the graph has no output; the file may be truncated");
-    verify(graph_);
-    return std::move(graph_);
+    if (graph_->outputs().empty()) fail("the graph has no output; the file may be truncated");
+    verify(*graph_);
+    return std::move(*graph_);
   }
 
  private:
@@ -51,11 +51,11 @@ class Parser {
     } else if (line_.accept("input")) {
       const Label label = readLabel();
       line_.expect(":");
-      define(label, graph_.addInput(label.name, line_.type()));
+      define(label, graph_->addInput(label.name, line_.type()));
     } else if (line_.accept("output")) {
       std::string name = line_.string();
       line_.expect("=");
-      graph_.addOutput(std::move(name), readValue());
+      graph_->addOutput(std::move(name), readValue());
     } else if (line_.accept("require")) {
       requirement();
     } else if (line_.accept("body")) {
@@ -74,13 +74,14 @@ class Parser {
     constexpr size_t kDeepest = 64;
     if (enclosing_.size() == kDeepest) fail("bodies are nested more than {} deep", kDeepest);
     line_.expect("^");
-    enclosing_.push_back({line_.integer(), std::exchange(graph_, {}), std::exchange(values_, {})});
+    enclosing_.push_back({line_.integer(), std::exchange(graph_, std::make_shared<Graph>()),
+                          std::exchange(values_, {})});
   }
 
   void endBody() {
     if (enclosing_.empty()) fail("there is no body to end");
     Enclosing& outer = enclosing_.back();
-    const Body body = std::make_shared<Graph>(std::exchange(graph_, std::move(outer.graph)));
+    const Body body = std::exchange(graph_, std::move(outer.graph));
     if (!bodies_.emplace(std::pair(enclosing_.size() - 1, outer.number), body).second)
       fail("body ^{} is defined twice", outer.number);
     bodies_.erase(bodies_.lower_bound({enclosing_.size(), INT64_MIN}), bodies_.end());
@@ -110,7 +111,7 @@ class Parser {
     requirement.right = line_.dim();
     line_.expect("else");
     requirement.what = line_.string();
-    graph_.require(std::move(requirement));
+    graph_->require(std::move(requirement));
   }
 
   // Large tensors come last, to keep the graph readable, and fill Constants that already exist.
@@ -145,9 +146,9 @@ class Parser {
     for (bool more = line_.accept("from"); more; more = line_.accept(","))
       sources.push_back(line_.string());
 
-    graph_.setCurrentSources(std::move(sources));
-    const Operation& added = graph_.add(std::move(*op), std::move(operands)).producer();
-    graph_.setCurrentSources({});
+    graph_->setCurrentSources(std::move(sources));
+    const Operation& added = graph_->add(std::move(*op), std::move(operands)).producer();
+    graph_->setCurrentSources({});
     if (labels.size() != added.resultCount()) fail("{} has {} results", name, added.resultCount());
     for (size_t i = 0; i < labels.size(); ++i) {
       if (i < declared.size() && declared[i] != added.result(i).type()) {
@@ -161,11 +162,11 @@ class Parser {
   // A bare number is a scalar of the type of the operand before it.
   Value readOperand(const std::vector<Value>& earlier) {
     if (line_.peek() == '%') return readValue();
-    if (!line_.atNumber()) return constant(graph_, readTensor());
+    if (!line_.atNumber()) return constant(*graph_, readTensor());
     if (earlier.empty()) fail("a first operand needs its type, as in f32(2)");
     Tensor value(earlier.back().element(), {});
     value.set(0, line_.scalar(value.element()));
-    return constant(graph_, std::move(value));
+    return constant(*graph_, std::move(value));
   }
 
   void attribute(Op& op, const std::vector<Value>& operands) {
@@ -270,14 +271,15 @@ class Parser {
 
   struct Enclosing {
     int64_t number;  // Of the body that interrupts this graph.
-    Graph graph;
+    std::shared_ptr<Graph> graph;
     std::unordered_map<std::string, Value> values;
   };
 
   TensorSource source_;
   std::vector<Enclosing> enclosing_;
   std::map<std::pair<size_t, int64_t>, Body> bodies_;  // By depth and number.
-  Graph graph_;
+  // Held by pointer, because moving a graph takes as long as it is large.
+  std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
   Lexer line_{""};
   bool sawHeader_ = false;
   int64_t unclaimedBytes_ = 0;  // Each element of a constant takes at least one.
