@@ -8,6 +8,7 @@ outputs = session.run(None, {"x": x})
 import importlib
 from types import ModuleType
 
+from . import testing
 from ._decoder import Decoder
 from ._native import Error
 from ._native import version as __version__
@@ -37,6 +38,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "set_default_logger_severity",
+    "testing",
 ]
 
 Error.__module__ = __name__

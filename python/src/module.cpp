@@ -20,6 +20,7 @@
 #include "mir/onnx/description.h"
 #include "mir/session.h"
 #include "mir/support/format.h"
+#include "mir/test_case.h"
 
 namespace mir::python {
 namespace {
@@ -224,6 +225,42 @@ void bindDecoder(nb::module_& module) {
       });
 }
 
+void bindTesting(nb::module_& module) {
+  module.def("compare", [](const nb::list& values, double relative, double absolute) {
+    const std::vector<Tensor> pair = readInputs(values, Names{"got", "want"});
+    const Comparison result = compare(pair.at(0), pair.at(1), {relative, absolute});
+    return nb::make_tuple(result.agrees(), result.elements, result.failures,
+                          nb::tuple(nb::cast(result.worst.position)), result.worst.absolute,
+                          result.worst.relative, result.worst.ulps, result.toString());
+  });
+
+  using Path = std::filesystem::path;
+  nb::class_<TestCase>(module, "TestCase")
+      .def(nb::init<Path>())
+      .def_static("find", &TestCase::find)
+      .def_prop_ro("model", &TestCase::model)
+      .def_prop_ro("data_sets", &TestCase::dataSets)
+      .def_prop_ro("input_names", [](const TestCase& self) { return self.signature().inputs; })
+      .def_prop_ro("outputs",
+                   [](const TestCase& self) {
+                     nb::list rows;
+                     for (const Type& type : self.signature().outputTypes)
+                       rows.append(nb::make_tuple(self.signature().outputs[rows.size()],
+                                                  kindOf(type), nb::none()));
+                     return rows;
+                   })
+      .def("inputs",
+           [](const TestCase& self, const Path& dataSet) { return toPython(self.inputs(dataSet)); })
+      .def("failures", [](const TestCase& self, const Path& dataSet, const nb::list& outputs) {
+        nb::list failures;
+        for (const OutputCheck& check :
+             self.check(dataSet, readInputs(outputs, self.signature().outputs))) {
+          if (!check.comparison.agrees()) failures.append(text(check.toString()));
+        }
+        return failures;
+      });
+}
+
 void bindAll(nb::module_& module) {
   // Objects that a user's globals keep until exit are no leak.
   nb::set_leak_warnings(false);
@@ -236,6 +273,7 @@ void bindAll(nb::module_& module) {
   bindModel(module);
   bindSession(module);
   bindDecoder(module);
+  bindTesting(module);
 }
 
 }  // namespace

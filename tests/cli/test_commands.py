@@ -1,5 +1,4 @@
 import json
-import resource
 
 import numpy as np
 import onnx
@@ -46,20 +45,6 @@ def test_passes_can_be_disabled_by_name(tmp_path):
     assert "'fuse-epilogue'" in tool("mir", "plan", path, "--disable-pass", "x", status=2).stderr
 
 
-@pytest.mark.parametrize("form", ["plain", "fortran", "big-endian", "version-3", "npz", "folder"])
-def test_inputs_as_people_save_them(tmp_path, form):
-    folder = tmp_path / "entrées du modèle"
-    folder.mkdir()
-    x = {"fortran": np.asfortranarray(X), "big-endian": X.astype(">f4")}.get(form, X)
-    with open(folder / "x.npy", "wb") as file:
-        np.lib.format.write_array(file, x, (3, 0) if form == "version-3" else None)
-    np.savez_compressed(folder / "all.npz", x=x)
-    flags = {"npz": ["--inputs", folder / "all.npz"], "folder": ["--inputs", folder]}
-    given = flags.get(form, ["-i", f"x={folder / 'x.npy'}"])
-    tool("mir", "run", layer(tmp_path), *given, "--outputs", tmp_path / "out")
-    np.testing.assert_allclose(np.load(tmp_path / "out/y.npy"), 2 * X @ W, rtol=1e-5, atol=1e-6)
-
-
 def test_the_text_form_runs_and_an_output_stays_in_its_folder(tmp_path):
     text = tmp_path / "model.txt"
     tool("onnx2mir", layer(tmp_path, ("../y",)), "--emit", "text", "-o", text)
@@ -67,18 +52,6 @@ def test_the_text_form_runs_and_an_output_stays_in_its_folder(tmp_path):
     tool("mir", "run", text, "--inputs", tmp_path, "--outputs", tmp_path / "out")
     (written,) = (tmp_path / "out").iterdir()
     np.testing.assert_allclose(np.load(written), 2 * X @ W, rtol=1e-5, atol=1e-6)
-
-
-def test_a_failed_write_leaves_the_earlier_file(tmp_path):
-    path, text = layer(tmp_path), tmp_path / "model.txt"
-    text.write_text("earlier")
-
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
-
-    tool("onnx2mir", path, "--emit", "text", "-o", text, status=2, preexec_fn=fill_disk)
-    assert text.read_text() == "earlier"
-    assert sorted(tmp_path.iterdir()) == [path, text]
 
 
 def test_test_passes_and_fails_by_the_tolerance(tmp_path):

@@ -18,9 +18,13 @@ void printRemarks(const std::vector<Remark>& remarks) {
 
 }  // namespace
 
+void LoadFlags::declareImport(Arguments& arguments) {
+  arguments.option("--dim", dimensions_, "Fix a dynamic dimension: NAME=N");
+}
+
 void LoadFlags::declare(Arguments& arguments) {
   arguments.option("-O", level_, 0, 1, "-O0 only imports, and runs no pass");
-  arguments.option("--dim", dimensions_, "Fix a dynamic dimension: NAME=N");
+  declareImport(arguments);
   arguments.option("--disable-pass", disabledPasses_, "Leave out one pass");
   arguments.flag("--explain", explain_,
                  "Print each rule that fired, and why each near miss did not");
@@ -61,15 +65,25 @@ Session LoadFlags::open(const std::string& path, const BackendOptions& backend) 
   return session;
 }
 
+Session LoadFlags::openUnfused(const std::string& path) const {
+  Session session(path, {.name = "interpreter"}, {.optimize = false, .import = options().import});
+  if (explain_ && session.graph() != nullptr) load(path);
+  return session;
+}
+
+void declarePrecisionFlag(Arguments& arguments, std::string& precision) {
+  arguments.option("--precision", precision,
+                   "The arithmetic of products (default: the model's own)",
+                   {"f32", "bf16", "f16", "tf32"});
+}
+
 void declareBackendFlags(Arguments& arguments, BackendOptions& options) {
   constexpr int kMostThreads = 1024;
   arguments.option("--backend", options.name, "Where to run (default: cpu)",
                    {"cpu", "interpreter", "cuda"});
   arguments.option("--threads", options.threads, 0, kMostThreads,
                    "CPU threads (default: all that are allowed)");
-  arguments.option("--precision", options.precision,
-                   "The arithmetic of products (default: the model's own)",
-                   {"f32", "bf16", "f16", "tf32"});
+  declarePrecisionFlag(arguments, options.precision);
 }
 
 }  // namespace mir::tools

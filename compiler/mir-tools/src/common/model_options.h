@@ -12,6 +12,8 @@ namespace mir::tools {
 class LoadFlags {
  public:
   void declare(Arguments& arguments);
+  /// Only those that matter without the passes.
+  void declareImport(Arguments& arguments);
   LoadOptions options() const;
   bool explains() const { return explain_; }
 
@@ -20,6 +22,8 @@ class LoadFlags {
   /// Runs the passes on a graph that was loaded without them, with the same remarks.
   void optimize(Graph& graph) const;
   Session open(const std::string& path, const BackendOptions& backend) const;
+  /// On the interpreter and without the passes, which is quick to open.
+  Session openUnfused(const std::string& path) const;
 
  private:
   int level_ = 1;
@@ -28,6 +32,7 @@ class LoadFlags {
   std::vector<std::string> disabledPasses_;
 };
 
+void declarePrecisionFlag(Arguments& arguments, std::string& precision);
 void declareBackendFlags(Arguments& arguments, BackendOptions& options);
 
 }  // namespace mir::tools

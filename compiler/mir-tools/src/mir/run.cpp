@@ -1,9 +1,13 @@
+#include <algorithm>
+#include <cmath>
 #include <iostream>
+#include <numeric>
 
 #include "common/model_options.h"
 #include "common/npy.h"
 #include "common/tensor_files.h"
 #include "mir/commands.h"
+#include "mir/intermediates.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 
@@ -12,6 +16,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string describeElements(const Tensor& tensor) {
+  std::vector<double> values = tensor.toReals();
+  const size_t nans = std::erase_if(values, [](double value) { return std::isnan(value); });
+  if (values.empty()) return nans == 0 ? "" : "\n  All are NaN.";
+  const auto [least, most] = std::minmax_element(values.begin(), values.end());
+  return fmt::format("\n  From {:.6g} to {:.6g}, with mean {:.6g} and {} NaN.", *least, *most,
+                     std::accumulate(values.begin(), values.end(), 0.0) / values.size(), nans);
+}
+
 class RunCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -19,36 +32,65 @@ class RunCommand : public Command {
     inputs_.declare(arguments);
     arguments.option("--outputs", folder_, "The folder to write the outputs into");
     arguments.option("--format", format_, "NAME.npy (the default) or output_K.pb", {"npy", "pb"});
+    arguments.option("--dump", dumped_,
+                     "Also fetch this tensor of the model, without changing what is fused");
     load_.declare(arguments);
     declareBackendFlags(arguments, backend_);
   }
 
   int run() override {
-    const Session session = load_.open(model_, backend_);
-    const std::vector<Tensor> outputs = session.run(inputs_.read(session));
-    for (size_t i = 0; format_ == "npy" && !folder_.empty() && i < outputs.size(); ++i) {
-      if (outputs[i].container() == Container::None) continue;
-      fail("output {} has type {}, which .npy can't hold; use --format pb",
-           quote(session.outputNames()[i]), outputs[i].type().toString());
+    // A run that is observed compiles the model itself.
+    const Session session =
+        dumped_.empty() ? load_.open(model_, backend_) : load_.openUnfused(model_);
+    const std::vector<Tensor> inputs = inputs_.read(session);
+    const RunWithIntermediates result =
+        dumped_.empty()
+            ? RunWithIntermediates{session.run(inputs), {}}
+            : runAndFetch(model_, inputs, dumped_, createBackend(backend_), load_.options());
+
+    std::vector<Item> items;
+    for (const std::string& name : session.outputNames())
+      items.push_back(
+          {name, result.outputs[items.size()], fmt::format("output_{}", items.size()), ""});
+    for (size_t i = 0; i < dumped_.size(); ++i) {
+      const auto& [tensor, isRecomputed] = result.intermediates[i];
+      items.push_back({dumped_[i], tensor, fmt::format("dump_{}", i),
+                       describeElements(tensor) +
+                           (isRecomputed ? "\n  It was fused away, so the interpreter computed it "
+                                           "from the nearest tensors of the run."
+                                         : "")});
+    }
+    for (const Item& item : items) {
+      if (format_ == "npy" && !folder_.empty() && item.tensor.container() != Container::None) {
+        fail("output {} has type {}, which .npy can't hold; use --format pb", quote(item.name),
+             item.tensor.type().toString());
+      }
     }
     std::error_code error;
     if (!folder_.empty()) fs::create_directories(folder_, error);
     if (error) fail("can't create the folder {}: {}", folder_, error.message());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::string& name = session.outputNames()[i];
-      const std::string where = folder_.empty() ? "" : " -> " + write(outputs[i], name, i).string();
-      std::cout << fmt::format("{}: {}{}\n", quote(name), outputs[i].type().toString(), where);
+    for (const Item& item : items) {
+      const std::string where = folder_.empty() ? "" : " -> " + write(item).string();
+      std::cout << fmt::format("{}: {}{}{}\n", quote(item.name), item.tensor.type().toString(),
+                               where, item.remark);
     }
     return kDone;
   }
 
  private:
-  fs::path write(const Tensor& tensor, const std::string& name, size_t position) const {
+  struct Item {
+    std::string name;
+    Tensor tensor;
+    std::string protoStem;
+    std::string remark;
+  };
+
+  fs::path write(const Item& item) const {
     const bool isProto = format_ == "pb";
-    fs::path path = fs::path(folder_) /
-                    (isProto ? fmt::format("output_{}.pb", position) : fileNameFor(name) + ".npy");
+    fs::path path =
+        fs::path(folder_) / (isProto ? item.protoStem + ".pb" : fileNameFor(item.name) + ".npy");
     writeFileAtomically(path, [&](std::ostream& out) {
-      isProto ? onnx::writeTensor(tensor, name, out) : writeNpy(tensor, out);
+      isProto ? onnx::writeTensor(item.tensor, item.name, out) : writeNpy(item.tensor, out);
     });
     return path;
   }
@@ -56,6 +98,7 @@ class RunCommand : public Command {
   std::string model_;
   std::string folder_;
   std::string format_ = "npy";
+  std::vector<std::string> dumped_;
   InputFlags inputs_;
   LoadFlags load_;
   BackendOptions backend_;

@@ -1,38 +1,65 @@
 #include <algorithm>
+#include <chrono>
+#include <iostream>
 
-#include "common/json.h"
 #include "common/model_options.h"
 #include "common/tensor_files.h"
 #include "mir/commands.h"
-#include "mir/compare.h"
+#include "mir/markup.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "mir/test_case.h"
 
 namespace mir::tools {
 namespace {
 
 namespace fs = std::filesystem;
 
-template <class Iterator>
-std::vector<fs::path> findSorted(const fs::path& folder, auto&& matches) {
-  std::vector<fs::path> found;
-  for (const fs::directory_entry& entry : Iterator(folder)) {
-    if (matches(entry.path().filename().string())) found.push_back(entry.path());
+struct Outcome {
+  fs::path folder;
+  std::string failures;  // A line for each.
+  std::string refusal;
+  double seconds = 0;
+};
+
+void writeJUnit(std::span<const Outcome> outcomes, size_t failed, size_t refused,
+                std::ostream& out) {
+  out << fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+      "  <testsuite name=\"mir test\" tests=\"{}\" failures=\"{}\" errors=\"{}\">\n",
+      outcomes.size(), failed, refused);
+  for (const auto& [folder, failures, refusal, seconds] : outcomes) {
+    out << fmt::format("    <testcase classname=\"mir\" name=\"{}\" time=\"{:.3f}\">",
+                       escapeMarkup(folder.string()), seconds);
+    if (const std::string& text = failures.empty() ? refusal : failures; !text.empty()) {
+      out << fmt::format("<{0} message=\"{1}\">{2}</{0}>", failures.empty() ? "error" : "failure",
+                         escapeMarkup(text.substr(0, text.find('\n'))), escapeMarkup(text));
+    }
+    out << "</testcase>\n";
   }
-  std::sort(found.begin(), found.end());
-  return found;
+  out << "  </testsuite>\n</testsuites>\n";
 }
 
-Tolerance toleranceOf(const fs::path& folder) {
-  const fs::path path = folder / "data.json";
-  const Tolerance usual;
-  if (!fs::exists(path)) return usual;
-  try {
-    const Json settings = Json::parse(mapFile(path).bytes);
-    return {settings.value("rtol", usual.relative), settings.value("atol", usual.absolute)};
-  } catch (const Json::exception& error) {
-    fail("{}: {}", path.string(), error.what());
+// They lie as the expected ones do under `root`. A lone data set needs no folder of its own.
+std::vector<Tensor> readTheirOutputs(const fs::path& root, const TestCase& test,
+                                     const fs::path& dataSet) {
+  const bool isNested = test.dataSets().size() > 1 || fs::is_directory(root / dataSet.filename());
+  const fs::path folder = isNested ? root / dataSet.filename() : root;
+  std::vector<Tensor> outputs;
+  for (const std::string& name : test.signature().outputs) {
+    const size_t i = outputs.size();
+    const std::array<fs::path, 3> files = {folder / fmt::format("output_{}.pb", i),
+                                           folder / fmt::format("output_{}.npy", i),
+                                           folder / (fileNameFor(name) + ".npy")};
+    const auto* file = std::find_if(files.begin(), files.end(),
+                                    [](const fs::path& path) { return fs::exists(path); });
+    if (file == files.end()) {
+      fail("{} has no output_{}.pb or {} for output {}", folder.string(), i,
+           files[2].filename().string(), quote(name));
+    }
+    outputs.push_back(readTensorFile(*file, test.signature().outputTypes[i]));
   }
+  return outputs;
 }
 
 class TestCommand : public Command {
@@ -40,61 +67,75 @@ class TestCommand : public Command {
   void declare(Arguments& arguments) override {
     arguments.option("FOLDER", folders_,
                      "Folders that hold model.onnx and test_data_set_N, at any depth");
+    arguments.option("--outputs", theirs_, "Run nothing, and compare the outputs in this folder");
+    arguments.option("--junit", junit_, "Write a JUnit XML report to this file");
+    arguments.option("--rtol", tolerance_.relative, "In place of each folder's relative tolerance");
+    arguments.option("--atol", tolerance_.absolute, "In place of each folder's absolute tolerance");
+    arguments.flag("-v,--verbose", isVerbose_, "Report the outputs that pass too");
     load_.declare(arguments);
     declareBackendFlags(arguments, backend_);
   }
 
   int run() override {
-    std::vector<fs::path> models;
-    for (const std::string& folder : folders_) {
-      if (!fs::is_directory(folder)) fail("{} is not a folder", folder);
-      const std::vector<fs::path> found = findSorted<fs::recursive_directory_iterator>(
-          folder, [](const std::string& name) { return name == "model.onnx"; });
-      if (found.empty()) fail("there is no model.onnx under {}", folder);
-      models.insert(models.end(), found.begin(), found.end());
+    if (!theirs_.empty() && folders_.size() > 1) fail("--outputs goes with one FOLDER");
+    std::vector<Outcome> outcomes;
+    for (const std::string& root : folders_) {
+      for (fs::path& folder : TestCase::find(root)) outcomes.push_back({std::move(folder)});
     }
     size_t failed = 0;
     size_t refused = 0;
-    for (const fs::path& model : models) {
+    for (Outcome& outcome : outcomes) {
+      const auto start = std::chrono::steady_clock::now();
       try {
-        const std::string problem = check(model);
-        if (!problem.empty()) std::cout << "FAIL " << problem << '\n';
-        failed += problem.empty() ? 0 : 1;
+        check(outcome);
       } catch (const Error& error) {
-        std::cerr << "error: " << error.what() << '\n';
-        ++refused;
+        outcome.refusal = error.what();
+        std::cerr << "error: " << outcome.refusal << '\n';
       }
+      outcome.seconds =
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      failed += outcome.failures.empty() ? 0 : 1;
+      refused += outcome.failures.empty() && !outcome.refusal.empty() ? 1 : 0;
     }
-    std::cout << fmt::format("{} passed, {} failed{}\n", models.size() - failed - refused, failed,
+    std::cout << fmt::format("{} passed, {} failed{}\n", outcomes.size() - failed - refused, failed,
                              refused > 0 ? fmt::format(", {} refused", refused) : "");
+    if (!junit_.empty())
+      writeFileAtomically(junit_,
+                          [&](std::ostream& out) { writeJUnit(outcomes, failed, refused, out); });
     if (failed > 0) return kComparisonFailed;
     return refused > 0 ? kRefused : kDone;
   }
 
  private:
-  // The first difference, or "".
-  std::string check(const fs::path& model) const {
-    const fs::path folder = model.parent_path();
-    const std::vector<fs::path> dataSets = findSorted<fs::directory_iterator>(
-        folder, [](const std::string& name) { return name.starts_with("test_data_set_"); });
-    if (dataSets.empty()) fail("{} has no test_data_set_N folder", folder.string());
-    const Tolerance tolerance = toleranceOf(folder);
-    const Session session = load_.open(model.string(), backend_);
-    for (const fs::path& data : dataSets) {
-      const std::vector<Tensor> outputs = session.run(readInputFolder(data, session));
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        const std::string problem = describeDifference(
-            outputs[i], readTensorFile(data / fmt::format("output_{}.pb", i), outputs[i].type()),
-            tolerance);
-        if (!problem.empty())
-          return fmt::format("{}: output {}: {}", data.string(), quote(session.outputNames()[i]),
-                             problem);
+  void check(Outcome& outcome) const {
+    TestCase test(outcome.folder);
+    for (Tolerance& tolerance : test.tolerances()) {
+      if (tolerance_.relative >= 0) tolerance.relative = tolerance_.relative;
+      if (tolerance_.absolute >= 0) tolerance.absolute = tolerance_.absolute;
+    }
+    std::optional<Session> session;
+    if (theirs_.empty()) session = load_.open(test.model().string(), backend_);
+    for (const fs::path& dataSet : test.dataSets()) {
+      const std::vector<Tensor> outputs =
+          session
+              ? session->run(readInputFolder(dataSet, *session))
+              : readTheirOutputs(
+                    (theirs_ / test.folder().lexically_relative(folders_[0])).lexically_normal(),
+                    test, dataSet);
+      for (const OutputCheck& each : test.check(dataSet, outputs)) {
+        const bool agrees = each.comparison.agrees();
+        if (!agrees) outcome.failures += each.toString() + '\n';
+        if (!agrees || isVerbose_)
+          std::cout << (agrees ? "ok   " : "FAIL ") << each.toString() << '\n';
       }
     }
-    return "";
   }
 
   std::vector<std::string> folders_;
+  std::string theirs_;
+  std::string junit_;
+  Tolerance tolerance_ = {-1, -1};
+  bool isVerbose_ = false;
   LoadFlags load_;
   BackendOptions backend_;
 };

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "mir/compare.h"
+#include "mir/loader.h"
+
+namespace mir {
+
+/// Seeded inputs for a graph, in its order: sizes that meet its requirements, indices in range,
+/// and masks with some padding. Throws if it finds no such sizes.
+std::vector<Tensor> makeInputs(const Graph& graph, uint64_t seed = 0);
+
+/// The model's graph before any pass. If its structure depends on its inputs, it is for these.
+Graph importFor(const ModelSource& model, std::span<const Tensor> inputs,
+                const onnx::ImportOptions& options = {});
+
+struct GoldenOptions {
+  onnx::ImportOptions import = {};
+  /// What the runtime under test rounds the operands of products to, as in BackendOptions.
+  std::string precision = {};
+  /// Also writes a case for each node of an ONNX model, under nodes/.
+  bool perNode = false;
+};
+
+struct Golden {
+  struct Output {
+    std::string name;
+    Type type;
+    Tolerance tolerance;
+    /// The elements that rounding alone can change beyond any tolerance, as at an ArgMax's tie.
+    int64_t unstable = 0;
+    int64_t notFinite = 0;
+  };
+  std::vector<Output> outputs;
+  size_t nodeCases = 0;
+};
+
+/// Writes a folder of ONNX test data: a copy of the model, the inputs, the interpreter's outputs,
+/// and a data.json with tolerances that are derived from this computation. It replaces what an
+/// earlier call wrote there, and nothing else.
+Golden writeGolden(const ModelSource& model, std::span<const Tensor> inputs,
+                   const std::filesystem::path& folder, const GoldenOptions& options = {});
+
+}  // namespace mir

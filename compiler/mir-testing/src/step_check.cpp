@@ -1,0 +1,235 @@
+// Checks each step of a real run on the operands that the backend itself made.
+
+#include <algorithm>
+#include <cmath>
+
+#include "checks.h"
+#include "mir/interpreter.h"
+#include "mir/program.h"
+#include "mir/support/format.h"
+
+namespace mir::checking {
+namespace {
+
+std::optional<Comparison> findDivergence(const Op& op, const Tensors& operands, const Tensors& got,
+                                         Noise noise) {
+  Graph graph;
+  for (const Tensor& operand : operands) graph.addInput("", operand.type());
+  for (const Value result : resultsOf(graph.add(op, valuesOf(graph.inputs())).producer()))
+    graph.addOutput("", result);
+  return checking::findDivergence(graph, operands, got, noise);
+}
+
+bool hasNaN(const Tensor& tensor) {
+  const std::vector<double> values = realsOf(tensor);
+  return std::any_of(values.begin(), values.end(), [](double value) { return std::isnan(value); });
+}
+
+// The largest difference, relative to the largest element.
+double distanceBetween(const Tensor& got, const Tensor& want) {
+  const std::vector<double> a = realsOf(got);
+  const std::vector<double> b = realsOf(want);
+  double difference = 0;
+  double size = 0;
+  for (size_t i = 0; a.size() == b.size() && i < a.size(); ++i) {
+    if (!std::isfinite(a[i] - b[i])) continue;
+    difference = std::max(difference, std::abs(a[i] - b[i]));
+    size = std::max({size, std::abs(a[i]), std::abs(b[i])});
+  }
+  return size > 0 ? difference / size : 0;
+}
+
+// One trip through one plan.
+class Trip {
+ public:
+  Trip(const ObservedStep& first, Noise noise) : plan_(first.plan), noise_(noise) {
+    lastReads_.resize(plan_.buffers.size());
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      for (const View& view : plan_.steps[i].operands) lastReads_[view.buffer] = i;
+    }
+    for (const size_t buffer : plan_.outputBuffers) lastReads_[buffer] = plan_.steps.size();
+    for (const NamedValue& input : first.step().origin->graph().inputs()) {
+      const View& view = plan_.views.at(input.value.output());
+      values_.set(input.value, live_.emplace_back(view, first.read(view), "an input").contents);
+    }
+  }
+
+  Values& values() { return values_; }
+
+  // Returns whether the step completed an operation of the graph.
+  bool check(const ObservedStep& observed) {
+    const Step& step = observed.step();
+    values_.bindings = observed.bindings;
+    try {
+      observed.run();
+    } catch (const Error& error) {
+      throw blame(Fault::Kind::Kernel, observed, error.what());
+    }
+    values_.bindings = observed.bindings;
+    checkMemory(observed);
+    if (step.kind == "Copy" || step.kind == "Concat") checkAlone(observed);
+    const bool isLastPart = step.kind != "Concat" || observed.index + 1 == plan_.steps.size() ||
+                            plan_.steps[observed.index + 1].origin != step.origin ||
+                            plan_.steps[observed.index + 1].kind != step.kind;
+    if (step.kind == "Copy" || !isLastPart) return false;
+    checkOperation(observed);
+    return true;
+  }
+
+ private:
+  // A result that a later step will read.
+  struct Live {
+    Live(View where, Tensor tensor, std::string what)
+        : view(std::move(where)), contents(std::move(tensor)), name(std::move(what)) {}
+    View view;
+    Tensor contents;
+    std::string name;
+  };
+
+  Finding blame(Fault::Kind kind, const ObservedStep& observed, const std::string& detail) {
+    const Step& step = observed.step();
+    return findingAt({kind, step.kind, step.origin->sources(),
+                      fmt::format("step {}, which writes {}: {}", observed.index,
+                                  step.results[0].type.toString(), detail)},
+                     resultsOf(*step.origin), values_);
+  }
+
+  void checkMemory(const ObservedStep& observed) {
+    std::erase_if(live_,
+                  [&](const Live& each) { return lastReads_[each.view.buffer] <= observed.index; });
+    for (const Live& each : live_) {
+      const Tensor now = observed.read(each.view);
+      if (now == each.contents) continue;
+      throw blame(Fault::Kind::Kernel, observed,
+                  fmt::format("it overwrote {}, which is still needed: {}", each.name,
+                              compare(now, each.contents, {0, 0}).toString()));
+    }
+    for (const View& view : observed.step().results)
+      live_.emplace_back(view, observed.read(view),
+                         "the result of " + observed.step().origin->describe());
+  }
+
+  // The kernel by itself, on whatever its views hold.
+  void checkAlone(const ObservedStep& observed) {
+    const Step& step = observed.step();
+    Tensors operands;
+    Tensors results;
+    for (const View& view : step.operands) operands.push_back(observed.read(view));
+    for (const View& view : step.results) results.push_back(observed.read(view));
+    const auto divergence =
+        findDivergence(substitute(step.op, observed.bindings), operands, results, noise_);
+    if (!divergence) return;
+    const bool makesNaN =
+        hasNaN(results[0]) && std::none_of(operands.begin(), operands.end(), hasNaN);
+    throw blame(Fault::Kind::Kernel, observed,
+                divergence->toString() + (makesNaN ? "; its operands hold no NaN" : ""));
+  }
+
+  // The graph's operation, which covers the planner's views and copies as well.
+  void checkOperation(const ObservedStep& observed) {
+    const Operation& operation = *observed.step().origin;
+    Tensors got;
+    for (const Value result : resultsOf(operation))
+      got.push_back(observed.read(plan_.views.at(result.output())));
+    // The interpreter itself runs these, and the steps of their bodies have been checked.
+    if (!isDynamic(operation.op()) && operation.as<ops::Entropy>() == nullptr &&
+        !drawsRandomNumbers(operation)) {
+      const auto divergence = findDivergence(substitute(operation.op(), observed.bindings),
+                                             values_.of(operation.operands()), got, noise_);
+      if (divergence && bodiesOf(operation.op()).empty()) checkAlone(observed);
+      if (divergence) throw blame(Fault::Kind::Plan, observed, divergence->toString());
+    }
+    for (size_t i = 0; i < got.size(); ++i) values_.set(operation.result(i), got[i]);
+  }
+
+  static bool drawsRandomNumbers(const Operation& operation) {
+    const auto* scan = operation.as<ops::Scan>();
+    return scan != nullptr && isRandom(*scan->body);
+  }
+
+  const Plan& plan_;
+  Noise noise_;
+  Values values_;
+  std::vector<size_t> lastReads_;  // By buffer.
+  std::vector<Live> live_;
+};
+
+// A faulty kernel may write to its operands.
+Tensors copiesOf(std::span<const Tensor> tensors) {
+  Tensors copies(tensors.begin(), tensors.end());
+  for (Tensor& copy : copies) {
+    if (copy.container() != Container::None) continue;
+    const Tensor original = std::exchange(copy, Tensor(copy.element(), copy.shape()));
+    std::copy_n(original.data(), original.byteSize(), copy.data());
+  }
+  return copies;
+}
+
+[[noreturn]] void failOutput(const std::string& name, const std::string& detail) {
+  throw Finding{
+      {Fault::Kind::Plan, "output", {}, fmt::format("output {} {}", quote(name), detail)}};
+}
+
+// A backend may replay a recording of its launches, or keep state by mistake.
+void checkPlainRuns(Context& context, const Graph& graph, std::span<const Tensor> inputs,
+                    const Tensors& observed, Noise noise) {
+  constexpr int kRuns = 3;
+  const Tensors copies = copiesOf(inputs);
+  for (int run = 0; run < kRuns; ++run) {
+    const Tensors outputs = context.run(copies);
+    if (outputs == observed) continue;
+    if (const auto divergence = checking::findDivergence(graph, inputs, outputs, noise)) {
+      throw Finding{{Fault::Kind::Plan,
+                     "repeated run",
+                     {},
+                     fmt::format("run {} differs, although the first was right: {}", run + 2,
+                                 divergence->toString())}};
+    }
+  }
+}
+
+}  // namespace
+
+StepReport checkSteps(Graph graph, std::span<const Tensor> inputs,
+                      const std::shared_ptr<const Backend>& backend, Noise noise,
+                      Values reference) {
+  const Program program(std::move(graph), backend, evaluateOp);
+  StepReport report;
+  std::map<const Plan*, Trip> trips;
+  double furthest = epsilonOf(ElementType::F32);
+  double steepest = 1;
+  const auto observer = [&](const ObservedStep& observed) {
+    if (observed.index == 0) trips.erase(&observed.plan);
+    Trip& trip = trips.try_emplace(&observed.plan, observed, noise).first->second;
+    ++report.steps;
+    const Operation& origin = *observed.step().origin;
+    if (!trip.check(observed) || &observed.plan != &program.plan() ||
+        !reference.knows(origin.result()))
+      return;
+    const double distance =
+        distanceBetween(trip.values().of(origin.result()), reference.of(origin.result()));
+    if (distance / furthest > steepest) {
+      steepest = distance / furthest;
+      report.amplifier = fmt::format("{} ({}), from {:.1e} to {:.1e} of the largest element",
+                                     observed.step().kind, origin.describe(), furthest, distance);
+    }
+    furthest = std::max(furthest, distance);
+  };
+  Context context(program);
+  report.outputs = context.observe(copiesOf(inputs), observer);
+
+  const auto whole = trips.find(&program.plan());
+  for (size_t i = 0; whole != trips.end() && i < report.outputs.size(); ++i) {
+    const auto& [name, value] = program.graph().outputs()[i];
+    const Tensor computed = whole->second.values().of(value);
+    if (report.outputs[i] != computed) {
+      failOutput(name, "is not what its step computed: " +
+                           compare(report.outputs[i], computed, {0, 0}).toString());
+    }
+  }
+  if (!isRandom(program.graph()))
+    checkPlainRuns(context, program.graph(), inputs, report.outputs, noise);
+  return report;
+}
+
+}  // namespace mir::checking

@@ -1,0 +1,315 @@
+#include "mir/profiler.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "mir/builder.h"
+#include "mir/interpreter.h"
+#include "mir/support/format.h"
+
+namespace mir::tools {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double secondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double medianOf(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+double callsIn(const Formula& formula) {
+  const std::span<const Instruction> code = formula.instructions();
+  return std::count_if(code.begin(), code.end(), [](const Instruction& each) {
+    return each.kind == Instruction::Kind::Call;
+  });
+}
+
+// By the textbook algorithm. A multiply-add counts as two, and any other function as one.
+double flopsOf(const Step& step, const Bindings& bindings) {
+  const auto sizeOf = [&](const View& view) {
+    return static_cast<double>(bindView(view, bindings).size());
+  };
+  const auto extentOf = [&](const View& view, int fromEnd) {
+    return static_cast<double>(view.type.shape.end()[-fromEnd].evaluate(bindings));
+  };
+  const double results = sizeOf(step.results[0]);
+  if (results == 0) return 0;
+  const std::vector<View>& in = step.operands;
+  return std::visit(
+      Overloaded{[&](const ops::Elementwise& op) { return results * callsIn(op.formula); },
+                 [&](const ops::FullyConnected& op) {
+                   return results * (2 * extentOf(in[0], 1) + callsIn(op.epilogue));
+                 },
+                 [&](const ops::Conv& op) {
+                   const double terms = sizeOf(in[1]) / in[1].type.shape[0].evaluate(bindings);
+                   return results * (2 * terms + callsIn(op.epilogue));
+                 },
+                 [&](const ops::Attention& op) {
+                   const double scores = results / extentOf(in[2], 1) * extentOf(in[1], 2);
+                   return scores * (2 * extentOf(in[0], 1) + 2 * extentOf(in[2], 1) + 5 +
+                                    callsIn(op.scores));
+                 },
+                 [&](const ops::Softmax&) { return 5 * results; },
+                 [&](const ops::Norm& op) {
+                   return results * ((op.centered ? 5 : 3) + callsIn(op.epilogue));
+                 },
+                 [&](const ops::Pool& op) { return results * elementCount(op.kernel); },
+                 [&](const ops::Reduce&) { return sizeOf(in[0]); },
+                 [&](const ops::Cumulative&) { return results; }, [](const auto&) { return 0.0; }},
+      step.op);
+}
+
+double bytesOf(const View& view, const Bindings& bindings) {
+  const BoundView bound = bindView(view, bindings);
+  double bytes = bytesOf(bound.element);
+  for (int axis = 0; axis < bound.rank; ++axis)
+    bytes *= bound.strides[axis] != 0 ? bound.shape[axis] : std::min<int64_t>(bound.shape[axis], 1);
+  return bytes;
+}
+
+// What must be read and written once, and how much of that is weights.
+std::pair<double, double> trafficOf(const ObservedStep& observed) {
+  const Step& step = observed.step();
+  double all = 0;
+  double weights = 0;
+  if (!bodiesOf(step.op).empty()) return {};
+  for (const View& view : step.results) all += bytesOf(view, observed.bindings);
+  const double written = all;
+  for (const View& view : step.operands) {
+    double bytes = bytesOf(view, observed.bindings);
+    if (std::holds_alternative<ops::Gather>(step.op)) bytes = std::min(bytes, written);
+    all += bytes;
+    weights += observed.plan.constantBehind(view) != nullptr ? bytes : 0;
+  }
+  return {all, weights};
+}
+
+// "/encoder/layer.3/output/MatMul" and "encoder.layer.3.output.bias" are in a numbered layer, and
+// "/pooler/dense/Gemm" is in its first scope.
+std::string scopeOf(const std::string& name, char separator) {
+  const size_t last = name.rfind(separator);
+  if (last == std::string::npos || last == 0) return "";
+  for (size_t i = 1; i < last; ++i) {
+    const size_t end = name.find_first_not_of("0123456789", i);
+    if (end > i && (name[i - 1] == '.' || name[i - 1] == separator) && name[end] == separator)
+      return name.substr(0, end);
+  }
+  return name.substr(0, name.find(separator, 1));
+}
+
+// Some exporters number their nodes, and keep the modules' names only on the weights.
+std::string layerOf(const Operation& operation) {
+  const std::vector<std::string>& sources = operation.sources();
+  std::map<std::string, int> votes;
+  std::string layer;
+  for (const std::string& source : sources) {
+    const std::string scope = scopeOf(source, '/');
+    if (!scope.empty() && ++votes[scope] > votes[layer]) layer = scope;
+  }
+  for (const Value operand : operation.operands()) {
+    if (layer.empty() && operand.definedBy<ops::Constant>() != nullptr)
+      layer = scopeOf(operand.name(), '.');
+  }
+  return layer;
+}
+
+// The time of the graph's kernels alone, at best.
+double bestSeconds(Graph graph, const Tensor& input,
+                   const std::shared_ptr<const Backend>& backend) {
+  Context context(Program(std::move(graph), backend, evaluateOp));
+  constexpr double kSeconds = 0.05;
+  double best = HUGE_VAL;
+  context.observe({&input, 1}, [&](const ObservedStep& observed) {
+    const Clock::time_point began = Clock::now();
+    double fastest = HUGE_VAL;
+    for (int run = 0; run < 3 || secondsSince(began) < kSeconds; ++run) {
+      const Clock::time_point start = Clock::now();
+      observed.run();
+      fastest = std::min(fastest, secondsSince(start));
+    }
+    best = observed.index == 0 ? fastest : best + fastest;
+  });
+  return best;
+}
+
+Tensor ones(Extents shape) {
+  Tensor tensor(ElementType::F32, std::move(shape));
+  std::fill(tensor.elements<float>().begin(), tensor.elements<float>().end(), 1.0F);
+  return tensor;
+}
+
+double secondsForProduct(int64_t rows, int64_t depth, int64_t columns,
+                         const std::shared_ptr<const Backend>& backend) {
+  const Tensor x = ones({rows, depth});
+  Graph graph;
+  graph.addOutput(
+      "y", fullyConnected(graph.addInput("x", x.type()), constant(graph, ones({depth, columns}))));
+  return bestSeconds(std::move(graph), x, backend);
+}
+
+// Products grow until one takes long enough to hide a launch, whatever the device.
+double measurePeakFlops(const std::shared_ptr<const Backend>& backend) {
+  double peak = 0;
+  double seconds = 0;
+  for (int64_t size = 96; seconds < 0.01 && size <= 6144; size *= 2) {
+    seconds = secondsForProduct(size, size, size, backend);
+    peak = std::max(peak, 2 * std::pow(size, 3) / seconds);
+  }
+  return peak;
+}
+
+// The better of reading and writing, and of reading alone as a product does its weights.
+double measureBandwidth(double bytes, const std::shared_ptr<const Backend>& backend) {
+  const auto floats = static_cast<int64_t>(bytes / sizeof(float));
+  const Tensor x = ones({floats / 2});
+  Graph graph;
+  graph.addOutput("y", apply(Function::Neg, {graph.addInput("x", x.type())}));
+  const auto side = static_cast<int64_t>(std::sqrt(floats));
+  return bytes / std::min(bestSeconds(std::move(graph), x, backend),
+                          secondsForProduct(1, side, side, backend));
+}
+
+// Caches make small streams faster, so the limit depends on how much is in play.
+double bandwidthFor(double bytes, Profile& profile, const std::shared_ptr<const Backend>& backend) {
+  double size = 256 << 10;
+  while (size * 2 < bytes && size < (256 << 20)) size *= 4;
+  if (!profile.bandwidths.contains(size))
+    profile.bandwidths[size] = measureBandwidth(size, backend);
+  return profile.bandwidths[size];
+}
+
+void addTo(std::vector<Work>& groups, const std::string& name, const Work& work) {
+  auto group = std::find_if(groups.begin(), groups.end(),
+                            [&](const Work& each) { return each.name == name; });
+  if (group == groups.end()) group = groups.insert(group, {name});
+  group->add(work);
+}
+
+class Profiler {
+ public:
+  Profiler(const Program& program, std::span<const Tensor> inputs)
+      : context_(program), inputs_(inputs) {}
+
+  Profile measure(const std::shared_ptr<const Backend>& backend, double seconds) && {
+    context_.observe(inputs_, [&](const ObservedStep& observed) { count(observed); });
+    constexpr size_t kFewestRuns = 3;
+    constexpr size_t kMostRuns = 1000;
+    std::vector<double> plain;
+    for (const Clock::time_point began = Clock::now();
+         plain.size() < kFewestRuns ||
+         (secondsSince(began) < seconds && plain.size() < kMostRuns);) {
+      const Clock::time_point start = Clock::now();
+      context_.run(inputs_);
+      plain.push_back(secondsSince(start));
+      timeOneRun();
+    }
+    profile_.runs = plain.size();
+    profile_.plainSeconds = medianOf(plain);
+    summarise(backend);
+    return std::move(profile_);
+  }
+
+ private:
+  struct Tally {
+    double weights = 0;
+    std::vector<double> seconds;  // For each run.
+  };
+
+  size_t positionOf(const ObservedStep& observed) {
+    const Step& step = observed.step();
+    const auto [entry, isNew] = positions_.try_emplace(&step, tallies_.size());
+    if (isNew) {
+      tallies_.push_back({0, std::vector<double>(timedRuns_)});
+      profile_.kernels.push_back(
+          {{step.kind}, layerOf(*step.origin), "", step.origin->sources(), observed.isFallback});
+    }
+    return entry->second;
+  }
+
+  void count(const ObservedStep& observed) {
+    const size_t position = positionOf(observed);
+    observed.run();
+    KernelProfile& kernel = profile_.kernels[position];
+    const auto [bytes, weights] = trafficOf(observed);
+    kernel.work.add({"", 1, 0, flopsOf(observed.step(), observed.bindings), bytes});
+    tallies_[position].weights = weights;
+    Type result = observed.step().results[0].type;
+    for (Dim& extent : result.shape) extent = extent.substitute(observed.bindings);
+    kernel.result = result.toString();
+  }
+
+  // A step with a body is charged only what its body's steps are not.
+  void timeOneRun() {
+    ++timedRuns_;
+    for (Tally& tally : tallies_) tally.seconds.push_back(0);
+    profile_.events.clear();
+    const Clock::time_point began = Clock::now();
+    double charged = 0;
+    context_.observe(inputs_, [&](const ObservedStep& observed) {
+      const size_t position = positionOf(observed);
+      const double before = charged;
+      const double start = secondsSince(began);
+      observed.run();
+      const double seconds = secondsSince(began) - start;
+      profile_.events.push_back({position, start, seconds});
+      tallies_[position].seconds.back() += seconds - (charged - before);
+      charged = before + seconds;
+    });
+  }
+
+  void summarise(const std::shared_ptr<const Backend>& backend) {
+    profile_.peakFlops = measurePeakFlops(backend);
+    // Between two readings of a weight, all the others pass through the caches.
+    double allWeights = 0;
+    for (const Tally& tally : tallies_) allWeights += tally.weights;
+    std::string layer;
+    for (size_t i = 0; i < tallies_.size(); ++i) {
+      KernelProfile& kernel = profile_.kernels[i];
+      Work& work = kernel.work;
+      work.seconds = medianOf(tallies_[i].seconds);
+      const double launches = std::max<size_t>(work.launches, 1);
+      const double weights = tallies_[i].weights * launches;
+      const double rest = std::max(work.bytes - weights, 0.0);
+      work.leastSeconds = std::max(work.flops / profile_.peakFlops,
+                                   weights / bandwidthFor(allWeights, profile_, backend) +
+                                       rest / bandwidthFor(rest / launches, profile_, backend));
+      // A kernel that names no layer is in that of the one before.
+      if (!kernel.layer.empty()) layer = kernel.layer;
+      kernel.layer = !layer.empty() || kernel.sources.empty() ? layer : kernel.sources[0];
+      profile_.total.add(work);
+      addTo(profile_.kinds, work.name, work);
+      addTo(profile_.layers, kernel.layer, work);
+    }
+    std::stable_sort(profile_.kinds.begin(), profile_.kinds.end(),
+                     [](const Work& a, const Work& b) { return a.seconds > b.seconds; });
+  }
+
+  Context context_;
+  std::span<const Tensor> inputs_;
+  Profile profile_;
+  std::map<const Step*, size_t> positions_;
+  std::vector<Tally> tallies_;
+  size_t timedRuns_ = 0;
+};
+
+}  // namespace
+
+void Work::add(const Work& other) {
+  launches += other.launches;
+  seconds += other.seconds;
+  flops += other.flops;
+  bytes += other.bytes;
+  leastSeconds += other.leastSeconds;
+}
+
+Profile measure(const Program& program, std::span<const Tensor> inputs,
+                const std::shared_ptr<const Backend>& backend, double seconds) {
+  return Profiler(program, inputs).measure(backend, seconds);
+}
+
+}  // namespace mir::tools

@@ -1,0 +1,19 @@
+add_library(mir-random-graphs STATIC generator.cpp differential.cpp)
+mir_configure_target(mir-random-graphs)
+target_include_directories(mir-random-graphs PUBLIC . ${PROJECT_SOURCE_DIR}/compiler/mir-testing/src)
+target_link_libraries(mir-random-graphs PUBLIC mir::testing mir::interpreter)
+target_compile_options(mir-random-graphs PRIVATE -O1)
+
+add_executable(mir-differential main.cpp)
+mir_configure_target(mir-differential)
+target_link_libraries(mir-differential PRIVATE mir-random-graphs mir-tools-common)
+
+set(reproducers --reproducers ${PROJECT_BINARY_DIR}/reproducers)
+add_test(NAME differential-cpu COMMAND mir-differential --count 3000 --threads 2 ${reproducers})
+add_test(NAME differential-interpreter
+         COMMAND mir-differential --backend interpreter --seed 3000 --count 1000 ${reproducers})
+set_tests_properties(differential-cpu PROPERTIES ENVIRONMENT MIR_CACHE_DIR=)
+if(TARGET mir-cuda-emulator)
+  add_test(NAME differential-cuda COMMAND ${PROJECT_BINARY_DIR}/emulated-cuda/run
+           $<TARGET_FILE:mir-differential> --backend cuda --count 30 ${reproducers})
+endif()

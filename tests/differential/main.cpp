@@ -1,0 +1,94 @@
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <iostream>
+
+#include "common/model_options.h"
+#include "differential.h"
+#include "mir/support/format.h"
+#include "mir/text.h"
+
+namespace mir::test {
+namespace {
+
+using namespace tools;
+
+// A crash can't be shrunk, but its seed can be told.
+std::array<char, 64> lastWords = {};
+size_t lastWordsLength = 0;
+
+void reportCrash(int signal) {
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, lastWords.data(), lastWordsLength);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void printCounts(std::string_view title, const std::map<std::string, size_t>& counts) {
+  std::cout << title << ':';
+  for (const auto& [name, count] : counts) std::cout << fmt::format(" {} {};", name, count);
+  std::cout << '\n';
+}
+
+class DifferentialCommand : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.option("--count", count_, 1, INT_MAX, "How many graphs to compare (default: 10000)");
+    arguments.option("--seed", first_, 0, INT_MAX,
+                     "That of the first graph; the next has the next");
+    arguments.option("--most-failures", mostFailures_, 1, INT_MAX, "When to stop (default: 5)");
+    arguments.option("--reproducers", reproducers_, "The folder for a test case of each failure");
+    arguments.flag("--print", prints_, "Print each graph before it runs");
+    load_.declare(arguments);
+    declareBackendFlags(arguments, backend_);
+  }
+
+  int run() override {
+    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
+      std::signal(signal, reportCrash);
+    Differential differential(createBackend(backend_),
+                              {load_.options(), backend_.precision, reproducers_});
+    const Differential::Coverage& coverage = differential.coverage();
+    int failures = 0;
+    uint64_t seed = first_;
+    for (; coverage.graphs < static_cast<size_t>(count_) && failures < mostFailures_; ++seed) {
+      lastWordsLength =
+          fmt::format_to_n(lastWords.data(), lastWords.size(), "CRASH at seed {}\n", seed).size;
+      if (prints_) std::cout << toText(randomCase(seed).graph) << std::endl;
+      const std::optional<Differential::Failure> failure = differential.test(seed);
+      if (!failure) continue;
+      ++failures;
+      std::cout << fmt::format("FAIL seed {}: {}\n{}{}", seed, failure->difference, failure->graph,
+                               failure->verdict.toString())
+                << std::endl;
+    }
+    printCounts("Fired", coverage.fired);
+    printCounts("Declined", coverage.declined);
+    printCounts("Kernels", coverage.kernels);
+    std::cout << fmt::format(
+        "Seeds {} to {} on {}: {} graphs, {} runs ({} with empty outputs), {} failed\n", first_,
+        seed - 1, backend_.name, coverage.graphs, coverage.runs, coverage.emptyRuns, failures);
+    return failures > 0 ? kComparisonFailed : kDone;
+  }
+
+ private:
+  int count_ = 10'000;
+  int first_ = 0;
+  int mostFailures_ = 5;
+  bool prints_ = false;
+  std::string reproducers_;
+  LoadFlags load_;
+  BackendOptions backend_;
+};
+
+}  // namespace
+}  // namespace mir::test
+
+int main(int argc, char** argv) {
+  mir::tools::Tool tool = {"mir-differential",
+                           "Compares a backend with the unoptimised interpreter on random graphs.",
+                           "",
+                           {}};
+  tool.commands.push_back({"", "", std::make_unique<mir::test::DifferentialCommand>()});
+  return runTool(tool, argc, argv);
+}
