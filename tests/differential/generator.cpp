@@ -265,7 +265,7 @@ class Generator {
 
   // Each symbol must be an extent of an input.
   Dim knownExtent() {
-    const Dim chosen = extent();
+    Dim chosen = extent();
     if (chosen.symbolName()) input({chosen}, F32);
     return chosen;
   }
