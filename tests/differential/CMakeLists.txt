@@ -12,6 +12,10 @@ set(reproducers --reproducers ${PROJECT_BINARY_DIR}/reproducers)
 add_test(NAME differential-cpu COMMAND mir-differential --count 3000 --threads 2 ${reproducers})
 add_test(NAME differential-interpreter
          COMMAND mir-differential --backend interpreter --seed 3000 --count 1000 ${reproducers})
+# Sums that cancel to zero or overflow, which a correct backend may round either way.
+foreach(seed 219879 219914 226697)
+  add_test(NAME differential-${seed} COMMAND mir-differential --seed ${seed} --count 1)
+endforeach()
 set_tests_properties(differential-cpu PROPERTIES ENVIRONMENT MIR_CACHE_DIR=)
 if(TARGET mir-cuda-emulator)
   add_test(NAME differential-cuda COMMAND ${PROJECT_BINARY_DIR}/emulated-cuda/run

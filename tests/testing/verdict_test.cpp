@@ -69,6 +69,27 @@ TEST(Verdict, AllowsCoarseProductsOnlyIfTheyWereAskedFor) {
   EXPECT_FALSE(verdictOn(kProduct, coarse, {.precision = "bf16"}).fault);
 }
 
+TEST(Verdict, AllowsOverflowThatDependsOnOrderOrWidth) {
+  const Tensor large = reals({1, 3}, {-3e38, 3e38, 3e38});
+  const Verdict ordered =
+      verifyModel(modelOf("input %x: f32[1, 3]\n %y = FullyConnected %x, f32[3, 1](1, 1, 1)"),
+                  {&large, 1}, std::make_shared<FaultyBackend>("FullyConnected", sumBackwards));
+  EXPECT_FALSE(ordered.fault) << ordered.toString();
+  EXPECT_FALSE(ordered.outputs.at(0).second.agrees());
+
+  const Tensor half = reals({2}, {300, 1}, ElementType::F16);
+  const Verdict widened =
+      verifyModel(modelOf(R"(
+    input %x: f16[2]
+    %0 = Pow %x, 2
+    %1 = Reduce %0 {kind = mean, axes = [0]}
+    %2 = Add %1, 0.001
+    %3 = Sqrt %2
+    %y = Div %x, %3)"),
+                  {&half, 1}, createBackend({}), {.load = {.disabledPasses = {"expand-power"}}});
+  EXPECT_FALSE(widened.fault) << widened.toString();
+}
+
 TEST(Verdict, NamesTheNodeThatMakesTheFirstNaN) {
   const Verdict verdict = verdictOn(R"(
     input %x: f32[8]

@@ -86,7 +86,8 @@ std::optional<double> errorScaleOf(Function function, double x, double y) {
 
 class NoisyInterpreter {
  public:
-  NoisyInterpreter(Noise noise, uint64_t seed) : noise_(noise), random_(seed) {}
+  NoisyInterpreter(Noise noise, uint64_t seed)
+      : noise_(noise), random_(seed), overflow_(kOverflows[seed % kOverflows.size()]) {}
 
   Tensors run(const Graph& graph, Operands inputs) {
     std::unordered_set<const Operation*> fixed;
@@ -180,7 +181,9 @@ class NoisyInterpreter {
       if (!std::isfinite(values[i])) continue;
       const double size = std::abs(values[i]);
       const double error = arithmetic * scaleOf(i, size) + storage * size + tiny;
-      values[i] = std::clamp(values[i] + draw() * error, -largest, largest);
+      // A test for zero would otherwise never see one.
+      const bool cancels = size < error && random_() % 4 == 0;
+      values[i] = cancels ? 0 : std::clamp(values[i] + draw() * error, -largest, largest);
     }
     return Tensor::ofReals(type, x.shape(), values);
   }
@@ -196,7 +199,7 @@ class NoisyInterpreter {
       double value = roundScalar(type, Scalar::ofReal(wide)).real();
       const double place = epsilon * std::abs(value) + tiny;
       if (std::isinf(value) && std::isfinite(wide)) {
-        value = anything();
+        value = overflow_;
       } else if (std::abs(wide - value) > std::abs(value) * epsilon * 0x1p-16) {
         value = std::clamp(value + draw() * place, -largest, largest);
       }
@@ -214,16 +217,16 @@ class NoisyInterpreter {
     return applied == Function::Pow ? withoutOverflows(moved, in) : moved;
   }
 
-  Tensor withoutOverflows(Tensor y, Operands in) {
+  Tensor withoutOverflows(Tensor y, Operands in) const {
     if (isFinite(y) || !std::all_of(in.begin(), in.end(), isFinite)) return y;
     for (int64_t i = 0; i < y.size(); ++i) {
-      if (std::isinf(y.at(i).real())) y.set(i, Scalar::ofReal(anything()));
+      if (std::isinf(y.at(i).real())) y.set(i, Scalar::ofReal(overflow_));
     }
     return y;
   }
 
   // A sum's error is relative to its terms, whose size `termsOf` gives, and not to its result.
-  Tensor sum(Operands in, Tensor y, int64_t terms, double operandError, const auto& termsOf) {
+  Tensor sum(Tensor y, int64_t terms, double operandError, const auto& termsOf) {
     const ElementType type = y.element();
     const double coarseness = operandError / (noise_.slack * epsilonOf(accumulatorOf(type)) / 2);
     const double ofTerms = 1 + 2 * coarseness / std::sqrt(std::max<int64_t>(terms, 1));
@@ -234,9 +237,11 @@ class NoisyInterpreter {
     // Whether a partial sum overflows depends on the order of its terms.
     const double nearOverflow = largestOf(accumulatorOf(type)) / 1024;
     for (int64_t i = 0; i < y.size(); ++i) {
-      if (termsOf(i) > nearOverflow) y.set(i, Scalar::ofReal(anything()));
+      const double limit =
+          std::isinf(y.at(i).real()) ? std::min(nearOverflow, largestOf(type) / 4) : nearOverflow;
+      if (termsOf(i) > limit) y.set(i, Scalar::ofReal(overflow_));
     }
-    return withoutOverflows(y, in);
+    return y;
   }
 
   Tensor reduction(const Op& op, ops::Reduction kind, Operands in, const Tensor& y, int64_t terms) {
@@ -248,7 +253,7 @@ class NoisyInterpreter {
       for (double& value : operand.elements<double>()) value = finiteSize(value);
     }
     const Tensor total = evaluateOp(op, sizes)[0];
-    return sum(in, y, terms, 0, [&](int64_t i) { return total.elements<double>()[i]; });
+    return sum(y, terms, 0, [&](int64_t i) { return total.elements<double>()[i]; });
   }
 
   Tensor product(const ops::FullyConnected& op, Operands in, const Tensor& y) {
@@ -259,7 +264,7 @@ class NoisyInterpreter {
     const Tensors lengths = {blended(lengthsAlong(in[0], inner)),
                              blended(lengthsAlong(in[1], axisOf(in[1], op.permB, 2)))};
     const Tensor sizes = evaluateOp(op, lengths)[0];
-    return sum(in, y, in[0].shape()[inner], noise_.operandError,
+    return sum(y, in[0].shape()[inner], noise_.operandError,
                [&](int64_t i) { return sizes.elements<double>()[i]; });
   }
 
@@ -276,17 +281,18 @@ class NoisyInterpreter {
     const Tensor largest = evaluateOp(ops::Reduce{ops::Reduction::Max, {2}}, {&pixels, 1})[0];
     const int64_t area = y.size() / y.shape()[0] / filters;
     const double taps = std::sqrt(static_cast<double>(terms) / channels);
-    return sum(in, y, terms, noise_.operandError, [&](int64_t i) {
+    return sum(y, terms, noise_.operandError, [&](int64_t i) {
       return taps * largest.elements<double>()[i / area / (filters / op.groups)] *
              weights.elements<double>()[i / area % filters];
     });
   }
 
-  // A rewrite or a wider register may avoid an overflow, so nothing is expected of what follows it.
-  double anything() { return std::array<double, 4>{NAN, HUGE_VAL, -HUGE_VAL, 0}[random_() % 4]; }
+  // A rewrite or a wider register may avoid an overflow, so runs take turns with what it gives.
+  static constexpr std::array<double, 4> kOverflows = {NAN, 0, HUGE_VAL, -HUGE_VAL};
 
   Noise noise_;
   std::mt19937_64 random_;
+  double overflow_;
 };
 
 }  // namespace
