@@ -165,11 +165,10 @@ TEST(CpuAttention, AFullyMaskedRowKeepsItsSpellingsAnswer) {
 }
 
 TEST(CpuConv, AnEpilogueLeavesThePatchesAloneForLaterColumns) {
-  check(R"(input %x: f32[1, 5, 9, 9]
-           input %w: f32[300, 5, 2, 2]
-           %c = Conv %x, %w {strides = [2, 2], dilations = [1, 1], pads_before = [0, 0], pads_after = [0, 0]}
-           %t = Tanh %c
-           %y = Mul %t, %c)");
+  check(R"(input %x: f32[1, 48, 9, 9]
+           input %w: f32[150, 48, 2, 2]
+           %y = Conv %x, %w {strides = [2, 2], dilations = [1, 1], pads_before = [0, 0], pads_after = [0, 0], epilogue = Mul(Tanh($0), $0)})",
+        {{}}, kLongSums);
 }
 
 TEST(CpuConv, GroupsStridesDilationsAndPads) {
