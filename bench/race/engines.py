@@ -6,16 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import mir
 import onnxruntime
 from numpy.typing import NDArray
 from onnxruntime.transformers.optimizer import optimize_model
 from workloads import Workload
 
-import mir
-
 # Importing OpenVINO reports to its maker unless this module is missing.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-import openvino
+import openvino  # noqa: E402
 
 # Runs the workload, and returns its first output.
 Run = Callable[[], NDArray[Any]]
