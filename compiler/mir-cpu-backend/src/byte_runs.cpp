@@ -92,7 +92,8 @@ std::optional<ByteRuns> ByteRuns::arrange(const Simd& simd, const Plane& b, int6
   ByteRuns result;
   result.packed_ = {bytes, packed};
   const int64_t words = packer.wordsIn(depth);
-  const auto vectors = static_cast<double>(words * simd.panelWidth / simd.lanes);
+  const int64_t panelVectors = simd.panelWidth / simd.lanes;
+  const auto vectors = static_cast<double>(words * panelVectors);
   double saving = 0;
   for (int64_t column = 0; column < columns; column += simd.panelWidth) {
     const Panel panel = {reinterpret_cast<int8_t*>(packed + column * words), words,
