@@ -17,7 +17,7 @@ namespace {
 std::vector<Tensor> readInputs(const std::filesystem::path& folder, size_t count) {
   std::vector<Tensor> inputs;
   while (inputs.size() < count)
-    inputs.push_back(onnx::readTensor(folder / fmt::format("input_{}.pb", inputs.size())));
+    inputs.push_back(onnx::readValue(folder / fmt::format("input_{}.pb", inputs.size())));
   return inputs;
 }
 

@@ -160,8 +160,8 @@ double measure(const Case& c) {
   if (c.right != Right::Plain)
     contenders.emplace_back([&] { multiplyWithBlas(c, a, transposed, true, theirs); });
   const std::vector<double> seconds = race(contenders);
-  if (const std::string problem = describeDifference(ours, theirs, {1e-3, 1e-3}); !problem.empty())
-    throw Error(problem);
+  if (const Comparison comparison = compare(ours, theirs, {1e-3, 1e-3}); !comparison.agrees())
+    throw Error(comparison.toString());
 
   const double peer = *std::min_element(seconds.begin() + 1, seconds.end());
   const double gigaflop = 2e-9 * c.batch * c.m * c.n * c.k;

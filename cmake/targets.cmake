@@ -7,7 +7,10 @@ function(mir_configure_target target)
   # GCC 12 reports these for correct uses of std::string and std::vector (GCC bug 105329).
   target_compile_options(${target} PRIVATE
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/compiler/mir/internal)
+  # Headers that the project's parts share, but that are not installed and may change.
+  get_filename_component(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR} DIRECTORY)
+  file(GLOB internal_headers ${root}/compiler/*/internal)
+  target_include_directories(${target} PRIVATE ${internal_headers})
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 

@@ -5,8 +5,7 @@ session = mir.InferenceSession("model.onnx")
 outputs = session.run(None, {"x": x})
 """
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
 
 from . import testing
 from ._decoder import Decoder
@@ -44,8 +43,8 @@ __all__ = [
 Error.__module__ = __name__
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> object:
     # mir.backend needs the onnx package, which the rest doesn't.
     if name == "backend":
-        return importlib.import_module(".backend", __name__)
+        return _importlib.import_module(".backend", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

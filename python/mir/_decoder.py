@@ -1,4 +1,3 @@
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,11 +24,13 @@ class Decoder:
     `ties` maps each cache's output to its input. By default, an output with "present" in its name
     is tied to the input that has "past" or "past_key_values" there. The caches start empty, and
     `run` neither takes nor returns them. The other arguments are InferenceSession's.
+    `copy.copy` gives a decoder that goes on from here with caches of its own.
     """
 
     def __init__(
         self,
         path: ModelLike,
+        *,
         ties: Mapping[str, str] | None = None,
         backend: str = "cpu",
         threads: int | None = None,
@@ -52,10 +53,10 @@ class Decoder:
         return [_values.from_native(results[position]) for position in positions]
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(self._inputs)
+        return _values.copies_of(self._inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._outputs)
+        return _values.copies_of(self._outputs)
 
     @property
     def length(self) -> int:
@@ -77,6 +78,12 @@ class Decoder:
 
     def fresh(self) -> "Decoder":
         """A decoder with empty caches of its own that shares this one's compiled weights."""
-        other = copy.copy(self)
-        other._decoder = self._decoder.fresh()
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, _decoder=self._decoder.fresh())
+        return other
+
+    def __copy__(self) -> "Decoder":
+        other = self.fresh()
+        if self.length:
+            other.set_caches(self.get_caches())
         return other

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import numbers
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -30,21 +31,21 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
-@dataclass
+@dataclass(kw_only=True)
 class SessionOptions:
     """onnxruntime's other settings, which tune its own machinery, may be set and do nothing."""
 
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    dimensions: dict[str, int] = field(default_factory=dict)
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     log_severity_level: int = -1
+    _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
-        self.dimensions[name] = value
+        self._dimensions[name] = value
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Does nothing: the keys are onnxruntime's own."""
@@ -97,6 +98,10 @@ def backend_for(providers: Providers, options: Sequence[dict[str, Any]] | None) 
 
 
 def native_backend(name: str, threads: int | None, precision: str | None) -> _native.Backend:
+    if not isinstance(threads, numbers.Integral | None):
+        raise TypeError(f"threads is a whole number, not {threads!r}")
+    if not isinstance(precision, str | None):
+        raise TypeError(f'precision is a name such as "bf16", not {precision!r}')
     if threads is not None and not 0 <= threads <= 1024:
         raise ValueError(f"threads must be from 0 to 1024, not {threads}")
-    return _native.Backend(name, threads or 0, precision or "")
+    return _native.Backend(name, int(threads or 0), precision or "")

@@ -51,8 +51,8 @@ class InferenceSession:
         self,
         path: ModelLike | None = None,
         backend: Any = None,
-        threads: int | Providers | None = None,
-        precision: str | Sequence[dict[str, Any]] | None = None,
+        threads: Any = None,
+        precision: Any = None,
         *,
         path_or_bytes: ModelLike | None = None,
         sess_options: Any = None,
@@ -65,10 +65,12 @@ class InferenceSession:
             raise TypeError("InferenceSession needs a model")
         if hasattr(backend, "graph_optimization_level"):
             sess_options, backend = backend, None
-        if isinstance(threads, Sequence):
+        if isinstance(threads, list | tuple):
             providers, threads = threads, None
-        if precision is not None and not isinstance(precision, str):
+        if isinstance(precision, list | tuple):
             provider_options, precision = precision, None
+        if not isinstance(backend, str | None):
+            raise TypeError(f'backend is a name such as "cpu", not {backend!r}')
         options = sess_options or _options.SessionOptions()
         for unheeded in ("optimized_model_filepath", "enable_profiling"):
             if getattr(options, unheeded, None):
@@ -80,7 +82,7 @@ class InferenceSession:
             threads if threads is not None else options.intra_op_num_threads,
             precision,
             int(options.graph_optimization_level) != 0,
-            {**getattr(options, "dimensions", {}), **(dimensions or {})},
+            {**getattr(options, "_dimensions", {}), **(dimensions or {})},
         )
         self._open(model, settings)
         self._describe()
@@ -131,10 +133,10 @@ class InferenceSession:
         self._session.release_memory()
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(self._inputs)
+        return _values.copies_of(self._inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._outputs)
+        return _values.copies_of(self._outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """None: initializers are compiled in."""

@@ -59,6 +59,11 @@ def node_args(rows: Sequence[tuple[str, str, Any]]) -> list[NodeArg]:
     ]
 
 
+def copies_of(arguments: Sequence[NodeArg]) -> list[NodeArg]:
+    """Callers often write their own sizes into a shape."""
+    return [replace(each, shape=list(each.shape)) for each in arguments]
+
+
 def open_model(model: ModelLike) -> _native.Model:
     if isinstance(model, bytes | bytearray | memoryview):
         return _native.Model.of_bytes(bytes(model))
@@ -78,6 +83,8 @@ def _dtype(element: str) -> np.dtype[Any]:
 def _from_lists(value: Any, declared: NodeArg) -> np.ndarray[Any, Any]:
     """Plain numbers have no type of their own, so they take the declared one if they fit it."""
     array = np.asarray(value)
+    if array.dtype.kind in "OUSc":
+        raise _native.Error(f"input {declared.name!r} must hold only real numbers")
     if declared.type not in _BY_ONNX_TYPE:
         return array
     converted = array.astype(_dtype(_BY_ONNX_TYPE[declared.type]))
@@ -144,6 +151,8 @@ def check_names(given: Mapping[str, Any], declared: Sequence[NodeArg], what: str
 
 
 def ordered_inputs(feed: Mapping[str, Any], declared: Sequence[NodeArg]) -> list[Any]:
+    if not isinstance(feed, Mapping):
+        raise TypeError(f"inputs are a dict from names to arrays, not a {type(feed).__name__}")
     values = [to_native(feed[each.name], each) for each in declared if each.name in feed]
     if len(values) == len(declared) == len(feed):
         return values

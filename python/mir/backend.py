@@ -12,7 +12,19 @@ from ._native import Error
 from ._options import CUDA_PROVIDER, get_available_providers
 from ._session import InferenceSession
 
-_SESSION_ARGUMENTS = ("backend", "threads", "precision", "sess_options", "dimensions")
+__all__ = [
+    "Backend",
+    "PreparedModel",
+    "is_compatible",
+    "prepare",
+    "run",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
+# ONNX's test runner hands these on to every backend.
+_RUNNER_ARGUMENTS = ("rtol", "atol", "opset_version")
 
 
 class PreparedModel(base.BackendRep):
@@ -44,8 +56,9 @@ class Backend(base.Backend):
         """Takes a ModelProto, a path or bytes, and InferenceSession's keyword arguments."""
         if not cls.supports_device(device):
             raise Error(f"the device {device!r} is not available")
-        arguments = {name: kwargs[name] for name in _SESSION_ARGUMENTS if name in kwargs}
-        arguments.setdefault("backend", "cpu" if device == "CPU" else "cuda")
+        arguments = {name: value for name, value in kwargs.items() if name not in _RUNNER_ARGUMENTS}
+        if "providers" not in arguments:
+            arguments.setdefault("backend", "cpu" if device == "CPU" else "cuda")
         if isinstance(model, onnx.ModelProto):
             model = model.SerializeToString()
         return PreparedModel(InferenceSession(model, **arguments))

@@ -18,6 +18,7 @@
 #include "mir/decoder.h"
 #include "mir/interpreter.h"
 #include "mir/onnx/description.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/session.h"
 #include "mir/support/format.h"
 #include "mir/test_case.h"
@@ -110,7 +111,7 @@ class LockedDecoder {
  public:
   explicit LockedDecoder(const Program& program) : program_(program), decoder_(program) {
     for (const NamedValue& input : program.graph().inputs()) untied_.push_back(input.name);
-    for (const Plan::Cache& cache : program.plan().caches) {
+    for (const MemoryPlan::Cache& cache : memoryOf(program.plan()).caches) {
       tied_.push_back(program.graph().inputs()[cache.input].name);
       std::erase(untied_, tied_.back());
     }

@@ -13,7 +13,6 @@ find_package(Threads REQUIRED)
 add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
 
 include(${root}/cmake/targets.cmake)
-include_directories(${root}/compiler/mir/internal)
 foreach(library mir mir-interpreter mir-cpu-backend)
   add_subdirectory(${root}/compiler/${library} ${library})
 endforeach()

@@ -2,6 +2,7 @@
 
 #include "cpu/cpu_test.h"
 #include "mir/builder.h"
+#include "mir/ir/op_traits.h"
 
 namespace mir::test {
 namespace {

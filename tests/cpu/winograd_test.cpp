@@ -2,6 +2,7 @@
 
 #include "cpu/cpu_test.h"
 #include "kernels/kernels.h"
+#include "mir/plan/memory_plan.h"
 
 namespace mir::test {
 namespace {
@@ -18,7 +19,7 @@ constexpr std::string_view kSame = "pads_before = [1, 1], pads_after = [1, 1]";
 
 bool usesWinograd(const std::string& text) {
   const Graph graph = graphOf(text);
-  const Plan plan = makePlan(graph, *cpuBackends()[0].second);
+  const MemoryPlan plan = makePlan(graph, *cpuBackends()[0].second);
   const Step& step = *std::find_if(plan.steps.begin(), plan.steps.end(),
                                    [](const Step& each) { return each.kind == "Conv"; });
   const cpu::Machine machine(wideSimd(), 1, false);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "cuda/cuda_test.h"
+#include "mir/ir/op_traits.h"
 
 namespace mir::test {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "checks.h"
 #include "mir/interpreter.h"
+#include "mir/loading.h"
 #include "mir/program.h"
 #include "mir/text.h"
 

@@ -7,6 +7,8 @@
 
 #include "mir/builder.h"
 #include "mir/error.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/dim_logic.h"
 
 namespace mir::test {
 namespace {

@@ -8,11 +8,11 @@
 
 #include "mir/dot.h"
 #include "mir/interpreter.h"
+#include "mir/ir/work.h"
 #include "mir/onnx/exporter.h"
 #include "mir/passes.h"
 #include "mir/program.h"
 #include "mir/support/format.h"
-#include "mir/support/work.h"
 #include "mir/text.h"
 
 namespace mir::fuzz {

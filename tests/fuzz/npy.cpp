@@ -29,7 +29,7 @@ void feed(std::string_view bytes) {
   using enum Container;
   for (const Container container : {None, Sequence, Optional, OptionalSequence}) {
     std::ostringstream out;
-    attempt([&] { onnx::writeTensor(onnx::readValue(path, {.container = container}), "x", out); });
+    attempt([&] { onnx::writeValue(onnx::readValue(path, {.container = container}), "x", out); });
   }
 }
 

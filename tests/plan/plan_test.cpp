@@ -3,6 +3,7 @@
 #include "mir/cpu_backend.h"
 #include "mir/decoder.h"
 #include "mir/interpreter.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/program.h"
 #include "support/graphs.h"
 

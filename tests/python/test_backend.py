@@ -24,6 +24,11 @@ def test_runs_a_lone_node():
     assert y.tolist() == [-1, 2]
 
 
+def test_a_misspelt_argument_is_not_ignored(layer):
+    with pytest.raises(TypeError, match="bakend"):
+        mir.backend.prepare(layer[0], bakend="interpreter")
+
+
 def test_knows_its_devices(layer):
     assert mir.backend.supports_device("CPU") and not mir.backend.supports_device("TPU")
     with pytest.raises(mir.Error, match="TPU"):

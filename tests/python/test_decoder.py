@@ -1,3 +1,5 @@
+import copy
+
 import mir
 import numpy as np
 import pytest
@@ -22,7 +24,7 @@ def step(decoder, start, end):
 
 @pytest.mark.parametrize("ties", [None, {"present.0": "past_key_values.0"}])
 def test_keeps_its_cache_between_steps(ties):
-    decoder = mir.Decoder(RUNNING_SUM, ties)
+    decoder = mir.Decoder(RUNNING_SUM, ties=ties)
     assert [each.name for each in decoder.get_inputs() + decoder.get_outputs()] == ["x", "sum"]
     for start, end in [(0, 5), (5, 6), (6, 100)]:
         step(decoder, start, end)
@@ -40,8 +42,16 @@ def test_a_fresh_decoder_can_take_over_the_caches():
     step(first, 5, 6)
 
 
+def test_a_copy_goes_its_own_way():
+    first = mir.Decoder(RUNNING_SUM)
+    step(first, 0, 5)
+    second = copy.copy(first)
+    step(first, 5, 9)
+    step(second, 5, 6)
+
+
 def test_refuses_ties_that_the_model_lacks(layer):
     with pytest.raises(mir.Error, match="give `ties`"):
         mir.Decoder(layer[0])
     with pytest.raises(mir.Error, match="nothing"):
-        mir.Decoder(RUNNING_SUM, {"present.0": "nothing"})
+        mir.Decoder(RUNNING_SUM, ties={"present.0": "nothing"})

@@ -179,6 +179,24 @@ def test_errors_are_exceptions(layer, tmp_path):
         mir.InferenceSession(one_node("Neg", {"x": np.arange(1)})).run(None, {"x": [0.5]})
 
 
+@pytest.mark.parametrize("odd", [None, "1", 1j])
+def test_a_list_must_hold_real_numbers(layer, odd):
+    with pytest.raises(mir.Error, match="'x' must hold only real numbers"):
+        mir.InferenceSession(layer[0]).run(None, {"x": [[1, 2, 3, odd]]})
+
+
+@pytest.mark.parametrize("setting", [{"precision": np.float16}, {"threads": "2"}, {"backend": 3}])
+def test_a_setting_of_the_wrong_type_is_not_ignored(layer, setting):
+    with pytest.raises(TypeError, match=next(iter(setting))):
+        mir.InferenceSession(layer[0], **setting)
+
+
+def test_a_shape_may_be_filled_in_by_the_caller(layer):
+    session = mir.InferenceSession(layer[0])
+    session.get_inputs()[0].shape[0] = 1
+    assert session.get_inputs()[0].shape == ["batch", 4]
+
+
 def test_threads_share_a_session(layer):
     path, expected = layer
     session = mir.InferenceSession(path)

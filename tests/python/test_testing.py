@@ -26,6 +26,12 @@ def test_compare_reports_the_worst_element():
         mir.testing.assert_agrees(got, want)
 
 
+@pytest.mark.parametrize("rtol", [float("nan"), -1])
+def test_a_tolerance_must_make_sense(rtol):
+    with pytest.raises(mir.Error, match="tolerance"):
+        mir.testing.compare(np.ones(2), np.zeros(2), rtol=rtol)
+
+
 def test_compare_minds_types_and_takes_any_layout():
     x = random(3, 4)
     assert mir.testing.compare(np.asfortranarray(x), x)

@@ -5,7 +5,7 @@ import pytest
 from capped import MIB, capped
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
-from onnx_models import expect_outputs, make_model, random, run, save, tool
+from onnx_models import expect_outputs, kernels, make_model, random, run, save, tool
 
 X = random(2)
 LOCAL = helper.make_opsetid("local", 1)
@@ -197,6 +197,33 @@ def test_an_extent_that_grows_too_complex(tmp_path):
     assert "too complex" in refusal(model, tmp_path)
 
 
+def test_an_extent_that_nests_too_deep(tmp_path):
+    def halving(times):
+        extent = "div(" * times + "n" + ", m)" * times
+        lines = [
+            "mir 1",
+            "input %x: f32[n, m]",
+            f"%y = Iota {{extent = {extent}}}",
+            'output "y" = %y',
+        ]
+        (tmp_path / "model.txt").write_text("\n".join(lines))
+        return tmp_path / "model.txt"
+
+    capped("mir", "info", halving(64))
+    assert "too complex" in capped("mir", "info", halving(65), status=2).message
+
+
+@pytest.mark.parametrize("attribute", ["kernel_shape", "strides", "dilations", "pads"])
+def test_a_window_that_is_too_large(tmp_path, attribute):
+    def pool(size):
+        sizes = {"kernel_shape": [1], attribute: [size] * (2 if attribute == "pads" else 1)}
+        node = make_node("MaxPool", "x", "y", **sizes)
+        return make_model([node], {"x": random(1, 1, 2)}, shapes={"x": [1, 1, "n"]})
+
+    capped("mir", "info", save(pool(2**31 - 1), tmp_path))
+    assert str(2**31) in refusal(pool(2**31), tmp_path)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -231,6 +258,11 @@ TEMPTATIONS = {
             make_node("MatMul", [f"x{i}" if i else "x", f"w{i}"], [f"x{i + 1}" if i < 99 else "y"]),
         )
     ],
+    "widening": [make_node("Cast", ["half"], "a", to=1), make_node("MatMul", "xa", "y")],
+    "dequantising": [
+        make_node("DequantizeLinear", ["bytes", "unit"], "a"),
+        make_node("MatMul", "xa", "y"),
+    ],
     "slow": [
         make_node("Reshape", ["unit", "image"], "a"),
         make_node("MaxPool", "a", "y", kernel_shape=[99_999] * 2, pads=[49_999] * 4),
@@ -242,6 +274,19 @@ TEMPTATIONS = {
 def test_folding_neither_inflates_a_model_nor_stalls_on_it(tmp_path, name):
     constants = {"w": WEIGHT, "many": np.int64([64, 64]), "image": np.int64([1, 1, 1, 1])}
     constants |= {"zero": np.float32(0), "large": np.float32(1 << 24), "unit": np.float32(1)}
+    constants |= {"half": WEIGHT.astype(np.float16), "bytes": (50 * WEIGHT).astype(np.int8)}
+    read = {each for node in TEMPTATIONS[name] for each in node.input}
+    constants = {key: value for key, value in constants.items() if key in read}
     path = save(make_model(TEMPTATIONS[name], {"x": WEIGHT}, constants=constants), tmp_path)
     capped("onnx2mir", path, memory=512 * MIB)
-    assert path.with_suffix(".mir").stat().st_size < 1.1 * path.stat().st_size
+    graph_text = 1000 + 300 * len(TEMPTATIONS[name])
+    assert path.with_suffix(".mir").stat().st_size < path.stat().st_size + graph_text
+
+
+def test_narrow_weights_are_widened_once_at_the_start_or_in_the_file(tmp_path):
+    constants = {"half": WEIGHT.astype(np.float16)}
+    path = save(make_model(TEMPTATIONS["widening"], {"x": WEIGHT}, constants=constants), tmp_path)
+    for flags, width in (([], 2), (["--expand-weights"], 4)):
+        capped("onnx2mir", path, *flags)
+        assert path.with_suffix(".mir").stat().st_size // WEIGHT.size == width
+        assert len(kernels(path.with_suffix(".mir"))) == 1

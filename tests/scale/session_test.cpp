@@ -28,6 +28,28 @@ Session sessionOf(const Graph& graph, int threads) {
 
 size_t bytesInUse() { return mallinfo2().uordblks + mallinfo2().hblkhd + allocatedBytes(); }
 
+TEST(Session, ExplainsItsPasses) {
+  std::vector<std::string> fired;
+  const auto note = [&](const Remark& remark) { fired.push_back(remark.rule); };
+  const Graph graph = graphOf(R"(
+      input %x: f32[n]
+      %e = Exp %x
+      %y = Neg %e)");
+  const Session session(ModelSource::ofBytes(toText(graph)), BackendOptions(), {.explain = note});
+  EXPECT_EQ(fired, std::vector<std::string>{"fuse-elementwise"});
+}
+
+TEST(Session, UsesTheCallersBackendWhateverItsName) {
+  struct Refusing : Backend {
+    std::string_view name() const override { return "interpreter"; }
+    std::unique_ptr<Kernel> compile(const Step& /*step*/, const Plan& /*plan*/) const override {
+      throw Error("asked");
+    }
+  };
+  EXPECT_THROW(Session(ModelSource::ofBytes(toText(layer())), std::make_shared<Refusing>(), {}),
+               Error);
+}
+
 TEST(Session, MemoryStaysFlatOverChangingShapes) {
   const Session session = sessionOf(graphOf(R"(
       input %x: f32[a, b, c, d, 2]

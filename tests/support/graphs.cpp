@@ -81,8 +81,9 @@ void expectAgreement(const std::vector<Tensor>& got, const std::vector<Tensor>& 
                      const Tolerance& tolerance) {
   ASSERT_EQ(got.size(), want.size());
   for (size_t i = 0; i < got.size(); ++i) {
-    EXPECT_EQ(describeDifference(got[i], want[i], tolerance), "")
-        << "in output " << i << ", " << want[i].type().toString();
+    const Comparison comparison = compare(got[i], want[i], tolerance);
+    EXPECT_TRUE(comparison.agrees())
+        << comparison.toString() << ", in output " << i << ", " << want[i].type().toString();
   }
 }
 

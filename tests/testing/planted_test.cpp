@@ -4,6 +4,7 @@
 #include "faults.h"
 #include "mir/builder.h"
 #include "mir/golden.h"
+#include "mir/loading.h"
 #include "mir/onnx/pieces.h"
 
 namespace mir::test {

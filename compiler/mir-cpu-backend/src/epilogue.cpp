@@ -1,20 +1,9 @@
 #include "epilogue.h"
 
+#include "mir/ir/op_traits.h"
+
 namespace mir::cpu {
 namespace {
-
-using Code = std::span<const Instruction>;
-
-// The call that is the only use of register `value`, if it is to `function`.
-const Instruction* soleUse(Code code, int value, Function function) {
-  const Instruction* user = nullptr;
-  for (const Instruction& instruction : code) {
-    for (const int argument : instruction.arguments()) {
-      if (argument == value && std::exchange(user, &instruction) != nullptr) return nullptr;
-    }
-  }
-  return user != nullptr && user->function == function ? user : nullptr;
-}
 
 // How far an extra operand moves from one column to the next, if it moves along no other axis.
 std::optional<int64_t> columnStride(const Instruction& leaf, std::span<const View> extras,
@@ -45,23 +34,23 @@ Epilogue::Epilogue(const Simd& simd, Formula formula, ElementType raw, double sc
 // column alone, and so may one of x and y.
 Formula Epilogue::takeDequantisation(Formula formula, std::span<const View> extras,
                                      size_t columnAxis) {
-  const Code code = formula.instructions();
+  const std::span<const Instruction> code = formula.instructions();
   const auto numberOf = [&](const Instruction* at) { return static_cast<int>(at - code.data()); };
   const auto strideOf = [&](int leaf) { return columnStride(code[leaf], extras, columnAxis); };
   int value = Formula(formula).operand(0, raw_);
-  if (const Instruction* difference = soleUse(code, value, Function::Sub)) {
+  if (const Instruction* difference = soleUse(formula, value, Function::Sub)) {
     const int offsets = difference->argumentSlots[1];
     if (strideOf(offsets) != 1) return formula;
     offsets_ = code[offsets].operand - 1;
     value = numberOf(difference);
   }
-  const Instruction* cast = soleUse(code, value, Function::Cast);
+  const Instruction* cast = soleUse(formula, value, Function::Cast);
   if (cast == nullptr || cast->type != ElementType::F32)
     return offsets_ ? formula.startingAt(value) : formula;
   raw_ = ElementType::F32;
   value = numberOf(cast);
 
-  const Instruction* scaled = soleUse(code, value, Function::Mul);
+  const Instruction* scaled = soleUse(formula, value, Function::Mul);
   if (scaled == nullptr) return formula.startingAt(value);
   const int factor = scaled->argumentSlots[scaled->argumentSlots[0] == value ? 1 : 0];
   const bool isProduct =

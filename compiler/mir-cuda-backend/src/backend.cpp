@@ -2,8 +2,8 @@
 
 #include "codegen/source.h"
 #include "kernels/kernels.h"
-#include "mir/builder.h"
 #include "mir/cuda_backend.h"
+#include "mir/ir/axes.h"
 #include "runtime/device.h"
 
 namespace mir {

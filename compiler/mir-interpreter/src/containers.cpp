@@ -1,3 +1,4 @@
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 #include "operations.h"
 

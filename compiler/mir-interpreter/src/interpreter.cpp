@@ -4,7 +4,8 @@
 #include <random>
 #include <unordered_map>
 
-#include "mir/support/control_flow.h"
+#include "mir/ir/control_flow.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 #include "operations.h"
 
@@ -130,13 +131,6 @@ std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs,
   return outputs;
 }
 
-Tensor deepCopy(const Tensor& tensor) {
-  if (tensor.container() == Container::None) return reference::broadcast(tensor, tensor.shape());
-  std::vector<Tensor> items;
-  for (const Tensor& item : tensor.items()) items.push_back(deepCopy(item));
-  return Tensor::holding(tensor.container(), tensor.element(), std::move(items));
-}
-
 }  // namespace
 
 std::vector<Tensor> evaluateOp(const Op& op, std::span<const Tensor> operands) {
@@ -150,10 +144,10 @@ std::vector<Tensor> evaluateOp(const Op& op, std::span<const Tensor> operands) {
 }
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs,
-                              const InterpreterHooks& hooks, const Bindings& outer) {
-  std::vector<Tensor> outputs = runGraph(graph, inputs, outer, hooks);
+                              const InterpreterHooks& hooks) {
+  std::vector<Tensor> outputs = runGraph(graph, inputs, {}, hooks);
   // An output is copied so that writing to it can't change a constant or an input.
-  for (Tensor& output : outputs) output = deepCopy(output);
+  for (Tensor& output : outputs) output = output.clone();
   return outputs;
 }
 

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "mir/builder.h"
+#include "mir/ir/axes.h"
 #include "mir/support/format.h"
 #include "mir/support/strided.h"
 #include "operations.h"

@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "mir/builder.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/strided.h"
 #include "operations.h"
 

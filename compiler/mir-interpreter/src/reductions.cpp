@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "mir/builder.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/strided.h"
 #include "operations.h"
 

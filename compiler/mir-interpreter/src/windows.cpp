@@ -1,3 +1,4 @@
+#include "mir/ir/op_traits.h"
 #include "mir/support/strided.h"
 #include "operations.h"
 

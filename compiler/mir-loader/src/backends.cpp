@@ -1,5 +1,6 @@
 #include "mir/cpu_backend.h"
 #include "mir/cuda_backend.h"
+#include "mir/loading.h"
 #include "mir/session.h"
 #include "mir/support/format.h"
 
@@ -24,6 +25,10 @@ CudaOptions::Precision cudaPrecision(const BackendOptions& options) {
 }
 
 }  // namespace
+
+bool isInterpreter(const Backend& backend) {
+  return dynamic_cast<const DecliningBackend*>(&backend) != nullptr;
+}
 
 std::shared_ptr<const Backend> createBackend(const BackendOptions& options) {
   if (options.name == "cuda") return createCudaBackend({.precision = cudaPrecision(options)});

@@ -4,6 +4,8 @@
 
 #include "mir/binary.h"
 #include "mir/interpreter.h"
+#include "mir/ir/walks.h"
+#include "mir/loading.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 #include "mir/text.h"
@@ -12,22 +14,37 @@ namespace mir {
 namespace {
 
 Graph withDimensions(Graph graph, const Bindings& dimensions) {
-  std::set<std::string> symbols;
-  for (const NamedValue& input : graph.inputs()) {
-    for (const Dim& extent : input.value.shape()) extent.collectSymbols(symbols);
-  }
+  const std::set<std::string> symbols = inputSymbolsOf(graph);
   for (const auto& [name, value] : dimensions) {
     if (!symbols.contains(name)) fail("no input has a dimension named {}", quote(name));
   }
   return dimensions.begin() == dimensions.end() ? std::move(graph) : graph.clone(dimensions);
 }
 
-Graph readGraph(const std::filesystem::path& path, ModelSource::Format format,
-                const onnx::ImportOptions& options) {
-  if (format == ModelSource::Format::Onnx) return onnx::importModel(path, options);
-  return withDimensions(
-      format == ModelSource::Format::Binary ? readBinary(path) : parseText(mapFile(path).bytes),
-      options.dimensions);
+Graph readGraph(const ModelSource& model, const onnx::ImportOptions& options) {
+  using enum ModelSource::Format;
+  const ModelSource::Format format = model.format();
+  const auto read = [&] {
+    if (format == Onnx) return onnx::importModel(model.path(), options);
+    Graph graph =
+        format == Binary ? readBinary(model.path()) : parseText(mapFile(model.path()).bytes);
+    return withDimensions(std::move(graph), options.dimensions);
+  };
+  return withErrorContext([&] { return model.name(); }, read);
+}
+
+// Returns whether that pinned anything new.
+bool pin(const std::vector<std::string>& names, std::span<const Tensor> inputs,
+         const std::vector<std::string>& needed, onnx::ImportOptions& options) {
+  bool isNew = false;
+  for (size_t i = 0; i < std::min(names.size(), inputs.size()); ++i) {
+    isNew |= options.pinnedShapes.try_emplace(names[i], inputs[i].shape()).second;
+    if (std::count(needed.begin(), needed.end(), names[i]) == 0) continue;
+    if (inputs[i].isOnDevice())
+      fail("input {} decides the model's structure, so it must be on the host", quote(names[i]));
+    isNew |= options.pinnedValues.try_emplace(names[i], inputs[i].clone()).second;
+  }
+  return isNew;
 }
 
 }  // namespace
@@ -46,16 +63,30 @@ std::vector<Rule> rulesFor(const LoadOptions& options) {
   return rules;
 }
 
-Graph loadGraph(const ModelSource& model, const LoadOptions& options,
-                std::vector<Remark>* remarks) {
+void runPasses(Graph& graph, std::vector<Rule> rules, const LoadOptions& options) {
+  if (!options.optimize) return;
+  std::vector<Remark> remarks;
+  optimize(graph, std::move(rules), options.explain ? &remarks : nullptr);
+  for (const Remark& remark : remarks) options.explain(remark);
+}
+
+Graph importAndPin(const ModelSource& model, std::span<const Tensor> inputs,
+                   onnx::ImportOptions& options) {
+  while (true) {
+    try {
+      return readGraph(model, options);
+    } catch (const onnx::InputsNeeded& needed) {
+      if (!pin(onnx::readSignature(model.path()).inputs, inputs, needed.names(), options)) throw;
+    }
+  }
+}
+
+Graph loadGraph(const ModelSource& model, const LoadOptions& options) {
   std::vector<Rule> rules = rulesFor(options);
-  const ModelSource::Format format = model.format();
-  return withErrorContext([&] { return model.name(); },
-                          [&] {
-                            Graph graph = readGraph(model.path(), format, options.import);
-                            if (options.optimize) optimize(graph, std::move(rules), remarks);
-                            return graph;
-                          });
+  Graph graph = readGraph(model, options.import);
+  withErrorContext([&] { return model.name(); },
+                   [&] { runPasses(graph, std::move(rules), options); });
+  return graph;
 }
 
 }  // namespace mir

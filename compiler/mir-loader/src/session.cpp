@@ -5,22 +5,12 @@
 #include <mutex>
 
 #include "mir/interpreter.h"
+#include "mir/loading.h"
 #include "mir/program.h"
 #include "mir/support/format.h"
 
 namespace mir {
 namespace {
-
-Tensor copyOf(const Tensor& tensor) {
-  if (tensor.container() != Container::None) {
-    std::vector<Tensor> items;
-    for (const Tensor& item : tensor.items()) items.push_back(copyOf(item));
-    return Tensor::holding(tensor.container(), tensor.element(), std::move(items));
-  }
-  Tensor copy(tensor.element(), tensor.shape());
-  std::copy_n(tensor.data(), tensor.byteSize(), copy.data());
-  return copy;
-}
 
 bool overlap(const Tensor& a, const Tensor& b) {
   const std::less<> before;
@@ -32,7 +22,7 @@ bool overlap(const Tensor& a, const Tensor& b) {
 class Runnable {
  public:
   Runnable(Graph graph, const std::shared_ptr<const Backend>& backend) {
-    if (backend->name() == "interpreter") {
+    if (isInterpreter(*backend)) {
       interpreted_ = std::move(graph);
     } else {
       program_.emplace(std::move(graph), backend, evaluateOp);
@@ -50,7 +40,7 @@ class Runnable {
     }
     // A container's items may be the caller's inputs, or weights that are mapped read-only.
     for (Tensor& output : outputs) {
-      if (output.container() != Container::None) output = copyOf(output);
+      if (output.container() != Container::None) output = output.clone();
     }
     return outputs;
   }
@@ -115,7 +105,7 @@ class Session::State {
       : model_(std::move(model)), load_(std::move(load)), backend_(std::move(backend)) {
     if (!backend_) fail("a Session needs a backend");
     try {
-      general_ = compile(load_);
+      general_ = compile(loadGraph(model_, load_));
       for (const NamedValue& input : general_->graph().inputs()) {
         signature_.inputs.push_back(input.name);
         signature_.inputTypes.push_back(input.value.type());
@@ -150,8 +140,7 @@ class Session::State {
     std::shared_ptr<Runnable> runnable;
   };
 
-  std::shared_ptr<Runnable> compile(const LoadOptions& options) const {
-    Graph graph = loadGraph(model_, options);
+  std::shared_ptr<Runnable> compile(Graph graph) const {
     return withErrorContext([&] { return model_.name(); },
                             [&] { return std::make_shared<Runnable>(std::move(graph), backend_); });
   }
@@ -177,24 +166,12 @@ class Session::State {
     for (const Specialised& earlier : specialised_) {
       if (suits(earlier.pins, inputs)) return earlier.runnable;
     }
-    LoadOptions options = load_;
-    for (size_t i = 0; i < inputs.size(); ++i)
-      options.import.pinnedShapes[names[i]] = inputs[i].shape();
-    while (true) {
-      try {
-        specialised_.push_front({options.import, compile(options)});
-        break;
-      } catch (const onnx::InputsNeeded& needed) {
-        const size_t before = options.import.pinnedValues.size();
-        for (size_t i = 0; i < inputs.size(); ++i) {
-          if (std::count(needed.names().begin(), needed.names().end(), names[i]) == 0) continue;
-          if (inputs[i].isOnDevice())
-            fail("an input that decides the model's structure must be on the host");
-          options.import.pinnedValues[names[i]] = copyOf(inputs[i]);
-        }
-        if (options.import.pinnedValues.size() == before) throw;
-      }
-    }
+    onnx::ImportOptions pins = load_.import;
+    for (size_t i = 0; i < inputs.size(); ++i) pins.pinnedShapes[names[i]] = inputs[i].shape();
+    Graph graph = importAndPin(model_, inputs, pins);
+    withErrorContext([&] { return model_.name(); },
+                     [&] { runPasses(graph, rulesFor(load_), load_); });
+    specialised_.push_front({std::move(pins), compile(std::move(graph))});
     constexpr size_t kMostKept = 4;
     if (specialised_.size() > kMostKept) specialised_.pop_back();
     return specialised_.front().runnable;

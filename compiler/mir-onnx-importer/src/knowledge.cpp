@@ -5,10 +5,11 @@
 
 #include "mir/builder.h"
 #include "mir/interpreter.h"
-#include "mir/support/extent_folding.h"
+#include "mir/ir/extent_folding.h"
+#include "mir/ir/op_traits.h"
+#include "mir/ir/work.h"
 #include "mir/support/format.h"
 #include "mir/support/spill.h"
-#include "mir/support/work.h"
 #include "scope.h"
 
 namespace mir::onnx {
@@ -185,8 +186,8 @@ Value elementOf(Value value, int64_t index) {
 }
 
 Dim freshExtent(const Node& node) {
-  return Dim::symbol(
-      fmt::format("{}_{}", node.state().proto.op_type(), node.state().scope.model().nextSymbol()));
+  return Dim::symbol(fmt::format("{}_{}", stateOf(node).proto.op_type(),
+                                 stateOf(node).scope.model().nextSymbol()));
 }
 
 Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
@@ -201,7 +202,7 @@ Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
       results.push_back(constant(graph, std::move(result)));
     return results;
   }
-  const Operation& added = node.state().scope.model().addOnce(std::move(op), std::move(operands));
+  const Operation& added = stateOf(node).scope.model().addOnce(std::move(op), std::move(operands));
   for (size_t i = 0; i < added.resultCount(); ++i) results.push_back(added.result(i));
   return results;
 }
@@ -223,11 +224,11 @@ ItemShapes ItemShapes::joined(const ItemShapes& other) const {
 }
 
 ItemShapes itemShapesOf(const Node& node, Value value) {
-  return node.state().scope.model().itemShapesOf(value);
+  return stateOf(node).scope.model().itemShapesOf(value);
 }
 
 Value withItemShapes(const Node& node, Value value, ItemShapes shapes) {
-  node.state().scope.model().setItemShapes(value, std::move(shapes));
+  stateOf(node).scope.model().setItemShapes(value, std::move(shapes));
   return value;
 }
 

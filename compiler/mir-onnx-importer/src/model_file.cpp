@@ -46,6 +46,8 @@ void refuseLookalike(std::string_view bytes) {
   }
   const size_t start = bytes.substr(0, 64).find_first_not_of(" \t\r\n\xEF\xBB\xBF"sv);
   if (start != std::string_view::npos && bytes[start] == '<') {
+    if (bytes.substr(0, 256).find("ir_version") != std::string_view::npos)
+      fail("this is ONNX's textual syntax; save the model with onnx.save as a .onnx file");
     fail("this is an HTML web page, not a model; download the raw file");
   }
 }

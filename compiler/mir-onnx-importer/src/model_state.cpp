@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
-#include "mir/support/op_equality.h"
 #include "model_file.h"
 
 namespace mir::onnx {

@@ -126,7 +126,7 @@ void Pieces::writeNode(size_t position, std::span<const std::string> fed,
   for (const std::string& name : node.inputs) {
     if (std::find(fed.begin(), fed.end(), name) != fed.end()) continue;
     std::stringstream bytes;
-    writeTensor(tensors.at(name), name, bytes);
+    writeValue(tensors.at(name), name, bytes);
     if (!graph.add_initializer()->ParseFromString(bytes.str()))
       fail("{} is too large for protobuf", quote(name));
   }

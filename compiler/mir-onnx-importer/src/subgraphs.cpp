@@ -8,7 +8,7 @@ namespace mir::onnx {
 namespace {
 
 const proto::AttributeProto& requiredAttribute(const Node& node, std::string_view name) {
-  const proto::AttributeProto* attribute = node.state().attribute(name);
+  const proto::AttributeProto* attribute = stateOf(node).attribute(name);
   if (attribute == nullptr) fail("the attribute {} is missing", quote(name));
   return *attribute;
 }
@@ -22,7 +22,7 @@ Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body
   const std::vector<const proto::ValueInfoProto*> declared = trueInputs(attribute.g());
   if (declared.size() != inputs.size())
     fail("{} must have {} inputs, not {}", quote(name), inputs.size(), declared.size());
-  Scope scope(node.state().scope, body);
+  Scope scope(stateOf(node).scope, body);
   if (trip) {
     // Any large odd number keeps the trips of nested loops apart.
     constexpr double kSpread = 1'000'000'007;
@@ -32,25 +32,25 @@ Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body
   scope.defineInitializers(attribute.g());
   for (size_t i = 0; i < inputs.size(); ++i) scope.define(declared[i]->name(), inputs[i]);
   Results outputs = scope.lower(attribute.g());
-  scope.graph().setCurrentSources({node.state().name});
+  scope.graph().setCurrentSources({stateOf(node).name});
   return outputs;
 }
 
 BodyBuilder bodyFor(const Node& node) {
   BodyBuilder body;
-  body.graph().setCurrentSources({node.state().name});
+  body.graph().setCurrentSources({stateOf(node).name});
   return body;
 }
 
 Results withinBody(const Node& node, BodyBuilder& body,
                    const std::function<Results(const Node&)>& lower) {
-  Scope scope(node.state().scope, &body);
-  NodeState state = {node.state().proto, node.state().name, node.version(), scope, {}, {}};
+  Scope scope(stateOf(node).scope, &body);
+  NodeState state = {stateOf(node).proto, stateOf(node).name, node.version(), scope, {}, {}};
   return lower(Node(state));
 }
 
 Value tripAround(const Node& node) {
-  return node.state().scope.find(Scope::kTripName).value_or(Value());
+  return stateOf(node).scope.find(Scope::kTripName).value_or(Value());
 }
 
 Type typeAttribute(const Node& node, std::string_view name) {

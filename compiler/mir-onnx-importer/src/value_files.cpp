@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "mir/onnx/importer.h"
+#include "mir/onnx/test_data.h"
 #include "mir/support/format.h"
 #include "model_file.h"
 #include "tensor_decoder.h"
@@ -78,9 +79,21 @@ Tensor readValue(const fs::path& path, const Type& type) {
   return parseValue(mapFile(path).bytes, type, decoder);
 }
 
-Tensor readTensor(const fs::path& path) { return readValue(path, {}); }
+Tensor readValueAt(const fs::path& path, const Type& type, std::span<const std::string> names,
+                   size_t position) {
+  Tensor value = readValue(path, type);
+  const MappedFile file = mapFile(path);
+  const int field =
+      type.container == Container::None ? int{proto::TensorProto::kNameFieldNumber} : int{kName};
+  for (const std::string_view name : fieldsNumbered(file.bytes, field)) {
+    if (name != names[position] && std::count(names.begin(), names.end(), name) > 0)
+      fail("it holds {}, but its number is that of {}; renumber the files", quote(name),
+           quote(names[position]));
+  }
+  return value;
+}
 
-void writeTensor(const Tensor& tensor, const std::string& name, std::ostream& out) {
+void writeValue(const Tensor& tensor, const std::string& name, std::ostream& out) {
   out << serialize(tensor, name);
 }
 

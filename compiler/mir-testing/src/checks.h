@@ -20,7 +20,7 @@ Finding findingAt(Fault fault, std::span<const Value> results, Values& values);
 /// Optimises the graph, and throws a Finding at the first rewrite that changes a value. Afterwards
 /// `recording` holds, for the values of the new graph, what they were in the old. Returns how many
 /// rewrites were checked.
-size_t checkRules(Graph& graph, std::vector<Rule> rules, Recording& recording);
+size_t checkRules(Graph& graph, const LoadOptions& options, Recording& recording);
 
 struct StepReport {
   Tensors outputs;

@@ -4,6 +4,9 @@
 
 #include "mir/builder.h"
 #include "mir/interpreter.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/op_traits.h"
+#include "mir/ir/walks.h"
 #include "mir/support/format.h"
 
 namespace mir::checking {
@@ -95,10 +98,7 @@ std::vector<std::function<Example()>> reductionsOf(const Example& example, Value
         add(outputs, {.bypassed = operation, .standIn = i});
     }
   }
-  std::set<std::string> symbols;
-  for (const NamedValue& input : example.graph.inputs()) {
-    for (const Dim& extent : input.value.shape()) extent.collectSymbols(symbols);
-  }
+  const std::set<std::string> symbols = inputSymbolsOf(example.graph);
   for (const std::string& symbol : symbols) {
     if (values.bindings.find(symbol) > 1)
       reductions.emplace_back([symbol, &example] { return halved(example, Dim::symbol(symbol)); });

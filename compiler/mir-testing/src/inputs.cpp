@@ -254,25 +254,6 @@ Tensor makeInput(const NamedValue& input, const Bindings& sizes, std::mt19937_64
 
 }  // namespace
 
-Graph importFor(const ModelSource& model, std::span<const Tensor> inputs,
-                const onnx::ImportOptions& options) {
-  onnx::ImportOptions pins = options;
-  while (true) {
-    try {
-      return loadGraph(model, {.optimize = false, .import = pins});
-    } catch (const onnx::InputsNeeded& needed) {
-      const std::vector<std::string> names = onnx::readSignature(model.path()).inputs;
-      const size_t before = pins.pinnedShapes.size() + pins.pinnedValues.size();
-      for (size_t i = 0; i < std::min(names.size(), inputs.size()); ++i) {
-        pins.pinnedShapes[names[i]] = inputs[i].shape();
-        if (std::count(needed.names().begin(), needed.names().end(), names[i]) > 0)
-          pins.pinnedValues[names[i]] = inputs[i];
-      }
-      if (pins.pinnedShapes.size() + pins.pinnedValues.size() == before) throw;
-    }
-  }
-}
-
 std::vector<Tensor> makeInputs(const Graph& graph, uint64_t seed) {
   const Bindings sizes = SizeSearch(graph).solve();
   std::mt19937_64 random(seed);

@@ -4,6 +4,8 @@
 
 #include "checks.h"
 #include "mir/interpreter.h"
+#include "mir/loading.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/program.h"
 #include "mir/support/format.h"
 
@@ -48,7 +50,7 @@ Tensors runAndKeep(const Program& program, std::span<const Tensor> inputs, Value
     if (&observed.plan != &program.plan() || observed.step().kind == "Copy") return;
     values.bindings = observed.bindings;
     for (const Value result : resultsOf(*observed.step().origin))
-      values.set(result, observed.read(observed.plan.views.at(result.output())));
+      values.set(result, observed.read(memoryOf(observed.plan).views.at(result.output())));
   });
 }
 
@@ -68,7 +70,7 @@ RunWithIntermediates runAndFetch(const ModelSource& model, std::span<const Tenso
         std::vector<Value> wanted;
         for (const std::string& name : names) wanted.push_back(findNamed(unfused, name));
         const std::map<std::string, Value> originals = labelValues(graph, unfused);
-        if (options.optimize) optimize(graph, rulesFor(options));
+        runPasses(graph, rulesFor(options), options);
         const Program program(std::move(graph), backend, evaluateOp);
         Values ran;
         RunWithIntermediates result = {runAndKeep(program, inputs, ran), {}};

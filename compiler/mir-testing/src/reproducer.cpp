@@ -118,6 +118,7 @@ void writeReproducer(Finding& finding, const std::shared_ptr<const Backend>& bac
   VerifyOptions again = options;
   again.reproducer.clear();
   again.load.import = {};
+  again.load.explain = {};
   using Saver = Saved (*)(const Graph&);
   for (const Saver save : {Saver(saveAsOnnx), saveAsText}) {
     const auto nodesIfFailing = [&](const Example& example) -> std::optional<size_t> {

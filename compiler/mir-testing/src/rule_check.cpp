@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "checks.h"
+#include "mir/loading.h"
 #include "mir/support/format.h"
 
 namespace mir::checking {
@@ -96,7 +97,8 @@ Values valuesForCopy(const Graph& copy, const Graph& body, Values& recorded) {
 
 }  // namespace
 
-size_t checkRules(Graph& graph, std::vector<Rule> rules, Recording& recording) {
+size_t checkRules(Graph& graph, const LoadOptions& options, Recording& recording) {
+  std::vector<Rule> rules = rulesFor(options);
   size_t firings = 0;
   Values* values = nullptr;  // Null in a body that never ran.
   for (Rule& rule : rules) {
@@ -123,7 +125,7 @@ size_t checkRules(Graph& graph, std::vector<Rule> rules, Recording& recording) {
     return noMatch();
   };
   rules.insert(rules.begin(), {"enter-graph", INT_MAX, enterGraph});
-  optimize(graph, std::move(rules));
+  runPasses(graph, std::move(rules), options);
   return firings;
 }
 

@@ -5,6 +5,8 @@
 
 #include "checks.h"
 #include "mir/interpreter.h"
+#include "mir/ir/op_traits.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/program.h"
 #include "mir/support/format.h"
 
@@ -42,7 +44,7 @@ double distanceBetween(const Tensor& got, const Tensor& want) {
 // One trip through one plan.
 class Trip {
  public:
-  Trip(const ObservedStep& first, Noise noise) : plan_(first.plan), noise_(noise) {
+  Trip(const ObservedStep& first, Noise noise) : plan_(memoryOf(first.plan)), noise_(noise) {
     lastReads_.resize(plan_.buffers.size());
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       for (const View& view : plan_.steps[i].operands) lastReads_[view.buffer] = i;
@@ -147,7 +149,7 @@ class Trip {
     return scan != nullptr && isRandom(*scan->body);
   }
 
-  const Plan& plan_;
+  const MemoryPlan& plan_;
   Noise noise_;
   Values values_;
   std::vector<size_t> lastReads_;  // By buffer.
@@ -156,12 +158,8 @@ class Trip {
 
 // A faulty kernel may write to its operands.
 Tensors copiesOf(std::span<const Tensor> tensors) {
-  Tensors copies(tensors.begin(), tensors.end());
-  for (Tensor& copy : copies) {
-    if (copy.container() != Container::None) continue;
-    const Tensor original = std::exchange(copy, Tensor(copy.element(), copy.shape()));
-    std::copy_n(original.data(), original.byteSize(), copy.data());
-  }
+  Tensors copies;
+  for (const Tensor& tensor : tensors) copies.push_back(tensor.clone());
   return copies;
 }
 

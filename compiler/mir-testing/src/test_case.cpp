@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "mir/onnx/test_data.h"
 #include "mir/session.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
@@ -12,12 +14,43 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<fs::path> modelIn(const fs::path& folder) {
-  if (fs::exists(folder / "model.onnx")) return folder / "model.onnx";
-  // A converted model may lie anywhere, so it makes a case only beside data.
-  if (fs::exists(folder / "model.mir") && fs::exists(folder / "test_data_set_0"))
-    return folder / "model.mir";
-  return std::nullopt;
+std::vector<fs::path> entriesOf(const fs::path& folder, const auto& isWanted) {
+  std::vector<fs::path> paths;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (isWanted(entry)) paths.push_back(entry.path());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+bool isDataSet(const fs::directory_entry& entry) {
+  return entry.is_directory() && entry.path().filename().string().starts_with("test_data_set_");
+}
+
+fs::path modelIn(const fs::path& folder) {
+  for (const char* name : {"model.onnx", "model.mir"}) {
+    if (fs::exists(folder / name)) return folder / name;
+  }
+  // ONNX's model zoo names the file after the model. Hidden files are macOS's metadata.
+  const std::vector<fs::path> models = entriesOf(folder, [](const fs::directory_entry& entry) {
+    return entry.path().extension() == ".onnx" &&
+           !entry.path().filename().string().starts_with('.');
+  });
+  if (models.size() != 1)
+    fail("{} has no model.onnx, and {} other .onnx files", folder.string(), models.size());
+  return models[0];
+}
+
+// Half a case is listed too, so that it is refused and not overlooked.
+void findCases(const fs::path& folder, std::set<fs::path>& seen, std::vector<fs::path>& found) {
+  if (!seen.insert(fs::canonical(folder)).second) return;
+  if (fs::exists(folder / "model.onnx") || !entriesOf(folder, isDataSet).empty())
+    found.push_back(folder);
+  const auto mayHoldCases = [](const fs::directory_entry& entry) {
+    const std::string name = entry.path().filename();
+    return entry.is_directory() && !name.starts_with('.') && name != "__MACOSX";
+  };
+  for (const fs::path& inner : entriesOf(folder, mayHoldCases)) findCases(inner, seen, found);
 }
 
 onnx::Signature signatureOf(const ModelSource& model) {
@@ -27,7 +60,8 @@ onnx::Signature signatureOf(const ModelSource& model) {
                           [&] { return onnx::readSignature(model.path()); });
 }
 
-std::vector<Tolerance> readTolerances(const fs::path& path, size_t outputs) try {
+std::vector<Tolerance> readTolerances(const fs::path& path,
+                                      const std::vector<std::string>& outputs) try {
   const auto settings =
       fs::exists(path) ? nlohmann::json::parse(mapFile(path).bytes) : nlohmann::json::object();
   const auto read = [&](const nlohmann::json& entry, const Tolerance& usual) {
@@ -37,19 +71,32 @@ std::vector<Tolerance> readTolerances(const fs::path& path, size_t outputs) try 
       fail("{}: a tolerance can't be negative", path.string());
     return tolerance;
   };
-  std::vector<Tolerance> tolerances(outputs, read(settings, {}));
-  for (size_t i = 0; settings.contains("outputs") && i < outputs; ++i)
-    tolerances[i] = read(settings["outputs"].at(i), tolerances[i]);
+  std::vector<Tolerance> tolerances(outputs.size(), read(settings, {}));
+  const nlohmann::json entries = settings.value("outputs", nlohmann::json::array());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    // A name that isn't UTF-8 was written with replacement characters, so position comes second.
+    const std::string name = entries.at(i).value("name", "");
+    size_t position = std::find(outputs.begin(), outputs.end(), name) - outputs.begin();
+    const bool hasNoUsableName = name.empty() || name.find("\uFFFD") != std::string::npos;
+    if (i < outputs.size() && (outputs[i] == name || hasNoUsableName)) position = i;
+    if (position == outputs.size())
+      fail("{}: the model has no output {}", path.string(), quote(name));
+    tolerances[position] = read(entries[i], tolerances[position]);
+  }
   return tolerances;
 } catch (const nlohmann::json::exception& error) {
   fail("{}: {}", path.string(), error.what());
 }
 
-Tensor readValue(const fs::path& dataSet, std::string_view role, size_t position,
-                 const Type& type) {
-  const fs::path path = dataSet / fmt::format("{}_{}.pb", role, position);
+fs::path fileOf(const fs::path& dataSet, std::string_view role, size_t position) {
+  return dataSet / fmt::format("{}_{}.pb", role, position);
+}
+
+Tensor readValue(const fs::path& dataSet, std::string_view role, std::span<const std::string> names,
+                 size_t position, const Type& type) {
+  const fs::path path = fileOf(dataSet, role, position);
   return withErrorContext([&] { return path.string(); },
-                          [&] { return onnx::readValue(path, type); });
+                          [&] { return onnx::readValueAt(path, type, names, position); });
 }
 
 }  // namespace
@@ -61,33 +108,25 @@ std::string OutputCheck::toString() const {
 std::vector<fs::path> TestCase::find(const fs::path& folder) {
   if (!fs::is_directory(folder)) fail("{} is not a folder", folder.string());
   std::vector<fs::path> found;
-  if (modelIn(folder)) found.push_back(folder);
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_directory() && modelIn(entry.path())) found.push_back(entry.path());
-  }
+  std::set<fs::path> seen;
+  findCases(folder, seen, found);
   if (found.empty()) fail("there is no model.onnx under {}", folder.string());
-  std::sort(found.begin(), found.end());
   return found;
 }
 
 TestCase::TestCase(fs::path folder) : folder_(std::move(folder)) {
-  const std::optional<fs::path> model = modelIn(folder_);
-  if (!model) fail("{} has no model.onnx", folder_.string());
-  model_ = *model;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-    if (entry.path().filename().string().starts_with("test_data_set_"))
-      dataSets_.push_back(entry.path());
-  }
+  if (!fs::is_directory(folder_)) fail("{} is not a folder", folder_.string());
+  model_ = modelIn(folder_);
+  dataSets_ = entriesOf(folder_, isDataSet);
   if (dataSets_.empty()) fail("{} has no test_data_set_N folder", folder_.string());
-  std::sort(dataSets_.begin(), dataSets_.end());
   signature_ = signatureOf(model_);
-  tolerances_ = readTolerances(folder_ / "data.json", signature_.outputs.size());
+  tolerances_ = readTolerances(folder_ / "data.json", signature_.outputs);
 }
 
 std::vector<Tensor> TestCase::inputs(const fs::path& dataSet) const {
   std::vector<Tensor> tensors;
   for (const Type& type : signature_.inputTypes)
-    tensors.push_back(readValue(dataSet, "input", tensors.size(), type));
+    tensors.push_back(readValue(dataSet, "input", signature_.inputs, tensors.size(), type));
   return tensors;
 }
 
@@ -96,12 +135,15 @@ std::vector<OutputCheck> TestCase::check(const fs::path& dataSet,
   if (outputs.size() != signature_.outputs.size())
     fail("{}: the model has {} outputs, but {} were given", dataSet.string(),
          signature_.outputs.size(), outputs.size());
+  if (const fs::path surplus = fileOf(dataSet, "output", outputs.size()); fs::exists(surplus))
+    fail("{}: the model has only {} outputs", surplus.string(), outputs.size());
   std::vector<OutputCheck> checks;
   for (size_t i = 0; i < outputs.size(); ++i) {
     // A model may leave an output's type out.
     const Type& declared = signature_.outputTypes[i];
-    const Tensor want = readValue(
-        dataSet, "output", i, declared.container != Container::None ? declared : outputs[i].type());
+    const Tensor want =
+        readValue(dataSet, "output", signature_.outputs, i,
+                  declared.container != Container::None ? declared : outputs[i].type());
     checks.push_back({dataSet, signature_.outputs[i], compare(outputs[i], want, tolerances_[i])});
   }
   return checks;

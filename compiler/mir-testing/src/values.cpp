@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "mir/interpreter.h"
+#include "mir/ir/walks.h"
 #include "mir/support/format.h"
 
 namespace mir::checking {
@@ -20,22 +21,10 @@ std::pair<size_t, size_t> keyOf(Value value) {
 std::vector<const Operation*> coneOf(std::span<const Value> roots, const ValueTest& isCut) {
   std::vector<const Operation*> order;
   std::unordered_set<const Operation*> seen;
-  std::vector<std::pair<const Operation*, size_t>> stack;  // Each with its next operand to visit.
-  const auto enter = [&](Value value) {
-    if (!isCut(value) && seen.insert(&value.producer()).second)
-      stack.emplace_back(&value.producer(), 0);
+  const auto enters = [&](Value value) {
+    return !isCut(value) && seen.insert(&value.producer()).second;
   };
-  for (const Value root : roots) {
-    for (enter(root); !stack.empty();) {
-      auto& [operation, next] = stack.back();
-      if (next < operation->operands().size()) {
-        enter(operation->operand(next++));
-      } else {
-        order.push_back(operation);
-        stack.pop_back();
-      }
-    }
-  }
+  for (const Value root : roots) appendCone(root, enters, order);
   return order;
 }
 

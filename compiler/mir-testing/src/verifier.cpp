@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "checks.h"
+#include "mir/loading.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -50,8 +51,7 @@ void check(Graph graph, std::span<const Tensor> inputs,
   std::vector<std::string> names;
   for (const NamedValue& output : graph.outputs()) names.push_back(output.name);
 
-  if (options.load.optimize)
-    verdict.rewrites = checkRules(graph, rulesFor(options.load), recording);
+  verdict.rewrites = checkRules(graph, options.load, recording);
   const StepReport report = checkSteps(std::move(graph), inputs, backend, noise, std::move(values));
   verdict.steps = report.steps;
   bool hasDrifted = false;

@@ -3,6 +3,7 @@
 #include "kernels/kernels.h"
 #include "kernels/matrices.h"
 #include "kernels/weights.h"
+#include "mir/ir/op_traits.h"
 #include "small_gemm.h"
 
 namespace mir::cpu {

@@ -4,6 +4,7 @@
 
 #include "formula_runner.h"
 #include "kernels/kernels.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 #include "nest.h"
 

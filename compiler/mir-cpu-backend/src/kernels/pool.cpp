@@ -2,6 +2,7 @@
 #include "functions.h"
 #include "kernels/kernels.h"
 #include "kernels/sliding.h"
+#include "mir/ir/op_traits.h"
 #include "nest.h"
 
 namespace mir::cpu {

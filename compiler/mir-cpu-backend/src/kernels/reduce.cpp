@@ -3,6 +3,7 @@
 
 #include "conversion.h"
 #include "kernels/kernels.h"
+#include "mir/ir/op_traits.h"
 #include "nest.h"
 
 namespace mir::cpu {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "mir/builder.h"
+#include "mir/ir/axes.h"
 
 namespace mir::cpu {
 namespace {

@@ -1,6 +1,7 @@
 #include "kernels/pool.h"
 
 #include "kernels/kernels.h"
+#include "mir/ir/op_traits.h"
 
 namespace mir::cuda {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/queue.h"
+#include "mir/ir/op_traits.h"
 
 namespace mir::cuda {
 namespace {

@@ -25,8 +25,8 @@ struct InterpreterHooks {
       {};
 };
 
-/// Runs the graph on inputs given in its order. A Body starts from the bindings around it.
+/// Runs the graph on inputs given in its order.
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs,
-                              const InterpreterHooks& hooks = {}, const Bindings& outer = {});
+                              const InterpreterHooks& hooks = {});
 
 }  // namespace mir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -44,13 +45,11 @@ struct LoadOptions {
   std::vector<Rule> rules = {};
   /// Its `dimensions` apply to every format.
   onnx::ImportOptions import = {};
+  /// Is told of each rule that fired, and then of each near miss.
+  std::function<void(const Remark&)> explain = {};
 };
 
-/// The rules that loading with these options runs.
-std::vector<Rule> rulesFor(const LoadOptions& options);
-
 /// Reads a model in any format and optimises it. Errors name the file.
-Graph loadGraph(const ModelSource& model, const LoadOptions& options = {},
-                std::vector<Remark>* remarks = nullptr);
+Graph loadGraph(const ModelSource& model, const LoadOptions& options = {});
 
 }  // namespace mir

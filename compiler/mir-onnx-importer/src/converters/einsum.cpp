@@ -5,6 +5,7 @@
 
 #include "converters/converters.h"
 #include "converters/windows.h"
+#include "mir/ir/axes.h"
 
 namespace mir::onnx {
 namespace {

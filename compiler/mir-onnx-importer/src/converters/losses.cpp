@@ -1,4 +1,5 @@
 #include "converters/converters.h"
+#include "mir/ir/axes.h"
 
 namespace mir::onnx {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "converters/converters.h"
 #include "converters/loops.h"
+#include "mir/ir/axes.h"
 
 namespace mir::onnx {
 namespace {

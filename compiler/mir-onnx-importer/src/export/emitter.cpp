@@ -4,7 +4,8 @@
 
 #include "data_types.h"
 #include "mir/builder.h"
-#include "mir/support/dim_expression.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/dim_expression.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "mir/builder.h"
+#include "mir/ir/axes.h"
 #include "mir/support/format.h"
 
 namespace mir::onnx::exporting {

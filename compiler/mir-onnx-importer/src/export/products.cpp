@@ -6,6 +6,7 @@
 #include "export/formula_writer.h"
 #include "export/operations.h"
 #include "mir/builder.h"
+#include "mir/ir/axes.h"
 
 namespace mir::onnx::exporting {
 namespace {

@@ -14,10 +14,6 @@ namespace mir {
 /// and masks with some padding. Throws if it finds no such sizes.
 std::vector<Tensor> makeInputs(const Graph& graph, uint64_t seed = 0);
 
-/// The model's graph before any pass. If its structure depends on its inputs, it is for these.
-Graph importFor(const ModelSource& model, std::span<const Tensor> inputs,
-                const onnx::ImportOptions& options = {});
-
 struct GoldenOptions {
   onnx::ImportOptions import = {};
   /// What the runtime under test rounds the operands of products to, as in BackendOptions.

@@ -20,8 +20,9 @@ struct OutputCheck {
   std::string toString() const;
 };
 
-/// A folder of ONNX test data: model.onnx (or model.mir), test_data_set_N/{input,output}_K.pb and
-/// perhaps a data.json with tolerances. MIR need not be able to run the model.
+/// A folder of ONNX test data: model.onnx (or model.mir, or a lone .onnx file),
+/// test_data_set_N/{input,output}_K.pb and perhaps a data.json with tolerances. MIR need not be
+/// able to run the model.
 class TestCase {
  public:
   /// The folders of all the cases at or under `folder`, sorted. Throws if there is none.

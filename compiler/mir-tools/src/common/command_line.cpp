@@ -57,6 +57,7 @@ int runTool(const Tool& tool, int argc, const char* const* argv) {
     for (const auto& [name, summary, command] : tool.commands) {
       CLI::App* parser =
           name.empty() ? &app : app.require_subcommand(1)->add_subcommand(name, summary);
+      if (parser != &app) parser->footer("");
       parser->callback([&chosen, parsed = command.get()] { chosen = parsed; });
       Arguments arguments(*parser);
       command->declare(arguments);

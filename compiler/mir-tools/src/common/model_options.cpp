@@ -8,12 +8,11 @@
 namespace mir::tools {
 namespace {
 
-void printRemarks(const std::vector<Remark>& remarks) {
-  for (const auto& [rule, sources, reason] : remarks) {
-    const std::string where = sources.empty() ? "constants" : quoteAll(sources);
-    std::cerr << (reason.empty() ? fmt::format("fired     {}: {}\n", rule, where)
-                                 : fmt::format("declined  {}: {}: {}\n", rule, where, reason));
-  }
+void printRemark(const Remark& remark) {
+  const auto& [rule, sources, reason] = remark;
+  const std::string where = sources.empty() ? "(no named node)" : quoteAll(sources);
+  std::cerr << (reason.empty() ? fmt::format("fired     {}: {}\n", rule, where)
+                               : fmt::format("declined  {}: {}: {}\n", rule, where, reason));
 }
 
 }  // namespace
@@ -32,6 +31,7 @@ void LoadFlags::declare(Arguments& arguments) {
 
 LoadOptions LoadFlags::options() const {
   LoadOptions options = {.optimize = level_ > 0, .disabledPasses = disabledPasses_};
+  if (explain_) options.explain = printRemark;
   for (const std::string& text : dimensions_) {
     const size_t equals = text.rfind('=');
     const char* end = text.data() + text.size();
@@ -45,30 +45,8 @@ LoadOptions LoadFlags::options() const {
   return options;
 }
 
-Graph LoadFlags::load(const std::string& path) const {
-  std::vector<Remark> remarks;
-  Graph graph = loadGraph(path, options(), explain_ ? &remarks : nullptr);
-  printRemarks(remarks);
-  return graph;
-}
-
-void LoadFlags::optimize(Graph& graph) const {
-  if (level_ == 0) return;
-  std::vector<Remark> remarks;
-  mir::optimize(graph, rulesFor(options()), explain_ ? &remarks : nullptr);
-  printRemarks(remarks);
-}
-
-Session LoadFlags::open(const std::string& path, const BackendOptions& backend) const {
-  Session session(path, backend, options());
-  if (explain_ && session.graph() != nullptr) load(path);
-  return session;
-}
-
 Session LoadFlags::openUnfused(const std::string& path) const {
-  Session session(path, {.name = "interpreter"}, {.optimize = false, .import = options().import});
-  if (explain_ && session.graph() != nullptr) load(path);
-  return session;
+  return Session(path, {.name = "interpreter"}, {.optimize = false, .import = options().import});
 }
 
 void declarePrecisionFlag(Arguments& arguments, std::string& precision) {

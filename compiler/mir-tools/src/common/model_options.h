@@ -15,13 +15,7 @@ class LoadFlags {
   /// Only those that matter without the passes.
   void declareImport(Arguments& arguments);
   LoadOptions options() const;
-  bool explains() const { return explain_; }
 
-  /// Loads the model and, with --explain, prints the passes' remarks to standard error.
-  Graph load(const std::string& path) const;
-  /// Runs the passes on a graph that was loaded without them, with the same remarks.
-  void optimize(Graph& graph) const;
-  Session open(const std::string& path, const BackendOptions& backend) const;
   /// On the interpreter and without the passes, which is quick to open.
   Session openUnfused(const std::string& path) const;
 

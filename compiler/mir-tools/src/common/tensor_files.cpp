@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/npy.h"
+#include "mir/onnx/test_data.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 
@@ -12,11 +13,14 @@ namespace {
 namespace fs = std::filesystem;
 
 std::optional<Tensor> findInput(const fs::path& folder, const Session& session, size_t position) {
-  const std::string& name = session.inputNames()[position];
-  for (const fs::path& path :
-       {folder / fmt::format("input_{}.pb", position), folder / (fileNameFor(name) + ".npy")}) {
-    if (fs::exists(path)) return readTensorFile(path, session.signature().inputTypes[position]);
+  const std::vector<std::string>& names = session.inputNames();
+  const Type& type = session.signature().inputTypes[position];
+  if (const fs::path path = folder / fmt::format("input_{}.pb", position); fs::exists(path)) {
+    return withErrorContext([&] { return path.string(); },
+                            [&] { return onnx::readValueAt(path, type, names, position); });
   }
+  if (const fs::path path = folder / (fileNameFor(names[position]) + ".npy"); fs::exists(path))
+    return readTensorFile(path, type);
   return std::nullopt;
 }
 
@@ -38,6 +42,8 @@ Tensor readTensorFile(const fs::path& path, const Type& type) {
   return withErrorContext([&] { return path.string(); },
                           [&] {
                             const MappedFile file = mapFile(path);
+                            if (file.bytes.starts_with("PK"))
+                              fail("this is an archive; give a .npz file with --inputs");
                             return isNpy(file.bytes) || path.extension() == ".npy"
                                        ? parseNpy(file.bytes)
                                        : onnx::readValue(path, type);
@@ -78,6 +84,8 @@ void InputFlags::declare(Arguments& arguments) {
 
 std::vector<Tensor> InputFlags::read(const Session& session) const {
   const std::vector<std::string>& names = session.inputNames();
+  if (!collection_.empty() && !fs::exists(collection_))
+    fail("{}: there is no such file or folder", collection_);
   const bool isFolder = fs::is_directory(collection_);
   if (isFolder && named_.empty()) return readInputFolder(collection_, session);
 
@@ -97,7 +105,8 @@ std::vector<Tensor> InputFlags::read(const Session& session) const {
     if (given.contains(name)) input = given[name];
     if (!input && isFolder) input = findInput(collection_, session, inputs.size());
     if (!input && !collection_.empty())
-      fail("{} has no array for input {}", collection_, quote(name));
+      fail("{} has no array for input {}; each array goes by its input's name", collection_,
+           quote(name));
     if (!input) fail("input {} is not given; the inputs are {}", quote(name), quoteAll(names));
     inputs.push_back(std::move(*input));
   }

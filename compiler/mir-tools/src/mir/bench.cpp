@@ -1,43 +1,18 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
-#include <random>
 
+#include "clock.h"
+#include "commands.h"
 #include "common/json.h"
 #include "common/model_options.h"
-#include "common/tensor_files.h"
-#include "mir/commands.h"
+#include "example_inputs.h"
 #include "mir/support/format.h"
 
 namespace mir::tools {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double millisecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-// Integers are all 1, which is a valid token, token type and mask alike. Sizes default to 1.
-std::vector<Tensor> madeUpInputs(const Graph& graph) {
-  Bindings sizes;
-  std::mt19937 random(0);  // NOLINT(cert-msc32-c,cert-msc51-cpp): runs must be comparable.
-  std::uniform_real_distribution<double> uniform(-1, 1);
-  std::vector<Tensor> inputs;
-  for (const NamedValue& input : graph.inputs()) {
-    for (const Dim& extent : input.value.shape()) {
-      if (const auto symbol = extent.symbolName()) sizes.set(*symbol, 1);
-    }
-    Tensor& tensor =
-        inputs.emplace_back(input.value.element(), evaluate(input.value.shape(), sizes));
-    for (int64_t i = 0; i < tensor.size(); ++i) {
-      tensor.set(
-          i, isFloat(tensor.element()) ? Scalar::ofReal(uniform(random)) : Scalar::ofInteger(1));
-    }
-  }
-  return inputs;
-}
+double millisecondsSince(Clock::time_point start) { return 1e3 * secondsSince(start); }
 
 int64_t peakResidentBytes() {
   rusage usage = {};
@@ -58,12 +33,9 @@ class BenchCommand : public Command {
 
   int run() override {
     const Clock::time_point start = Clock::now();
-    const Session session = load_.open(model_, backend_);
+    const Session session(model_, backend_, load_.options());
     const double load = millisecondsSince(start);
-    if (!inputs_.isGiven() && session.graph() == nullptr)
-      fail("{}: its structure depends on its inputs, so give --inputs", model_);
-    const std::vector<Tensor> inputs =
-        inputs_.isGiven() ? inputs_.read(session) : madeUpInputs(*session.graph());
+    const std::vector<Tensor> inputs = inputs_.read(session, model_);
 
     constexpr size_t kFewestRuns = 4;
     constexpr size_t kMostRuns = 1'000'000;
@@ -111,7 +83,7 @@ class BenchCommand : public Command {
   std::string model_;
   bool json_ = false;
   double seconds_ = 2;
-  InputFlags inputs_;
+  ExampleInputFlags inputs_;
   LoadFlags load_;
   BackendOptions backend_;
 };

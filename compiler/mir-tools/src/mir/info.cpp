@@ -1,30 +1,13 @@
 #include <map>
 
+#include "commands.h"
+#include "common/census.h"
 #include "common/json.h"
 #include "common/model_options.h"
-#include "mir/commands.h"
 #include "mir/support/format.h"
 
 namespace mir::tools {
 namespace {
-
-struct Census {
-  std::map<std::string, size_t> operations;
-  size_t weightBytes = 0;
-};
-
-Census takeCensus(const Graph& graph, Census census = {}) {
-  for (const Operation* operation : graph.operations()) {
-    for (const Body& body : bodiesOf(operation->op()))
-      census = takeCensus(*body, std::move(census));
-    if (const auto* constant = operation->as<ops::Constant>()) {
-      census.weightBytes += constant->value.byteSize();
-    } else if (operation->as<ops::Input>() == nullptr) {
-      ++census.operations[std::string(nameOf(operation->op()))];
-    }
-  }
-  return census;
-}
 
 Json toJson(const std::vector<NamedValue>& values) {
   Json list = Json::array();
@@ -57,7 +40,7 @@ class InfoCommand : public Command {
 
   int run() override {
     try {
-      report(load_.load(model_));
+      report(loadGraph(model_, load_.options()));
       return kDone;
     } catch (const onnx::UnsupportedOperators& error) {
       Json list = Json::array();
@@ -71,11 +54,11 @@ class InfoCommand : public Command {
 
  private:
   void report(const Graph& graph) const {
-    const Census census = takeCensus(graph);
+    const Census census(graph);
     if (json_) {
       printJson({{"inputs", toJson(graph.inputs())},
                  {"outputs", toJson(graph.outputs())},
-                 {"operations", census.operations},
+                 {"operations", census.byKind},
                  {"weight_bytes", census.weightBytes},
                  {"unsupported", Json::array()}});
       return;
@@ -86,7 +69,7 @@ class InfoCommand : public Command {
     for (const Requirement& requirement : graph.requirements())
       std::cout << "  " << requirement.toString() << '\n';
     std::cout << "Operations\n";
-    for (const auto& [name, count] : census.operations)
+    for (const auto& [name, count] : census.byKind)
       std::cout << fmt::format("  {:>5}  {}\n", count, name);
     std::cout << "Weights: " << humanBytes(static_cast<double>(census.weightBytes)) << '\n';
   }

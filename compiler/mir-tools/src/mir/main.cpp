@@ -1,4 +1,4 @@
-#include "mir/commands.h"
+#include "commands.h"
 
 int main(int argc, char** argv) {
   using namespace mir::tools;

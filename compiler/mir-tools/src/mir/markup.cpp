@@ -1,4 +1,4 @@
-#include "mir/markup.h"
+#include "markup.h"
 
 #include "common/json.h"
 

@@ -1,7 +1,7 @@
 #include <map>
 
+#include "commands.h"
 #include "common/json.h"
-#include "mir/commands.h"
 #include "mir/onnx/importer.h"
 #include "mir/support/format.h"
 

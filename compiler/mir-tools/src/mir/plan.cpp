@@ -1,6 +1,6 @@
+#include "commands.h"
 #include "common/json.h"
 #include "common/model_options.h"
-#include "mir/commands.h"
 #include "mir/interpreter.h"
 #include "mir/program.h"
 #include "mir/support/format.h"
@@ -69,7 +69,7 @@ class PlanCommand : public Command {
 
   int run() override {
     std::shared_ptr<const Backend> backend = createBackend(backend_);
-    Graph graph = load_.load(model_);
+    Graph graph = loadGraph(model_, load_.options());
     const Program program = withErrorContext(
         [&] { return model_; }, [&] { return Program(std::move(graph), backend, evaluateOp); });
     json_ ? printAsJson(program, backend_.name) : printAsText(program, backend_.name);

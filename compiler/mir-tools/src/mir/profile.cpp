@@ -1,12 +1,13 @@
 #include <algorithm>
 
+#include "commands.h"
 #include "common/json.h"
 #include "common/model_options.h"
-#include "mir/commands.h"
-#include "mir/example_inputs.h"
+#include "example_inputs.h"
 #include "mir/interpreter.h"
-#include "mir/profiler.h"
+#include "mir/loading.h"
 #include "mir/support/files.h"
+#include "profiler.h"
 
 namespace mir::tools {
 namespace {
@@ -137,12 +138,18 @@ class ProfileCommand : public Command {
     const std::shared_ptr<const Backend> backend = createBackend(backend_);
     const Session session = load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session, model_);
-    Graph graph = importFor(model_, inputs, load_.options().import);
+    const LoadOptions asked = load_.options();
+    Graph graph = importFor(model_, inputs, asked.import);
     std::vector<Remark> remarks;
+    LoadOptions options = asked;
+    options.explain = [&](const Remark& remark) {
+      remarks.push_back(remark);
+      if (asked.explain) asked.explain(remark);
+    };
     Profile profile = withErrorContext(
         [&] { return model_; },
         [&] {
-          if (load_.options().optimize) optimize(graph, rulesFor(load_.options()), &remarks);
+          runPasses(graph, rulesFor(options), options);
           return measure(Program(std::move(graph), backend, evaluateOp), inputs, backend, seconds_);
         });
     profile.remarks = std::move(remarks);

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <ostream>
 
-#include "mir/markup.h"
-#include "mir/profiler.h"
+#include "markup.h"
 #include "mir/support/format.h"
+#include "profiler.h"
 
 namespace mir::tools {
 namespace {
@@ -166,7 +166,7 @@ void writeRemarks(const Profile& profile, bool fired, std::ostream& out) {
     for (const Remark* remark : remarks) {
       out << fmt::format(R"(<tr><td class="text">{}<td class="text">{})"
                          "\n",
-                         remark->sources.empty() ? "constants" : namesOf(remark->sources),
+                         remark->sources.empty() ? "(no named node)" : namesOf(remark->sources),
                          escapeMarkup(remark->reason));
     }
     out << "</table></details>\n";

@@ -1,92 +1,18 @@
-#include "mir/profiler.h"
+#include "profiler.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
-#include "mir/builder.h"
-#include "mir/interpreter.h"
-#include "mir/support/format.h"
+#include "clock.h"
+#include "machine_limits.h"
+#include "step_costs.h"
 
 namespace mir::tools {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double secondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 double medianOf(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   return values[values.size() / 2];
-}
-
-double callsIn(const Formula& formula) {
-  const std::span<const Instruction> code = formula.instructions();
-  return std::count_if(code.begin(), code.end(), [](const Instruction& each) {
-    return each.kind == Instruction::Kind::Call;
-  });
-}
-
-// By the textbook algorithm. A multiply-add counts as two, and any other function as one.
-double flopsOf(const Step& step, const Bindings& bindings) {
-  const auto sizeOf = [&](const View& view) {
-    return static_cast<double>(bindView(view, bindings).size());
-  };
-  const auto extentOf = [&](const View& view, int fromEnd) {
-    return static_cast<double>(view.type.shape.end()[-fromEnd].evaluate(bindings));
-  };
-  const double results = sizeOf(step.results[0]);
-  if (results == 0) return 0;
-  const std::vector<View>& in = step.operands;
-  return std::visit(
-      Overloaded{[&](const ops::Elementwise& op) { return results * callsIn(op.formula); },
-                 [&](const ops::FullyConnected& op) {
-                   return results * (2 * extentOf(in[0], 1) + callsIn(op.epilogue));
-                 },
-                 [&](const ops::Conv& op) {
-                   const double terms = sizeOf(in[1]) / in[1].type.shape[0].evaluate(bindings);
-                   return results * (2 * terms + callsIn(op.epilogue));
-                 },
-                 [&](const ops::Attention& op) {
-                   const double scores = results / extentOf(in[2], 1) * extentOf(in[1], 2);
-                   return scores * (2 * extentOf(in[0], 1) + 2 * extentOf(in[2], 1) + 5 +
-                                    callsIn(op.scores));
-                 },
-                 [&](const ops::Softmax&) { return 5 * results; },
-                 [&](const ops::Norm& op) {
-                   return results * ((op.centered ? 5 : 3) + callsIn(op.epilogue));
-                 },
-                 [&](const ops::Pool& op) { return results * elementCount(op.kernel); },
-                 [&](const ops::Reduce&) { return sizeOf(in[0]); },
-                 [&](const ops::Cumulative&) { return results; }, [](const auto&) { return 0.0; }},
-      step.op);
-}
-
-double bytesOf(const View& view, const Bindings& bindings) {
-  const BoundView bound = bindView(view, bindings);
-  double bytes = bytesOf(bound.element);
-  for (int axis = 0; axis < bound.rank; ++axis)
-    bytes *= bound.strides[axis] != 0 ? bound.shape[axis] : std::min<int64_t>(bound.shape[axis], 1);
-  return bytes;
-}
-
-// What must be read and written once, and how much of that is weights.
-std::pair<double, double> trafficOf(const ObservedStep& observed) {
-  const Step& step = observed.step();
-  double all = 0;
-  double weights = 0;
-  if (!bodiesOf(step.op).empty()) return {};
-  for (const View& view : step.results) all += bytesOf(view, observed.bindings);
-  const double written = all;
-  for (const View& view : step.operands) {
-    double bytes = bytesOf(view, observed.bindings);
-    if (std::holds_alternative<ops::Gather>(step.op)) bytes = std::min(bytes, written);
-    all += bytes;
-    weights += observed.plan.constantBehind(view) != nullptr ? bytes : 0;
-  }
-  return {all, weights};
 }
 
 // "/encoder/layer.3/output/MatMul" and "encoder.layer.3.output.bias" are in a numbered layer, and
@@ -116,62 +42,6 @@ std::string layerOf(const Operation& operation) {
       layer = scopeOf(operand.name(), '.');
   }
   return layer;
-}
-
-// The time of the graph's kernels alone, at best.
-double bestSeconds(Graph graph, const Tensor& input,
-                   const std::shared_ptr<const Backend>& backend) {
-  Context context(Program(std::move(graph), backend, evaluateOp));
-  constexpr double kSeconds = 0.05;
-  double best = HUGE_VAL;
-  context.observe({&input, 1}, [&](const ObservedStep& observed) {
-    const Clock::time_point began = Clock::now();
-    double fastest = HUGE_VAL;
-    for (int run = 0; run < 3 || secondsSince(began) < kSeconds; ++run) {
-      const Clock::time_point start = Clock::now();
-      observed.run();
-      fastest = std::min(fastest, secondsSince(start));
-    }
-    best = observed.index == 0 ? fastest : best + fastest;
-  });
-  return best;
-}
-
-Tensor ones(Extents shape) {
-  Tensor tensor(ElementType::F32, std::move(shape));
-  std::fill(tensor.elements<float>().begin(), tensor.elements<float>().end(), 1.0F);
-  return tensor;
-}
-
-double secondsForProduct(int64_t rows, int64_t depth, int64_t columns,
-                         const std::shared_ptr<const Backend>& backend) {
-  const Tensor x = ones({rows, depth});
-  Graph graph;
-  graph.addOutput(
-      "y", fullyConnected(graph.addInput("x", x.type()), constant(graph, ones({depth, columns}))));
-  return bestSeconds(std::move(graph), x, backend);
-}
-
-// Products grow until one takes long enough to hide a launch, whatever the device.
-double measurePeakFlops(const std::shared_ptr<const Backend>& backend) {
-  double peak = 0;
-  double seconds = 0;
-  for (int64_t size = 96; seconds < 0.01 && size <= 6144; size *= 2) {
-    seconds = secondsForProduct(size, size, size, backend);
-    peak = std::max(peak, 2 * std::pow(size, 3) / seconds);
-  }
-  return peak;
-}
-
-// The better of reading and writing, and of reading alone as a product does its weights.
-double measureBandwidth(double bytes, const std::shared_ptr<const Backend>& backend) {
-  const auto floats = static_cast<int64_t>(bytes / sizeof(float));
-  const Tensor x = ones({floats / 2});
-  Graph graph;
-  graph.addOutput("y", apply(Function::Neg, {graph.addInput("x", x.type())}));
-  const auto side = static_cast<int64_t>(std::sqrt(floats));
-  return bytes / std::min(bestSeconds(std::move(graph), x, backend),
-                          secondsForProduct(1, side, side, backend));
 }
 
 // Caches make small streams faster, so the limit depends on how much is in play.

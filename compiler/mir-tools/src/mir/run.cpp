@@ -3,10 +3,10 @@
 #include <iostream>
 #include <numeric>
 
+#include "commands.h"
 #include "common/model_options.h"
 #include "common/npy.h"
 #include "common/tensor_files.h"
-#include "mir/commands.h"
 #include "mir/intermediates.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
@@ -41,7 +41,7 @@ class RunCommand : public Command {
   int run() override {
     // A run that is observed compiles the model itself.
     const Session session =
-        dumped_.empty() ? load_.open(model_, backend_) : load_.openUnfused(model_);
+        dumped_.empty() ? Session(model_, backend_, load_.options()) : load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session);
     const RunWithIntermediates result =
         dumped_.empty()
@@ -90,7 +90,7 @@ class RunCommand : public Command {
     fs::path path =
         fs::path(folder_) / (isProto ? item.protoStem + ".pb" : fileNameFor(item.name) + ".npy");
     writeFileAtomically(path, [&](std::ostream& out) {
-      isProto ? onnx::writeTensor(item.tensor, item.name, out) : writeNpy(item.tensor, out);
+      isProto ? onnx::writeValue(item.tensor, item.name, out) : writeNpy(item.tensor, out);
     });
     return path;
   }

@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <chrono>
 #include <iostream>
 
+#include "clock.h"
+#include "commands.h"
 #include "common/model_options.h"
 #include "common/tensor_files.h"
-#include "mir/commands.h"
-#include "mir/markup.h"
+#include "markup.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 #include "mir/test_case.h"
@@ -85,15 +85,14 @@ class TestCommand : public Command {
     size_t failed = 0;
     size_t refused = 0;
     for (Outcome& outcome : outcomes) {
-      const auto start = std::chrono::steady_clock::now();
+      const Clock::time_point start = Clock::now();
       try {
         check(outcome);
       } catch (const Error& error) {
         outcome.refusal = error.what();
         std::cerr << "error: " << outcome.refusal << '\n';
       }
-      outcome.seconds =
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      outcome.seconds = secondsSince(start);
       failed += outcome.failures.empty() ? 0 : 1;
       refused += outcome.failures.empty() && !outcome.refusal.empty() ? 1 : 0;
     }
@@ -114,7 +113,7 @@ class TestCommand : public Command {
       if (tolerance_.absolute >= 0) tolerance.absolute = tolerance_.absolute;
     }
     std::optional<Session> session;
-    if (theirs_.empty()) session = load_.open(test.model().string(), backend_);
+    if (theirs_.empty()) session.emplace(test.model(), backend_, load_.options());
     for (const fs::path& dataSet : test.dataSets()) {
       const std::vector<Tensor> outputs =
           session

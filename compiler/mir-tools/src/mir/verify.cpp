@@ -1,8 +1,8 @@
 #include <iostream>
 
+#include "commands.h"
 #include "common/model_options.h"
-#include "mir/commands.h"
-#include "mir/example_inputs.h"
+#include "example_inputs.h"
 #include "mir/verifier.h"
 
 namespace mir::tools {

@@ -4,9 +4,12 @@
 #include <iostream>
 #include <map>
 
+#include "common/census.h"
 #include "common/model_options.h"
 #include "mir/binary.h"
 #include "mir/dot.h"
+#include "mir/ir/walks.h"
+#include "mir/loading.h"
 #include "mir/onnx/description.h"
 #include "mir/onnx/exporter.h"
 #include "mir/support/files.h"
@@ -20,40 +23,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What a graph holds, for the summary.
-struct Census {
-  size_t operations = 0;
-  size_t weightBytes = 0;
-  std::map<std::string_view, size_t> byKind;
-
-  explicit Census(const Graph& graph) {
-    for (const Operation* operation : graph.operations()) {
-      if (const auto* constant = operation->as<ops::Constant>()) {
-        weightBytes += constant->value.byteSize();
-      } else if (operation->as<ops::Input>() == nullptr) {
-        ++operations;
-        if (!isView(operation->op())) ++byKind[nameOf(operation->op())];
-      }
-    }
-  }
-
-  std::string commonestKinds() const {
-    constexpr size_t kMostNamed = 5;
-    std::vector<std::pair<std::string_view, size_t>> kinds(byKind.begin(), byKind.end());
-    std::stable_sort(kinds.begin(), kinds.end(),
-                     [](const auto& a, const auto& b) { return a.second > b.second; });
-    std::string text;
-    for (size_t i = 0; i < std::min(kinds.size(), kMostNamed); ++i)
-      text += fmt::format("{}{} {}", i > 0 ? ", " : ", with ", kinds[i].second, kinds[i].first);
-    return text;
-  }
-};
+std::string commonestKinds(const Census& census) {
+  constexpr size_t kMostNamed = 5;
+  std::vector<std::pair<std::string, size_t>> kinds(census.workByKind.begin(),
+                                                    census.workByKind.end());
+  std::stable_sort(kinds.begin(), kinds.end(),
+                   [](const auto& a, const auto& b) { return a.second > b.second; });
+  std::string text;
+  for (size_t i = 0; i < std::min(kinds.size(), kMostNamed); ++i)
+    text += fmt::format("{}{} {}", i > 0 ? ", " : ", with ", kinds[i].second, kinds[i].first);
+  return text;
+}
 
 std::string dynamicDimensions(const Graph& graph) {
-  std::set<std::string> symbols;
-  for (const NamedValue& input : graph.inputs()) {
-    for (const Dim& extent : input.value.shape()) extent.collectSymbols(symbols);
-  }
+  const std::set<std::string> symbols = inputSymbolsOf(graph);
   return symbols.empty() ? "none" : quoteAll(std::vector(symbols.begin(), symbols.end()));
 }
 
@@ -69,6 +52,9 @@ class ConvertCommand : public Command {
                      {"mir", "text", "dot", "onnx"});
     arguments.flag("--standard-ops", standardOnly_,
                    "With --emit onnx, use no com.microsoft operator");
+    arguments.flag("--expand-weights", expandsWeights_,
+                   "Store weights as they are used, as after a Cast or DequantizeLinear: a larger "
+                   "file that starts sooner");
     arguments.flag("-q,--quiet", isQuiet_, "Print no progress and no summary");
     load_.declare(arguments);
   }
@@ -102,28 +88,29 @@ class ConvertCommand : public Command {
 
   // Returns the summary.
   std::string convert() const {
-    Progress progress(!isQuiet_ && !load_.explains() && output_ != "-");
+    LoadOptions options = load_.options();
+    if (!expandsWeights_) options.disabledPasses.emplace_back("expand-weights");
+    std::vector<Rule> rules = rulesFor(options);
+    Progress progress(!isQuiet_ && !options.explain && output_ != "-");
     const SpillFolder spill(output_ == "-" ? fs::path("/var/tmp")
                                            : fs::absolute(output_).parent_path());
     progress.begin("Step 1 of 3: reading the model");
-    Graph graph = read();
+    Graph graph = read(options.import);
     const Census before(graph);
     progress.begin(fmt::format("Step 2 of 3: optimising {} operations", before.operations));
-    withErrorContext([&] { return model_; }, [&] { load_.optimize(graph); });
+    withErrorContext([&] { return model_; }, [&] { runPasses(graph, std::move(rules), options); });
     const Census after(graph);
     const std::string weights = humanBytes(static_cast<double>(after.weightBytes));
     progress.begin(fmt::format("Step 3 of 3: writing {} of weights", weights));
     write(graph);
     return fmt::format("Wrote {}\n  Operations: {} -> {}{}\n  Weights:    {}\n  Dynamic:    {}\n",
-                       output_, before.operations, after.operations, after.commonestKinds(),
-                       weights, dynamicDimensions(graph));
+                       output_, before.operations, after.operations, commonestKinds(after), weights,
+                       dynamicDimensions(graph));
   }
 
-  Graph read() const {
-    LoadOptions options = load_.options();
-    options.optimize = false;
+  Graph read(const onnx::ImportOptions& options) const {
     try {
-      return loadGraph(model_, options);
+      return loadGraph(model_, {.optimize = false, .import = options});
     } catch (const onnx::InputsNeeded& error) {
       fail("{}. No one graph serves every input, so run the ONNX file itself", error.what());
     }
@@ -151,6 +138,7 @@ class ConvertCommand : public Command {
   std::string output_;
   std::string emit_;
   bool standardOnly_ = false;
+  bool expandsWeights_ = false;
   bool isQuiet_ = false;
   LoadFlags load_;
 };

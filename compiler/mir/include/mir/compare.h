@@ -43,8 +43,4 @@ Comparison compare(const Tensor& got, const Tensor& want, const Tolerance& toler
 /// allowance accepts anything.
 Comparison compareWithin(const Tensor& got, const Tensor& want, std::span<const double> allowed);
 
-/// The comparison as text, or nothing if the tensors agree.
-std::string describeDifference(const Tensor& got, const Tensor& want,
-                               const Tolerance& tolerance = {});
-
 }  // namespace mir

@@ -77,28 +77,14 @@ inline Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
 /// Rounds towards minus infinity. Division by zero gives zero.
 Dim floorDiv(const Dim& a, const Dim& b);
 inline Dim ceilDiv(const Dim& a, const Dim& b) { return floorDiv(a + b - 1, b); }
-/// The polynomial q with q * b == a, if there is one.
-std::optional<Dim> exactQuotient(const Dim& a, const Dim& b);
 
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);
-
-/// The extent of `a` broadcast against `b`, supposing that they are compatible.
-/// It is not their maximum, because 0 against 1 gives 0.
-Dim broadcastExtent(const Dim& a, const Dim& b);
 
 /// True only if a <= b in every run.
 bool provablyAtMost(const Dim& a, const Dim& b);
 inline bool provablyDifferent(const Dim& a, const Dim& b) {
   return provablyAtMost(a + 1, b) || provablyAtMost(b + 1, a);
-}
-
-/// Comparisons as arithmetic: each gives 1 or 0.
-Dim isLess(const Dim& a, const Dim& b);
-Dim isEqual(const Dim& a, const Dim& b);
-/// `condition` must be 1 or 0.
-inline Dim choose(const Dim& condition, const Dim& yes, const Dim& no) {
-  return condition * yes + (1 - condition) * no;
 }
 
 using Shape = std::vector<Dim>;

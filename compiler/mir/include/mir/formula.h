@@ -23,12 +23,7 @@ enum class Function : uint8_t {
 };
 
 std::string_view nameOf(Function function);
-std::optional<Function> functionNamed(std::string_view name);
 size_t arityOf(Function function);
-bool isCommutative(Function function);
-
-/// The element type that `function` gives; throws if it doesn't accept these. Not for Cast.
-ElementType resultElement(Function function, std::span<const ElementType> arguments);
 
 /// Limits that let kernels keep a formula's state on the stack.
 inline constexpr size_t kMaxFormulaLength = 64;

@@ -21,7 +21,7 @@ class Graph;
 using Body = std::shared_ptr<const Graph>;
 
 /// Each op is a plain struct. `fields` lists its attributes once, and printing, parsing, saving,
-/// hashing and binding derive from that list. The type rules are in src/ir/type_rules.cpp.
+/// hashing and binding derive from that list.
 namespace ops {
 
 // Sources
@@ -404,28 +404,8 @@ std::string_view nameOf(const Op& op);
 /// Reshape, Transpose, Broadcast or Slice.
 bool isView(const Op& op);
 
-/// What an Apply, Cast or Elementwise computes from operands of these types; nothing for the rest.
-std::optional<Formula> formulaOf(const Op& op, std::span<const ElementType> operands);
-
-/// The type of an epilogue's operand 0, given that of the op's first operand.
-ElementType rawElementOf(const Op& op, ElementType first);
-
-/// The result of reducing no elements; for a mean, the start of its sum.
-Scalar identityOf(ops::Reduction kind, ElementType type);
-
-/// The symbols that the op defines.
-std::span<const Dim> definitionsOf(const Op& op);
-
-/// Whether the op may define symbols or handle containers. It runs on the host, and ends a stage of
-/// the plan.
-bool isDynamic(const Op& op);
-
 /// The graphs that the op runs.
 std::vector<Body> bodiesOf(const Op& op);
-
-/// Whether the op can be computed at compile time: no attribute holds a symbol or a body, and it is
-/// neither dynamic nor Entropy.
-bool isStatic(Op op);
 
 /// `op` with the bound symbols in its attributes and bodies replaced.
 Op substitute(Op op, const Bindings& bindings);
@@ -446,10 +426,5 @@ struct Requirement {
   /// The relation alone, such as "sequence <= 512".
   std::string toString() const;
 };
-
-/// Applies the op's type rule. Throws if the operands can never suit it, and appends to
-/// `requirements` whatever depends on the symbols.
-std::vector<Type> inferTypes(const Op& op, std::span<const Type> operands,
-                             std::vector<Requirement>& requirements);
 
 }  // namespace mir

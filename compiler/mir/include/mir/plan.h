@@ -2,35 +2,16 @@
 
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "mir/graph.h"
 
 namespace mir {
 
-/// Memory that steps read and write.
-struct Buffer {
-  enum class Kind : uint8_t {
-    Input,     ///< The caller's input `index`.
-    Output,    ///< The caller's output `index`.
-    Constant,  ///< The elements of `source`, a Constant.
-    Table,     ///< The elements of `source`, an Iota or Dims, written when a shape is bound.
-    Scratch,   ///< Lives in slot `index` of the arena, which buffers with other lifetimes share.
-    Held,      ///< A result of a dynamic op, which gets its memory when its shape is known.
-  };
-
-  Kind kind = Kind::Scratch;
-  size_t index = 0;
-  Dim bytes;
-  const Operation* source = nullptr;
-  size_t stage = 0;  ///< The number of dynamic steps that run before it is first used.
-};
-
 /// Where a value lies in a buffer. The offset and strides count elements, and a stride may be zero
 /// or negative.
 struct View {
-  size_t buffer = 0;
+  size_t buffer = 0;  ///< Views with different numbers never overlap while both are in use.
   Type type;
   Dim offset;
   std::vector<Dim> strides;
@@ -72,41 +53,30 @@ class LayoutPolicy {
   }
 };
 
-/// The work and memory of one run, for any values of the symbols. It points into its graph.
-struct Plan {
-  std::vector<Buffer> buffers;
+/// The work of one run, for any values of the symbols. It points into its graph.
+class Plan {
+ public:
   std::vector<Step> steps;
-  size_t slotCount = 0;
-  /// Where each value of the graph lies, from the step that writes it to the last that reads it.
-  std::unordered_map<const Output*, View> views;
-
-  /// Whether it has dynamic steps or containers, so that shapes are bound stage by stage.
-  bool isStaged = false;
-  /// For each output of the graph, the buffer that holds it.
-  std::vector<size_t> outputBuffers;
-
-  /// The Ties, by position among the graph's inputs and outputs.
-  struct Cache {
-    size_t input;
-    size_t output;
-    int64_t axis;
-  };
-  std::vector<Cache> caches;
 
   /// The elements behind `view`, if they are known before any run.
   const Tensor* constantBehind(const View& view) const;
-  /// The size of the arena's slots together, without kernels' workspace.
+  /// The memory that a run needs for what its steps pass on, without kernels' workspace.
   Dim arenaBytes() const;
+
+ private:
+  friend struct MemoryPlan;
+  Plan() = default;
+  Plan(const Plan&) = default;
+  Plan(Plan&&) = default;
+  Plan& operator=(const Plan&) = default;
+  Plan& operator=(Plan&&) = default;
 };
 
 /// An output that is an input with more appended, such as a decoder's `present` and `past`. The
-/// two share the input's buffer, whose growing axis has room for `kCapacitySymbol` elements.
+/// two share the input's buffer, which has room to grow.
 struct Tie {
   std::string output;
   std::string input;
 };
-inline constexpr std::string_view kCapacitySymbol = "(capacity)";
-
-Plan makePlan(const Graph& graph, const LayoutPolicy& policy, std::span<const Tie> ties = {});
 
 }  // namespace mir

@@ -85,6 +85,8 @@ class Tensor {
   std::vector<double> toReals() const;
   std::vector<int64_t> toIntegers() const;
 
+  /// A copy with elements of its own. Throws if they are on a device.
+  Tensor clone() const;
   /// The same elements under another shape of equal size.
   Tensor reshaped(Extents shape) const;
 

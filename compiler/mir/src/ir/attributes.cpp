@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "mir/graph.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 
 namespace mir {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <variant>
 
+#include "mir/ir/op_traits.h"
 #include "mir/ops.h"
-#include "mir/support/op_equality.h"
 
 namespace mir {
 

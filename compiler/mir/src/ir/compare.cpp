@@ -69,7 +69,7 @@ void accumulate(const Tensor& got, const Tensor& want, int64_t item, const auto&
     const double size = magnitude(want.at(i), type);
     const double allowed = allowance(result.elements + i, size);
     const double share = std::isinf(allowed) ? 0 : error / allowed;
-    result.failures += share > 1 ? 1 : 0;
+    result.failures += share <= 1 ? 0 : 1;
     if (std::tie(share, error) <= std::tie(result.worst.share, result.worst.absolute)) continue;
     result.worst = {
         item,         positionOf(i, want.shape()),         type, got.at(i), want.at(i), error,
@@ -95,6 +95,9 @@ std::string Comparison::toString() const {
 }
 
 Comparison compare(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
+  if (!(tolerance.relative >= 0 && tolerance.absolute >= 0))
+    fail("a tolerance must be at least 0, not rtol {} and atol {}", tolerance.relative,
+         tolerance.absolute);
   const ElementType type = want.element();
   const bool isExact = !isFloat(type);
   const double relative = isExact ? 0 : std::max(tolerance.relative, 2 * epsilonOf(type));
@@ -114,11 +117,6 @@ Comparison compareWithin(const Tensor& got, const Tensor& want, std::span<const 
   Comparison result;
   accumulate(got, want, -1, allowance, result);
   return result;
-}
-
-std::string describeDifference(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
-  const Comparison comparison = compare(got, want, tolerance);
-  return comparison.agrees() ? "" : comparison.toString();
 }
 
 }  // namespace mir

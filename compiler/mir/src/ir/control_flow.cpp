@@ -1,8 +1,9 @@
-#include "mir/support/control_flow.h"
+#include "mir/ir/control_flow.h"
 
 #include <algorithm>
 
 #include "ir/requirements.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 
 namespace mir {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "mir/graph.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 
 namespace mir {

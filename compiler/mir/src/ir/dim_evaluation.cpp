@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ir/dim_algebra.h"
+#include "mir/ir/dim_logic.h"
 #include "mir/support/format.h"
 
 namespace mir {

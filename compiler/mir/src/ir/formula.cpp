@@ -1,7 +1,9 @@
 #include "mir/formula.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -206,23 +208,28 @@ Formula Formula::startingAt(int start) const {
   return rest.endingAt(renumbered.back());
 }
 
-std::optional<PeeledCall> peel(const Formula& epilogue, Function function) {
-  const std::span<const Instruction> code = epilogue.instructions();
-  const auto isRaw = [&](int index) {
-    return code[index].kind == Kind::Operand && code[index].operand == 0;
-  };
+const Instruction* soleUse(const Formula& formula, int value, Function function) {
   const Instruction* user = nullptr;
-  for (const Instruction& instruction : code) {
+  for (const Instruction& instruction : formula.instructions()) {
     for (const int argument : instruction.arguments()) {
-      if (isRaw(argument) && user != nullptr) return std::nullopt;
-      if (isRaw(argument)) user = &instruction;
+      if (argument == value && std::exchange(user, &instruction) != nullptr) return nullptr;
     }
   }
-  if (user == nullptr || user->function != function) return std::nullopt;
+  return user != nullptr && user->function == function ? user : nullptr;
+}
+
+std::optional<PeeledCall> peel(const Formula& epilogue, Function function) {
+  const std::span<const Instruction> code = epilogue.instructions();
+  const auto isRaw = [](const Instruction& each) {
+    return each.kind == Kind::Operand && each.operand == 0;
+  };
+  const auto raw = static_cast<int>(std::find_if(code.begin(), code.end(), isRaw) - code.begin());
+  const Instruction* user = soleUse(epilogue, raw, function);
+  if (user == nullptr) return std::nullopt;
 
   PeeledCall peeled;
   if (arityOf(function) > 1) {
-    const Instruction& other = code[user->argumentSlots[isRaw(user->argumentSlots[0]) ? 1 : 0]];
+    const Instruction& other = code[user->argumentSlots[user->argumentSlots[0] == raw ? 1 : 0]];
     if (!isCommutative(function) || other.kind != Kind::Operand) return std::nullopt;
     peeled.operand = other.operand;
   }

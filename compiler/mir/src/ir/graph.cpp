@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "ir/requirements.h"
+#include "mir/ir/op_traits.h"
+#include "mir/ir/walks.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -200,22 +202,12 @@ void Graph::eraseUnused() {
 std::vector<Operation*> Graph::operations() const {
   std::vector<Operation*> order;
   std::vector<bool> seen(nextId());
-  std::vector<std::pair<Operation*, size_t>> stack;  // Each with its next operand to visit.
-  const auto enter = [&](Value value) {
-    if (!seen[value.producer().id()]) stack.emplace_back(&value.producer(), 0);
+  const auto isNew = [&](Value value) {
+    const bool wasSeen = seen[value.producer().id()];
     seen[value.producer().id()] = true;
+    return !wasSeen;
   };
-  const auto visit = [&](Value root) {
-    for (enter(root); !stack.empty();) {
-      auto& [operation, next] = stack.back();
-      if (next < operation->operands().size()) {
-        enter(operation->operand(next++));
-      } else {
-        order.push_back(operation);
-        stack.pop_back();
-      }
-    }
-  };
+  const auto visit = [&](Value root) { appendCone(root, isNew, order); };
   for (const NamedValue& input : inputs_) visit(input.value);
   // Each was added before anything that uses its symbols.
   for (const Value definer : definers_) visit(definer);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "mir/ir/op_traits.h"
+
 namespace mir {
 
 ElementType rawElementOf(const Op& op, ElementType first) {

@@ -162,6 +162,18 @@ std::vector<int64_t> Tensor::toIntegers() const {
   return values;
 }
 
+Tensor Tensor::clone() const {
+  if (isOnDevice_) fail("a tensor on a device can't be cloned");
+  if (container_ != Container::None) {
+    std::vector<Tensor> copies;
+    for (const Tensor& item : items()) copies.push_back(item.clone());
+    return holding(container_, element_, std::move(copies));
+  }
+  Tensor copy(element_, shape_);
+  std::copy_n(data(), byteSize(), copy.data());
+  return copy;
+}
+
 Tensor Tensor::reshaped(Extents shape) const {
   Tensor tensor = borrow(element_, std::move(shape), data(), data_);
   checkCount(tensor, size_);

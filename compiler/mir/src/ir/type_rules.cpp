@@ -5,7 +5,8 @@
 
 #include "ir/control_rules.h"
 #include "ir/requirements.h"
-#include "mir/builder.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -388,8 +389,8 @@ class TypeRules {
     const auto isSensible = [](int64_t value) { return isWithin(value, 1); };
     if (std::ssize(values) != in_[0].rank() - 2 ||
         !std::all_of(values.begin(), values.end(), isSensible)) {
-      fail("{} {} must have a positive entry for each spatial axis of {}", name, listOf(values),
-           in_[0].toString());
+      fail("{} {} must have a positive entry, below 2^31, for each spatial axis of {}", name,
+           listOf(values), in_[0].toString());
     }
   }
 

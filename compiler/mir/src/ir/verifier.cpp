@@ -2,6 +2,7 @@
 
 #include "ir/attributes.h"
 #include "mir/graph.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 
 namespace mir {

@@ -1,8 +1,9 @@
-#include "mir/support/work.h"
+#include "mir/ir/work.h"
 
 #include <algorithm>
 
 #include "mir/builder.h"
+#include "mir/ir/axes.h"
 #include "mir/support/format.h"
 
 namespace mir {

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "mir/support/format.h"
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

@@ -1,15 +1,16 @@
-// Work that needn't be done on each run, or needn't be done twice.
+// Work that needn't be done on each run.
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
-#include "ir/attributes.h"
-#include "mir/support/extent_folding.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/extent_folding.h"
+#include "mir/ir/op_traits.h"
+#include "mir/ir/work.h"
 #include "mir/support/files.h"
 #include "mir/support/spill.h"
-#include "mir/support/work.h"
 #include "passes/matching.h"
+#include "passes/rules.h"
 #include "plan/views.h"
 
 namespace mir {
@@ -36,6 +37,10 @@ bool isViewOfConstant(Value value, std::vector<const Operation*>& chain) {
 
 int64_t sizeOf(Value value) { return elementCount(*staticExtents(value.shape())); }
 
+int64_t bytesIn(Value value) {
+  return sizeOf(value) * static_cast<int64_t>(bytesOf(value.element()));
+}
+
 Tensor materialise(const std::vector<const Operation*>& chain, Evaluator evaluator) {
   Tensor tensor = chain.back()->as<ops::Constant>()->value;
   for (auto view = chain.rbegin() + 1; view != chain.rend(); ++view) {
@@ -56,8 +61,9 @@ bool needsCopy(const std::vector<const Operation*>& chain, const Shape& shape) {
 // The constants that an operation reads, each through a few views.
 struct ConstantOperands {
   std::vector<std::vector<const Operation*>> chains;
-  int64_t stored = 0;   // The elements of the constants, counting each constant once.
-  int64_t freed = 0;    // Those that nothing else reads.
+  int64_t stored = 0;  // The elements of the constants, counting each constant once.
+  int64_t freed = 0;   // Those that nothing else reads.
+  int64_t freedBytes = 0;
   int64_t largest = 0;  // The most elements that any of the views has.
 };
 
@@ -73,22 +79,29 @@ std::optional<ConstantOperands> constantOperandsOf(const Operation& root) {
       reader = reader != nullptr && link->result().soleUser() == reader ? link : nullptr;
     }
     if (!counted.insert(chain.back()).second) continue;
-    found.stored += sizeOf(chain.back()->result());
-    found.freed += reader != nullptr ? sizeOf(chain.back()->result()) : 0;
+    const Value weight = chain.back()->result();
+    found.stored += sizeOf(weight);
+    if (reader == nullptr) continue;
+    found.freed += sizeOf(weight);
+    found.freedBytes += bytesIn(weight);
   }
   return found;
 }
 
+// One rule takes the folds that leave the model no larger, and another those that enlarge it, so
+// that a file can be written without them.
 class ConstantFolder {
  public:
-  explicit ConstantFolder(Evaluator evaluator) : evaluator_(evaluator) {}
+  enum class Takes : uint8_t { NoGrowth, Growth };
+
+  ConstantFolder(Evaluator evaluator, Takes takes) : evaluator_(evaluator), takes_(takes) {}
 
   Rewrite operator()(Operation& root) {
     if (root.as<ops::Constant>() != nullptr || root.as<ops::Input>() != nullptr) return noMatch();
     const std::optional<ConstantOperands> operands = constantOperandsOf(root);
     const Op& op = root.op();
     if (!operands || !isStatic(op)) return noMatch();
-    const auto& [chains, stored, freed, largest] = *operands;
+    const auto& [chains, stored, freed, freedBytes, largest] = *operands;
 
     const int64_t size = sizeOf(root.result());
     const auto* reshape = root.as<ops::Reshape>();
@@ -96,6 +109,10 @@ class ConstantFolder {
     const bool isWorthIt = sharesElements || (reshape && needsCopy(chains[0], reshape->shape));
     if (root.as<ops::Broadcast>() != nullptr || (isView(op) && !isWorthIt && size > kSmallTensor))
       return noMatch();
+    const bool grows = size > kTinyTensor && bytesIn(root.result()) > freedBytes;
+    if (takes_ == Takes::NoGrowth && grows)
+      return chains.empty() ? noMatch() : declined("the model would grow");
+    if (takes_ == Takes::Growth && !grows) return noMatch();
     // An operand is dropped afterwards, and may be a little larger, as when scales cover whole
     // blocks.
     if (std::max(size, largest / 2) > std::max(stored, kSmallTensor)) {
@@ -104,8 +121,8 @@ class ConstantFolder {
     }
     if (!isAffordable(workOf(root), static_cast<double>(stored)))
       return declined("it would take too long");
-    if (size > kTinyTensor && !makeRoom(root.graph(), size - freed))
-      return declined("its operands are used elsewhere, so the model would grow");
+    if (grows && !makeRoom(root.graph(), size - freed))
+      return declined("its operands are used elsewhere, and enough has been copied already");
     return replaced(root, constant(root.graph(), evaluate(op, chains, sharesElements)));
   }
 
@@ -139,65 +156,22 @@ class ConstantFolder {
   }
 
   Evaluator evaluator_;
+  Takes takes_;
   std::optional<int64_t> room_;  // How many elements the constants may still gain.
-};
-
-Rewrite replaceWithTwin(const Operation& root, const Operation& twin) {
-  Rewrite rewrite;
-  for (size_t i = 0; i < root.resultCount(); ++i)
-    rewrite.replacements.emplace_back(root.result(i), twin.result(i));
-  return rewrite;
-}
-
-// Two operations with the same operands are among the uses of any one of those operands.
-Rewrite mergeCommonSubexpression(Operation& root) {
-  if (root.operands().empty()) return noMatch();
-  const auto hasFewerUses = [](Value a, Value b) { return a.uses().size() < b.uses().size(); };
-  const Value rarest =
-      *std::min_element(root.operands().begin(), root.operands().end(), hasFewerUses);
-  // A bounded search keeps a value with thousands of different readers from taking quadratic time.
-  constexpr size_t kMostCandidates = 256;
-  for (const Use& use : rarest.uses().first(std::min(rarest.uses().size(), kMostCandidates))) {
-    const Operation* twin = use.user;
-    if (twin != nullptr && twin != &root && twin->operands() == root.operands() &&
-        sameOp(twin->op(), root.op())) {
-      return twin->id() < root.id() ? replaceWithTwin(root, *twin) : replaceWithTwin(*twin, root);
-    }
-  }
-  return noMatch();
-}
-
-// Sources have no operand to be found through, so they are found by their hash.
-class SourceMerger {
- public:
-  Rewrite operator()(Operation& root) {
-    if (!root.operands().empty() || root.as<ops::Input>() != nullptr) return noMatch();
-    const auto [first, last] = seen_.equal_range(hashOf(root.op()));
-    for (auto it = first; it != last; ++it) {
-      const Operation* twin = root.graph().find(it->second);
-      if (twin == &root) return noMatch();
-      if (twin != nullptr && sameOp(twin->op(), root.op())) return replaceWithTwin(root, *twin);
-    }
-    seen_.emplace(hashOf(root.op()), root.id());
-    return noMatch();
-  }
-
- private:
-  std::unordered_multimap<size_t, size_t> seen_;
 };
 
 }  // namespace
 
 std::vector<Rule> constantRules(Evaluator evaluator) {
+  using enum ConstantFolder::Takes;
   const auto foldShapes = [evaluator](Operation& root) {
     const Value folded = foldExtents(root, evaluator);
     return folded ? replaced(root, folded) : noMatch();
   };
   return {
-      {"fold-constants", priority::kSimplify, ConstantFolder(evaluator)},
+      {"fold-constants", priority::kSimplify, ConstantFolder(evaluator, NoGrowth)},
+      {"expand-weights", priority::kSimplify, ConstantFolder(evaluator, Growth)},
       {"fold-shapes", priority::kSimplify, foldShapes},
-      {"merge-constants", priority::kSimplify, SourceMerger()},
-      {"merge-common-subexpressions", priority::kSimplify, mergeCommonSubexpression},
   };
 }
 

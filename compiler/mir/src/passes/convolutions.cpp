@@ -7,6 +7,7 @@
 
 #include "mir/support/format.h"
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

@@ -1,10 +1,12 @@
-#include "mir/support/extent_folding.h"
+#include "mir/ir/extent_folding.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "mir/builder.h"
-#include "mir/support/work.h"
+#include "mir/ir/dim_logic.h"
+#include "mir/ir/op_traits.h"
+#include "mir/ir/work.h"
 
 namespace mir {
 namespace {

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "ir/attributes.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

@@ -59,14 +59,4 @@ Value withOperand(const Operation& operation, size_t index, Value operand) {
   return operation.graph().add(operation.op(), std::move(operands));
 }
 
-std::vector<Rule> standardRules(Evaluator evaluator) {
-  std::vector<Rule> rules;
-  for (const std::vector<Rule>& family :
-       {constantRules(evaluator), simplifyRules(), activationRules(), normRules(), productRules(),
-        fusionRules(), attentionRules(), projectionRules(), convolutionRules()}) {
-    rules.insert(rules.end(), family.begin(), family.end());
-  }
-  return rules;
-}
-
 }  // namespace mir

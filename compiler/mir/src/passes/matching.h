@@ -37,15 +37,4 @@ std::string otherUseOf(Value value, const Operation& user);
 /// Adds an op like `operation`'s, with one operand replaced.
 Value withOperand(const Operation& operation, size_t index, Value operand);
 
-// Each file of rules exports its table.
-std::vector<Rule> constantRules(Evaluator evaluator);
-std::vector<Rule> simplifyRules();
-std::vector<Rule> activationRules();
-std::vector<Rule> normRules();
-std::vector<Rule> productRules();
-std::vector<Rule> fusionRules();
-std::vector<Rule> attentionRules();
-std::vector<Rule> projectionRules();
-std::vector<Rule> convolutionRules();
-
 }  // namespace mir

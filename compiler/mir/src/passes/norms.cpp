@@ -1,6 +1,7 @@
 // LayerNorm and RMSNorm, spelled out. Their weight and bias then fuse as an ordinary epilogue.
 
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

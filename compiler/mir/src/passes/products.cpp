@@ -3,8 +3,10 @@
 #include <cfloat>
 #include <cmath>
 
+#include "mir/ir/axes.h"
 #include "mir/support/format.h"
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

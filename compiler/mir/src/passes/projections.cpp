@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

@@ -2,7 +2,10 @@
 
 #include <cmath>
 
+#include "mir/ir/axes.h"
+#include "mir/ir/op_traits.h"
 #include "passes/matching.h"
+#include "passes/rules.h"
 
 namespace mir {
 namespace {

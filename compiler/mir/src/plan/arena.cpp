@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "mir/ir/op_traits.h"
+#include "mir/plan/memory_plan.h"
+
 namespace mir {
 namespace {
 
@@ -35,7 +38,7 @@ class SlotPool {
 
 }  // namespace
 
-void assignSlots(Plan& plan) {
+void assignSlots(MemoryPlan& plan) {
   std::vector<size_t> lastStep(plan.buffers.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     for (const View& view : plan.steps[step].operands) lastStep[view.buffer] = step;
@@ -71,8 +74,8 @@ void assignSlots(Plan& plan) {
 }
 
 Dim Plan::arenaBytes() const {
-  std::vector<Dim> slots(slotCount);
-  for (const Buffer& buffer : buffers) {
+  std::vector<Dim> slots(memoryOf(*this).slotCount);
+  for (const Buffer& buffer : memoryOf(*this).buffers) {
     if (buffer.kind == Buffer::Kind::Scratch)
       slots[buffer.index] = max(slots[buffer.index], buffer.bytes);
   }

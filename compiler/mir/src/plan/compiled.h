@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mir/plan/memory_plan.h"
 #include "mir/program.h"
 
 namespace mir {
@@ -8,7 +9,7 @@ struct Program::Compiled {
   Body graph;
   Evaluator fallback = nullptr;
   std::shared_ptr<const Backend> backend;
-  Plan plan;
+  MemoryPlan plan;
   std::vector<std::unique_ptr<Kernel>>
       kernels;  ///< For each step; null if it is dynamic or a Scan.
   std::vector<std::vector<Program>> bodies;

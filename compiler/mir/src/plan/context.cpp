@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "plan/output_pool.h"
 #include "plan/runner.h"

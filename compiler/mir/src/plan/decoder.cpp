@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "mir/support/strided.h"
 
@@ -11,7 +12,8 @@ namespace {
 constexpr int64_t kLeastCapacity = 64;
 
 // The position among `caches` of the one whose `side` is `index`.
-std::optional<size_t> findCache(const Plan& plan, size_t Plan::Cache::*side, size_t index) {
+std::optional<size_t> findCache(const MemoryPlan& plan, size_t MemoryPlan::Cache::*side,
+                                size_t index) {
   for (size_t tie = 0; tie < plan.caches.size(); ++tie) {
     if (plan.caches[tie].*side == index) return tie;
   }
@@ -23,7 +25,7 @@ std::vector<Tensor> emptyCaches(const Program& program, std::span<const Tensor> 
   const std::vector<NamedValue>& declared = program.graph().inputs();
   Bindings bindings;
   for (size_t i = 0, given = 0; i < declared.size(); ++i) {
-    if (findCache(program.plan(), &Plan::Cache::input, i)) continue;
+    if (findCache(memoryOf(program.plan()), &MemoryPlan::Cache::input, i)) continue;
     const Extents& shape = inputs[given++].shape();
     for (int64_t axis = 0; axis < std::min(declared[i].value.rank(), std::ssize(shape)); ++axis) {
       if (const auto symbol = declared[i].value.extent(axis).symbolName())
@@ -31,7 +33,7 @@ std::vector<Tensor> emptyCaches(const Program& program, std::span<const Tensor> 
     }
   }
   std::vector<Tensor> caches;
-  for (const Plan::Cache& cache : program.plan().caches) {
+  for (const MemoryPlan::Cache& cache : memoryOf(program.plan()).caches) {
     const NamedValue& past = declared[cache.input];
     Shape shape = past.value.shape();
     shape[cache.axis] = 0;
@@ -45,12 +47,12 @@ std::vector<Tensor> emptyCaches(const Program& program, std::span<const Tensor> 
 }  // namespace
 
 Decoder::Decoder(Program program) : program_(std::move(program)), context_(program_, 0) {
-  if (program_.plan().caches.empty()) fail("a Decoder needs a program with ties");
+  if (memoryOf(program_.plan()).caches.empty()) fail("a Decoder needs a program with ties");
 }
 
 std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs) {
   const Graph& graph = program_.graph();
-  const Plan& plan = program_.plan();
+  const MemoryPlan& plan = memoryOf(program_.plan());
   const size_t expected = graph.inputs().size() - plan.caches.size();
   if (inputs.size() != expected)
     fail("the model has {} inputs that aren't tied, but {} were given", expected, inputs.size());
@@ -58,7 +60,7 @@ std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs) {
 
   const std::vector<Extents> shapes = context_.bind(withCaches(inputs));
   const int64_t length = shapes[plan.caches[0].output][plan.caches[0].axis];
-  for (const Plan::Cache& cache : plan.caches) {
+  for (const MemoryPlan::Cache& cache : plan.caches) {
     if (shapes[cache.output][cache.axis] != length)
       fail("the caches must all grow by the same amount");
   }
@@ -71,7 +73,7 @@ std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs) {
   std::vector<Tensor> outputs;
   std::vector<Tensor> untied;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const std::optional<size_t> tie = findCache(plan, &Plan::Cache::output, i);
+    const std::optional<size_t> tie = findCache(plan, &MemoryPlan::Cache::output, i);
     outputs.push_back(tie ? handle(*tie, length)
                           : untied.emplace_back(graph.outputs()[i].value.element(), shapes[i]));
   }
@@ -98,7 +100,7 @@ Tensor Decoder::cache(size_t tie) {
 }
 
 void Decoder::setCaches(std::span<const Tensor> caches) {
-  const std::vector<Plan::Cache>& ties = program_.plan().caches;
+  const std::vector<MemoryPlan::Cache>& ties = memoryOf(program_.plan()).caches;
   if (caches.size() != ties.size())
     fail("the program has {} caches, but {} were given", ties.size(), caches.size());
   for (size_t tie = 0; tie < ties.size(); ++tie) {
@@ -119,7 +121,8 @@ void Decoder::setCaches(std::span<const Tensor> caches) {
 std::vector<Tensor> Decoder::withCaches(std::span<const Tensor> inputs) {
   std::vector<Tensor> all;
   for (size_t given = 0; all.size() < program_.graph().inputs().size();) {
-    const std::optional<size_t> tie = findCache(program_.plan(), &Plan::Cache::input, all.size());
+    const std::optional<size_t> tie =
+        findCache(memoryOf(program_.plan()), &MemoryPlan::Cache::input, all.size());
     all.push_back(tie ? handle(*tie, length_) : inputs[given++]);
   }
   return all;
@@ -129,7 +132,7 @@ void Decoder::store(std::span<const Tensor> caches, int64_t capacity) {
   std::vector<Storage> storage;
   for (const Tensor& cache : caches) {
     Extents shape = cache.shape();
-    shape[program_.plan().caches[storage.size()].axis] = capacity;
+    shape[memoryOf(program_.plan()).caches[storage.size()].axis] = capacity;
     Tensor whole(cache.element(), shape);
     copyStrided(cache.shape(), bytesOf(cache.element()), cache.data(), denseStrides(cache.shape()),
                 whole.data(), denseStrides(shape));
@@ -143,7 +146,7 @@ void Decoder::store(std::span<const Tensor> caches, int64_t capacity) {
 
 // The tensor has the cache's address and logical shape. Only the plan knows its true strides.
 Tensor Decoder::handle(size_t tie, int64_t length) {
-  const Plan::Cache& cache = program_.plan().caches[tie];
+  const MemoryPlan::Cache& cache = memoryOf(program_.plan()).caches[tie];
   const ElementType element = program_.graph().inputs()[cache.input].value.element();
   Extents shape = storage_[tie].shape;
   shape[cache.axis] = length;

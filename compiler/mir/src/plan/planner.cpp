@@ -3,7 +3,9 @@
 
 #include "ir/attributes.h"
 #include "mir/builder.h"
-#include "mir/plan.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/op_traits.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "plan/arena.h"
 #include "plan/views.h"
@@ -109,16 +111,17 @@ class Planner {
  public:
   explicit Planner(const LayoutPolicy& policy) : policy_(policy) {}
 
-  Plan plan(const Graph& graph, std::span<const Tie> ties) && {
+  MemoryPlan plan(const Graph& graph, std::span<const Tie> ties) && {
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       defineDense(graph.inputs()[i].value, Buffer::Kind::Input, i);
     }
     for (const Tie& tie : ties) defineCache(graph, tie);
     for (const Operation* operation : graph.operations()) place(*operation);
     plan_.outputBuffers.resize(graph.outputs().size());
-    for (const Plan::Cache& cache : plan_.caches) plan_.outputBuffers[cache.output] = cache.input;
+    for (const MemoryPlan::Cache& cache : plan_.caches)
+      plan_.outputBuffers[cache.output] = cache.input;
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
-      const auto isThis = [&](const Plan::Cache& cache) { return cache.output == i; };
+      const auto isThis = [&](const MemoryPlan::Cache& cache) { return cache.output == i; };
       if (std::none_of(plan_.caches.begin(), plan_.caches.end(), isThis))
         deliver(graph.outputs()[i].value, i);
     }
@@ -154,7 +157,7 @@ class Planner {
       fail("output {} can't be tied to input {}, because it is not that input with more appended",
            quote(tie.output), quote(tie.input));
     }
-    for (const Plan::Cache& cache : plan_.caches) {
+    for (const MemoryPlan::Cache& cache : plan_.caches) {
       if (cache.input == input) fail("input {} is tied twice", quote(tie.input));
     }
     plan_.caches.push_back({input, output, concat->axis});
@@ -311,7 +314,7 @@ class Planner {
   }
 
   const LayoutPolicy& policy_;
-  Plan plan_;
+  MemoryPlan plan_;
   size_t stage_ = 0;
   std::unordered_map<const Output*, View> views_;
   std::unordered_map<const Output*, std::vector<View>> copies_;
@@ -320,12 +323,12 @@ class Planner {
 }  // namespace
 
 const Tensor* Plan::constantBehind(const View& view) const {
-  const Buffer& buffer = buffers[view.buffer];
+  const Buffer& buffer = memoryOf(*this).buffers[view.buffer];
   return buffer.kind == Buffer::Kind::Constant ? &buffer.source->as<ops::Constant>()->value
                                                : nullptr;
 }
 
-Plan makePlan(const Graph& graph, const LayoutPolicy& policy, std::span<const Tie> ties) {
+MemoryPlan makePlan(const Graph& graph, const LayoutPolicy& policy, std::span<const Tie> ties) {
   return Planner(policy).plan(graph, ties);
 }
 

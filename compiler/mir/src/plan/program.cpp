@@ -2,7 +2,9 @@
 #include <cstring>
 
 #include "ir/attributes.h"
-#include "mir/support/control_flow.h"
+#include "mir/ir/control_flow.h"
+#include "mir/ir/op_traits.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 #include "plan/compiled.h"
@@ -45,6 +47,7 @@ void Device::download(std::byte* to, const std::byte* from, size_t bytes) {
 
 Program::Program(Graph graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
                  std::span<const Tie> ties) {
+  if (!backend || fallback == nullptr) fail("a Program needs a backend and a fallback");
   const std::unique_ptr<Device> device = backend->createDevice();
   *this = Program(std::make_shared<Graph>(std::move(graph)), std::move(backend), fallback, ties,
                   *device);
@@ -56,7 +59,7 @@ Program::Program(Body graph, std::shared_ptr<const Backend> backend, Evaluator f
   compiled->graph = std::move(graph);
   compiled->fallback = fallback;
   compiled->backend = std::move(backend);
-  const Plan& plan = compiled->plan = makePlan(*compiled->graph, *compiled->backend, ties);
+  const MemoryPlan& plan = compiled->plan = makePlan(*compiled->graph, *compiled->backend, ties);
   compiled->constants.resize(plan.buffers.size());
 
   for (const Step& step : plan.steps) {

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "mir/support/control_flow.h"
+#include "mir/ir/control_flow.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 #include "plan/fallback_kernel.h"

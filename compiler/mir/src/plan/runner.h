@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mir/plan/memory_plan.h"
 #include "plan/compiled.h"
 
 namespace mir {
@@ -15,7 +16,7 @@ class Runner {
   Runner(const Program& program, Device& device, bool isInPlace = false);
 
   const Graph& graph() const { return *program_->graph; }
-  const Plan& plan() const { return plan_; }
+  const MemoryPlan& plan() const { return plan_; }
 
   /// For a plan that is not staged: `bind`, and then `run` any number of times.
   void bind(const Bindings& bindings);
@@ -68,7 +69,7 @@ class Runner {
   static size_t bytesIn(const BoundView& view);
 
   std::shared_ptr<const Program::Compiled> program_;
-  const Plan& plan_;
+  const MemoryPlan& plan_;
   Device& device_;
   bool isInPlace_;
   const Observer* observer_ = nullptr;

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "ir/requirements.h"
+#include "mir/ir/op_traits.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 #include "plan/runner.h"
@@ -119,7 +121,7 @@ bool Runner::isOwned(const Buffer& buffer) const {
   if (buffer.kind == Kind::Scratch || buffer.kind == Kind::Table) return true;
   if (buffer.kind == Kind::Constant || buffer.kind == Kind::Held || isInPlace_) return false;
   if (buffer.kind == Kind::Output && plan_.isStaged) return true;
-  const auto isThis = [&](const Plan::Cache& cache) {
+  const auto isThis = [&](const MemoryPlan::Cache& cache) {
     return buffer.kind == Kind::Input && cache.input == buffer.index;
   };
   return !device_.sharesHostMemory() &&

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "mir/backend.h"
-#include "mir/builder.h"
+#include "mir/ir/axes.h"
+#include "mir/ir/dim_logic.h"
 
 namespace mir {
 namespace {

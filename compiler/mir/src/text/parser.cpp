@@ -4,6 +4,7 @@
 
 #include "ir/attributes.h"
 #include "mir/builder.h"
+#include "mir/ir/op_traits.h"
 #include "mir/support/format.h"
 #include "mir/text.h"
 #include "text/base64.h"

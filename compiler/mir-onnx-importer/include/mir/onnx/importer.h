@@ -71,11 +71,10 @@ Signature readSignature(const std::filesystem::path& path);
 const std::vector<Converter>& standardConverters();
 inline constexpr int64_t kNewestOpset = 29;
 
-/// A serialized TensorProto, as in ONNX's test data.
-Tensor readTensor(const std::filesystem::path& path);
-/// A TensorProto, SequenceProto or OptionalProto, by the type's container.
-Tensor readValue(const std::filesystem::path& path, const Type& type);
+/// A file of ONNX's test data: a TensorProto or, if `type` is a container, a SequenceProto or an
+/// OptionalProto.
+Tensor readValue(const std::filesystem::path& path, const Type& type = {});
 /// Writes whichever of the three suits the tensor.
-void writeTensor(const Tensor& tensor, const std::string& name, std::ostream& out);
+void writeValue(const Tensor& tensor, const std::string& name, std::ostream& out);
 
 }  // namespace mir::onnx

@@ -61,10 +61,9 @@ class Node {
   /// A list that older versions give as the attribute `name` and newer ones as input `index`.
   std::optional<std::vector<int64_t>> integersFrom(std::string_view name, size_t index) const;
 
-  /// For the built-in converters.
-  NodeState& state() const { return state_; }
-
  private:
+  friend NodeState& stateOf(const Node& node) { return node.state_; }
+
   NodeState& state_;
 };
 

@@ -1,4 +1,4 @@
-#include "mir/support/dim_expression.h"
+#include "mir/ir/dim_expression.h"
 
 #include "ir/dim_algebra.h"
 

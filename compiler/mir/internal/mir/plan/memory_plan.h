@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "mir/plan.h"
+
+namespace mir {
+
+/// Memory that steps read and write.
+struct Buffer {
+  enum class Kind : uint8_t {
+    Input,     ///< The caller's input `index`.
+    Output,    ///< The caller's output `index`.
+    Constant,  ///< The elements of `source`, a Constant.
+    Table,     ///< The elements of `source`, an Iota or Dims, written when a shape is bound.
+    Scratch,   ///< Lives in slot `index` of the arena, which buffers with other lifetimes share.
+    Held,      ///< A result of a dynamic op, which gets its memory when its shape is known.
+  };
+
+  Kind kind = Kind::Scratch;
+  size_t index = 0;
+  Dim bytes;
+  const Operation* source = nullptr;
+  size_t stage = 0;  ///< The number of dynamic steps that run before it is first used.
+};
+
+/// The extent, in memory, of the axis along which the caches grow.
+inline constexpr std::string_view kCapacitySymbol = "(capacity)";
+
+/// A Plan with what only the runtime needs. Every Plan is one.
+struct MemoryPlan : Plan {
+  std::vector<Buffer> buffers;
+  size_t slotCount = 0;
+  /// Where each value of the graph lies, from the step that writes it to the last that reads it.
+  std::unordered_map<const Output*, View> views;
+
+  /// Whether it has dynamic steps or containers, so that shapes are bound stage by stage.
+  bool isStaged = false;
+  /// For each output of the graph, the buffer that holds it.
+  std::vector<size_t> outputBuffers;
+
+  /// The Ties, by position among the graph's inputs and outputs.
+  struct Cache {
+    size_t input;
+    size_t output;
+    int64_t axis;
+  };
+  std::vector<Cache> caches;
+};
+
+inline const MemoryPlan& memoryOf(const Plan& plan) { return static_cast<const MemoryPlan&>(plan); }
+
+MemoryPlan makePlan(const Graph& graph, const LayoutPolicy& policy, std::span<const Tie> ties = {});
+
+}  // namespace mir

@@ -1,0 +1,15 @@
+#include "passes/rules.h"
+
+namespace mir {
+
+std::vector<Rule> standardRules(Evaluator evaluator) {
+  std::vector<Rule> rules;
+  for (const std::vector<Rule>& family :
+       {constantRules(evaluator), mergingRules(), simplifyRules(), activationRules(), normRules(),
+        productRules(), fusionRules(), attentionRules(), projectionRules(), convolutionRules()}) {
+    rules.insert(rules.end(), family.begin(), family.end());
+  }
+  return rules;
+}
+
+}  // namespace mir
