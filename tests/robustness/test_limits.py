@@ -5,7 +5,7 @@ import pytest
 from capped import MIB, capped
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
-from onnx_models import expect_outputs, kernels, make_model, random, run, save, tool
+from onnx_models import expect_outputs, kernels, make_model, operations, random, run, save, tool
 
 X = random(2)
 LOCAL = helper.make_opsetid("local", 1)
@@ -281,6 +281,16 @@ def test_folding_neither_inflates_a_model_nor_stalls_on_it(tmp_path, name):
     capped("onnx2mir", path, memory=512 * MIB)
     graph_text = 1000 + 300 * len(TEMPTATIONS[name])
     assert path.with_suffix(".mir").stat().st_size < path.stat().st_size + graph_text
+
+
+def test_a_converted_integer_product_keeps_its_column_sums(tmp_path):
+    node = make_node("MatMulInteger", ["x", "w", "zero"], "y")
+    inputs = {"x": np.ones((2, 300), np.uint8), "zero": np.uint8(3)}
+    path = save(
+        make_model([node], inputs, constants={"w": (50 * WEIGHT).astype(np.int8)}), tmp_path
+    )
+    capped("onnx2mir", path)
+    assert operations(path.with_suffix(".mir"), "-O0")["FullyConnected"] == 1
 
 
 def test_narrow_weights_are_widened_once_at_the_start_or_in_the_file(tmp_path):

@@ -20,6 +20,7 @@ namespace {
 constexpr int64_t kSmallTensor = 4096;
 // Up to this size it takes about as much room as the operation that it replaces.
 constexpr int64_t kTinyTensor = 64;
+constexpr int64_t kLeastReduction = 32;
 constexpr int64_t kLeastRoom = 16 * kSmallTensor;
 
 // Collects the views between a Constant and `value`, outermost first. False if there is no
@@ -110,9 +111,11 @@ class ConstantFolder {
     if (root.as<ops::Broadcast>() != nullptr || (isView(op) && !isWorthIt && size > kSmallTensor))
       return noMatch();
     const bool grows = size > kTinyTensor && bytesIn(root.result()) > freedBytes;
-    if (takes_ == Takes::NoGrowth && grows)
+    // The column sums of a quantised weight add little, and take long to compute at each start.
+    const bool expands = grows && size * kLeastReduction > std::min(largest, stored);
+    if (takes_ == Takes::NoGrowth && expands)
       return chains.empty() ? noMatch() : declined("the model would grow");
-    if (takes_ == Takes::Growth && !grows) return noMatch();
+    if (takes_ == Takes::Growth && !expands) return noMatch();
     // An operand is dropped afterwards, and may be a little larger, as when scales cover whole
     // blocks.
     if (std::max(size, largest / 2) > std::max(stored, kSmallTensor)) {
