@@ -81,6 +81,8 @@ TEST(CpuSoftmax, InfinitiesAndNaN) {
 TEST(CpuSoftmax, ALogProbabilityNearZeroKeepsItsDigits) {
   checkOn(graphOf("input %x: f32[3, 3]\n%y = Softmax %x {axis = 1, log = true}"),
           {{reals({3, 3}, {30, 0, 1, -2, 25, 0, 7, -40, 7})}}, {1e-5, 0});
+  checkOn(graphOf("input %x: f64[2]\n%y = Softmax %x {axis = 0, log = true}"),
+          {{Tensor::ofReals(ElementType::F64, {2}, std::array{0.0, 50.0})}}, {1e-12, 0});
 }
 
 TEST(CpuNorm, WithWeightBiasAndMore) {

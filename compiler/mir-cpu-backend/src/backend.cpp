@@ -25,6 +25,16 @@ class CpuBackend : public Backend {
 
   std::string_view name() const override { return "cpu"; }
 
+#ifdef __SANITIZE_ADDRESS__
+  // Within one arena, the sanitizer would not see a kernel overrun its buffer.
+  std::unique_ptr<Device> createDevice() const override {
+    struct CheckedHost : Device {
+      bool wantsSeparateBuffers() const override { return true; }
+    };
+    return std::make_unique<CheckedHost>();
+  }
+#endif
+
   // Every other kernel takes any strides.
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,
                                    const View& view) const override {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -54,7 +55,8 @@ Simd chooseSimd(std::string_view cap);
 class Scratch {
  public:
   Scratch(std::byte* workspace, size_t bytesPerWorker, int worker)
-      : next_(workspace + alignedSize(bytesPerWorker) * worker) {}
+      : next_(workspace + alignedSize(bytesPerWorker) * worker),
+        end_(next_ + alignedSize(bytesPerWorker)) {}
 
   /// The size of a workspace for all the workers.
   static size_t total(const Machine& machine, size_t bytesPerWorker) {
@@ -69,11 +71,13 @@ class Scratch {
 
   template <class T>
   T* take(int64_t count) {
+    assert(next_ + bytesFor<T>(count) <= end_);
     return reinterpret_cast<T*>(std::exchange(next_, next_ + bytesFor<T>(count)));
   }
 
  private:
   std::byte* next_;
+  [[maybe_unused]] std::byte* end_;
 };
 
 std::shared_ptr<const Backend> createBackend(const Simd& simd, int threads, bool roundsToBf16);

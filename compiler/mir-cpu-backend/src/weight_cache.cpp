@@ -22,7 +22,7 @@ std::shared_ptr<const std::byte> findPacked(const std::string& key, size_t bytes
 std::shared_ptr<const std::byte> packedWeights(const Tensor& source, const std::string& layout,
                                                size_t bytes,
                                                const std::function<void(std::byte*)>& pack) {
-  const std::string_view elements(reinterpret_cast<const char*>(source.data()), source.byteSize());
+  const std::string_view elements = bytesOf(source);
   const std::optional<Digest> digest =
       bytes >= kLeastCachedBytes ? knownDigest(elements) : std::nullopt;
   std::string key;

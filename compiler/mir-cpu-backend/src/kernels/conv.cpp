@@ -86,7 +86,7 @@ class ConvKernel : public Kernel {
 
   void run(const Launch& launch) const final {
     const BoundView& weights = launch.operands[1];
-    Scratch shared(launch.workspace, 0, 0);
+    Scratch shared(launch.workspace, sharedBytes(launch), 0);
     const float* arranged = arranged_.get();
     if (arranged == nullptr) {
       float* fresh = shared.take<float>(arrangedSize(weights));

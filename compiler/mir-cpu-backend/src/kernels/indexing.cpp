@@ -164,7 +164,7 @@ class ScatterKernel : public Kernel {
     for (int64_t group = 0; group < runs.groups(); ++group) {
       runs.forEachRun(group, [&](const Plane& place, const Plane& update) {
         update_.run(place, std::array{update, place}, 1, runs.runLength(),
-                    Scratch(launch.workspace, 0, 0));
+                    Scratch(launch.workspace, update_.scratchBytes(), 0));
       });
     }
   }

@@ -103,10 +103,7 @@ class PoolKernel : public Kernel {
 }  // namespace
 
 KernelPointer makePool(const Machine& machine, const ops::Pool& op, const Step& step) {
-  const bool isKnown = op.kind == Pooling::Max || op.kind == Pooling::Sum ||
-                       op.kind == Pooling::Mean || op.kind == Pooling::PaddedMean;
-  return isKnown ? std::make_unique<PoolKernel>(machine, op, step.operands[0].type.element)
-                 : nullptr;
+  return std::make_unique<PoolKernel>(machine, op, step.operands[0].type.element);
 }
 
 }  // namespace mir::cpu

@@ -141,10 +141,15 @@ class SoftmaxKernel : public RowKernel {
   }
 
   void transform(std::span<double> row) const override {
-    const double largest = *std::max_element(row.begin(), row.end());
-    double sum = 0;
-    for (double& x : row) sum += std::exp(x -= largest);
-    for (double& x : row) x = log_ ? x - std::log(sum) : std::exp(x) / sum;
+    double& peak = *std::max_element(row.begin(), row.end());
+    const double largest = peak;
+    // The peak is left out of the sum here too. It adds NaN if it is not finite, and otherwise 0.
+    double rest = 0;
+    for (double& x : row) {
+      x -= largest;
+      rest += &x == &peak ? x : std::exp(x);
+    }
+    for (double& x : row) x = log_ ? x - std::log1p(rest) : std::exp(x) / (1 + rest);
   }
 
   bool log_;
