@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from onnx.helper import make_node
-from onnx_models import expect_outputs, kernels, make_model, operations, random, run, save
+from onnx_models import expect_outputs, kernels, make_model, operations, random, run, save, tool
 
 
 def gemm(folder, inputs, opset=17, **attributes):
@@ -79,3 +79,17 @@ def test_fused_matmul_applies_trans_batch_first(tmp_path, flags):
     path = save(make_model([node], inputs), tmp_path)
     expect_outputs(path, inputs, [0.5 * a @ b])
     assert [(k["kind"], k["fallback"]) for k in kernels(path)] == [("FullyConnected", False)]
+
+
+def test_a_float64_product_on_more_threads_than_openblas_has_buffers(tmp_path):
+    # Each of the 256 blocks outlasts a time slice, so that they overlap even on few cores.
+    nodes = [
+        make_node("Gemm", ["a", "a"], ["all"], transB=1),
+        make_node("ReduceMin", ["all"], ["y"]),
+    ]
+    a = np.ones((4096, 3072))
+    np.save(tmp_path / "a.npy", a)
+    path = save(make_model(nodes, {"a": a}), tmp_path)
+    done = tool("mir", "run", path, "--inputs", tmp_path, "--outputs", tmp_path, "--threads", 256)
+    assert "OpenBLAS" not in done.stdout + done.stderr
+    assert np.load(tmp_path / "y.npy") == 3072

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <condition_variable>
 #include <mutex>
 #include <optional>
 
@@ -42,6 +43,29 @@ std::optional<BlasLayout> blasLayout(const Plane& plane, int64_t rows, int64_t c
     return {{CblasTrans, static_cast<int>(plane.column)}};
   return std::nullopt;
 }
+
+// Permission to call OpenBLAS, which has buffers for a fixed number of callers, and past that warns
+// or ends the process. Debian's build has 128, of which its own threads may hold half.
+class BlasTurn {
+ public:
+  BlasTurn() {
+    std::unique_lock lock(mutex_);
+    ended_.wait(lock, [] { return free_ > 0; });
+    --free_;
+  }
+  BlasTurn(const BlasTurn&) = delete;
+  BlasTurn& operator=(const BlasTurn&) = delete;
+  ~BlasTurn() {
+    const std::scoped_lock lock(mutex_);
+    ++free_;
+    ended_.notify_one();
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline std::condition_variable ended_;
+  static inline int free_ = 64;
+};
 #endif
 
 void multiplyDoubles(const Plane& sums, const Plane& a, const Plane& b, int64_t rows,
@@ -53,6 +77,7 @@ void multiplyDoubles(const Plane& sums, const Plane& a, const Plane& b, int64_t 
     // Our own threads already share the work.
     static std::once_flag once;
     std::call_once(once, openblas_set_num_threads, 1);
+    const BlasTurn turn;
     const auto doubles = [](const Plane& plane) { return reinterpret_cast<double*>(plane.data); };
     return cblas_dgemm(CblasRowMajor, left->transpose, right->transpose, static_cast<int>(rows),
                        static_cast<int>(columns), static_cast<int>(depth), 1, doubles(a),
