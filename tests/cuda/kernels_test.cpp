@@ -167,6 +167,13 @@ TEST(CudaRows, SoftmaxAndNormOfShortLongAndStridedRows) {
                       {{reals({4, 2}, {-HUGE_VAL, 0, -HUGE_VAL, -HUGE_VAL, HUGE_VAL, 0, NAN, 2})}});
 }
 
+TEST(CudaRows, LogSoftmaxKeepsLogProbabilitiesNearZero) {
+  const Tensor x = reals({6, 3}, {0, -20, -25, 3, 3, -40, -HUGE_VAL, 1, -30, HUGE_VAL, 0, 0, NAN, 2,
+                                  2, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL});
+  expectBackendAgrees(gpu(), graphOf("input %x: f32[6, 3]\n%y = Softmax %x {axis = 1, log = true}"),
+                      {{x}}, {1e-5, 0});
+}
+
 constexpr const char* kLayer = R"(input %x: {0}[2, a, b]
     input %w: {0}[b, 24]
     input %bias: {0}[24]
@@ -192,6 +199,20 @@ TEST(CudaProduct, BiasResidualAndReluAreOneCall) {
   Context(program).run(randomInputs(program.graph(), sizes({{"a", 5}, {"b", 8}})));
   EXPECT_EQ(callsOf("cublasLtMatmul") - products, 1);
   EXPECT_EQ(callsOf("cuLaunchKernel") - kernels, 0);
+}
+
+// The rows of both results are aligned to one element, so only the biases tell the two apart.
+TEST(CudaProduct, AnAlgorithmIsNotReusedForALessAlignedBias) {
+  check(R"(input %x: f32[a, b]
+           input %w: f32[b, 3]
+           input %biases: f32[4]
+           %aligned = Slice %biases {axis = 0, start = 0, extent = 3, step = 1}
+           %shifted = Slice %biases {axis = 0, start = 1, extent = 3, step = 1}
+           %first = FullyConnected %x, %w, %aligned {epilogue = Add($0, $1)}
+           %second = FullyConnected %x, %w, %shifted {scale = 2, epilogue = Add($0, $1)}
+           output "first" = %first
+           output "second" = %second)",
+        {{2, 4}});
 }
 
 TEST(CudaProduct, NaNSurvivesReluAndAScaleOfZero) {

@@ -14,11 +14,18 @@ KERNEL run(BY_VALUE Arguments arguments) {
   Real largest = __uint_as_float(0xff800000u);
   share.forEachValue([&](Real x) { largest = Larger()(largest, x); });
   largest = acrossRow(largest, Larger());
-  Real sum = 0;
-  share.forEachValue([&](Real x) { sum += exp(x - largest); });
+  // For a logarithm, the ones that the largest contribute are kept apart, or they would swallow a
+  // tiny sum of the rest.
+  Real sum = 0, ones = 0;
+  share.forEachValue([&](Real x) {
+    const bool isApart = kLog && x - largest == 0;
+    sum += isApart ? 0 : exp(x - largest);
+    ones += isApart;
+  });
   sum = acrossRow(sum, Plus());
+  if constexpr (kLog) ones = acrossRow(ones, Plus());
 
-  const Real normaliser = kLog ? log(sum) : 1 / sum;
+  const Real normaliser = kLog ? log1p(ones - 1 + sum) : 1 / sum;
   share.forEachPack([&](const At& at, Pack<Result> pack) {
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {

@@ -4,6 +4,7 @@
 #include <cublasLt.h>
 
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "gemm.h"
@@ -30,6 +31,7 @@ struct Preference {
   uint64_t workspaceBytes = 0;
   uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
   std::array<uint32_t, 4> alignments = {256, 256, 256, 256};
+  uint32_t biasAlignment = 1;  // That of the address which the heuristic saw.
 };
 static_assert(sizeof(Preference) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -169,8 +171,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
       (gemm.d.type == CUDA_R_64F && (gemm.bias != nullptr || gemm.hasRelu)))
     return CUBLAS_STATUS_NOT_SUPPORTED;
   *returnAlgoCount = 1;
-  heuristicResultsArray[0] = {.workspaceSize = as<Preference>(preference).workspaceBytes};
-  std::memcpy(&heuristicResultsArray[0].algo, preference, sizeof(Preference));
+  Preference algorithm = as<Preference>(preference);
+  algorithm.biasAlignment = 1U << std::countr_zero(reinterpret_cast<uintptr_t>(gemm.bias) | 256);
+  heuristicResultsArray[0] = {.workspaceSize = algorithm.workspaceBytes};
+  std::memcpy(&heuristicResultsArray[0].algo, &algorithm, sizeof algorithm);
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -191,6 +195,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*lightHandle*/, cublasLtMatmulDe
       fault("a matrix is less aligned than cuBLASLt's heuristic was told");
     ++i;
   }
+  if (reinterpret_cast<uintptr_t>(gemm.bias) % promised.biasAlignment != 0)
+    fault("a bias is less aligned than the one that cuBLASLt's heuristic saw");
   if (workspaceSizeInBytes < promised.workspaceBytes) return CUBLAS_STATUS_INVALID_VALUE;
   return enqueueGemm(stream, gemm, alpha, beta, workspace, workspaceSizeInBytes);
 }

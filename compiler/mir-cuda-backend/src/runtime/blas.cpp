@@ -68,6 +68,13 @@ std::array<Gemm::Matrix, 4> matricesOf(const Gemm& gemm) {
   return {gemm.a, gemm.b, gemm.addend.data != nullptr ? gemm.addend : gemm.result, gemm.result};
 }
 
+// The largest power of two, up to 256, that divides the address of every column.
+uint32_t alignmentOf(const Gemm::Matrix& matrix, ElementType element) {
+  const uint64_t bits =
+      addressOf(matrix.data) | (matrix.pitch | matrix.batchStride) * bytesOf(element);
+  return uint32_t{1} << std::countr_zero(bits | 256);
+}
+
 std::array<uint32_t, 4> alignmentsOf(const Gemm& gemm) {
   const std::array<Gemm::Matrix, 4> matrices = matricesOf(gemm);
   std::array<uint32_t, 4> alignments = {};
@@ -77,8 +84,8 @@ std::array<uint32_t, 4> alignmentsOf(const Gemm& gemm) {
   return alignments;
 }
 
-// All of a Gemm that cuBLASLt's choice of algorithm depends on.
-using Key = std::array<int64_t, 22>;
+// All of a Gemm that cuBLASLt's choice of algorithm depends on. It looks at the bias's address.
+using Key = std::array<int64_t, 23>;
 
 Key keyOf(const Gemm& gemm) {
   Key key = {static_cast<int64_t>(gemm.element),
@@ -86,13 +93,14 @@ Key keyOf(const Gemm& gemm) {
              gemm.columns,
              gemm.depth,
              gemm.batches,
-             epilogueOf(gemm)};
+             epilogueOf(gemm),
+             alignmentOf({gemm.bias}, gemm.element)};
   const std::array<uint32_t, 4> alignments = alignmentsOf(gemm);
   size_t i = 0;
   for (const Gemm::Matrix& matrix : matricesOf(gemm)) {
     const std::array<int64_t, 4> words = {matrix.isTransposed ? 1 : 0, matrix.pitch,
                                           matrix.batchStride, alignments[i]};
-    std::copy(words.begin(), words.end(), key.begin() + 6 + 4 * i++);
+    std::copy(words.begin(), words.end(), key.begin() + 7 + 4 * i++);
   }
   return key;
 }
@@ -141,12 +149,6 @@ void pointAtBias(const Choice& choice, const Gemm& gemm) {
 }
 
 }  // namespace
-
-uint32_t alignmentOf(const Gemm::Matrix& matrix, ElementType element) {
-  const uint64_t bits =
-      addressOf(matrix.data) | (matrix.pitch | matrix.batchStride) * bytesOf(element);
-  return uint32_t{1} << std::countr_zero(bits | 256);
-}
 
 struct Blas::State {
   CUstream stream;

@@ -31,9 +31,6 @@ struct Gemm {
   bool hasRelu = false;
 };
 
-/// The largest power of two, up to 256, that divides the address of every column.
-uint32_t alignmentOf(const Gemm::Matrix& matrix, ElementType element);
-
 /// cuBLASLt and plain cuBLAS on one stream.
 class Blas {
  public:
