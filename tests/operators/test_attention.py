@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from onnx_models import random
+from onnx_models import make_model, random, run, save
 from parts import fallbacks, ints, kinds, microsoft, node
 
 SIZES = [(1, 1, 6), (2, 5, 0), (3, 4, 2)]  # Batch, new tokens, past tokens.
@@ -134,3 +134,41 @@ def test_group_query_attention(check, attributes):
         "GroupQueryAttention", inputs, "y nk nv", num_heads=4, kv_num_heads=2, **attributes
     )
     assert is_fused(check(attention, runs, constants=tables))
+
+
+def grouped_attention(inputs="q k k _ _ last total", **attributes):
+    return microsoft(
+        "GroupQueryAttention", inputs, "y nk nv", num_heads=2, kv_num_heads=1, **attributes
+    )
+
+
+def prompt(length):
+    sizes = {"last": np.int32([length - 1] * 2), "total": np.array(length, np.int32)}
+    return {"q": random(2, length, 32), "k": random(2, length, 16), **sizes}
+
+
+def test_group_query_attention_that_is_not_causal(check):
+    def oracle(q, k, last, total):
+        heads = q.reshape(2, total, 2, 16).swapaxes(1, 2)
+        weights = np.exp(heads @ k[:, None].swapaxes(2, 3) / 4)
+        y = weights / weights.sum(-1, keepdims=True) @ k[:, None]
+        return [y.swapaxes(1, 2).reshape(q.shape), k[:, None], k[:, None]]
+
+    assert is_fused(check(grouped_attention(causal=0), [prompt(3), prompt(4)], oracle))
+
+
+def test_a_first_prompt_counts_on_from_its_first_position(check):
+    tables = {"cos": np.cos(random(16, 8)), "sin": np.sin(random(16, 8))}
+    first = {**prompt(3), "past": random(2, 1, 0, 16), "at": np.int64([[4, 0, 9], [1, 2, 3]])}
+    step = {**prompt(1), "past": random(2, 1, 3, 16), "at": np.int64([[7], [2]])}
+    step.update(last=np.int32([3, 3]), total=np.int32(4))
+    attention = grouped_attention("q k k past past last total cos sin at", do_rotary=1)
+    check(attention, [first, step], constants=tables)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("sliding_window_cache", 1), ("k_quant_type", "PER_TENSOR"), ("newer", 0)]
+)
+def test_an_attribute_that_would_go_unheeded_is_refused(tmp_path, name, value):
+    path = save(make_model([grouped_attention(**{name: value})], prompt(3)), tmp_path)
+    assert name in run(path, prompt(3), status=2)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import AttributeProto, helper
 from onnx_models import expect_outputs, make_model, random, run, save
 from parts import BOOL, FLOAT, INT64, fallbacks, graph, ints, kinds, node
 
@@ -65,6 +65,16 @@ def test_loop_whose_state_grows_until_a_condition_on_data(check):
     )
     runs = [{"x": random(n, 3), "most": np.int64(most)} for n, most in [(1, 99), (2, 99), (3, 1)]]
     check(loop, runs, constants={"go": np.bool_(True), "limit": np.float32(12)})
+
+
+def test_a_loop_s_body_may_declare_its_count_and_condition_as_vectors(check):
+    body = graph(
+        [GO_ON, node("Gather", "x i", "row"), node("Not", "go", "stop")], TRIP, "again row stop"
+    )
+    for declared in body.input:
+        declared.type.tensor_type.shape.dim.add(dim_value=1)
+    loop = node("Loop", "rows go", "y stops", body=body)
+    check([*count_rows(), loop], ROWS[:2], constants={"zero": np.int64(0), "go": np.array([True])})
 
 
 def test_loop_with_fixed_shapes_stays_on_the_device(check):
@@ -212,6 +222,22 @@ def test_functions_nest_and_take_attributes_defaults_and_overloads(check):
         return [np.where(x < 0, 3 * x, x), np.where(x < 0, x / 2, x), abs(x)]
 
     check(nodes, ROWS, oracle, outputs=["p", "q", "r"], edit=with_functions(inner, other, outer))
+
+
+@pytest.mark.parametrize("local", ["other", "x"])
+def test_a_graph_that_is_passed_to_a_function_reads_the_caller_s_names(tmp_path, local):
+    choice = node("If", "c", "out", else_branch=graph([node("Abs", local, "b")], {}, "b"))
+    choice.attribute.append(
+        helper.make_attribute_ref("then_branch", AttributeProto.GRAPH, ref_attr_name="yes")
+    )
+    call = node("Choose", "c negated", domain="local", yes=graph([node("Relu", "x", "a")], {}, "a"))
+    inputs = {"c": np.array(True), "x": random(2, 3)}
+    model = make_model([node("Neg", "x", "negated"), call], inputs)
+    with_functions(function("Choose", f"c {local}", [choice], attributes=["yes"]))(model)
+    if local == "x":
+        assert "'x' is defined twice" in run(save(model, tmp_path), inputs, status=2)
+    else:
+        expect_outputs(save(model, tmp_path), inputs, [np.maximum(inputs["x"], 0)])
 
 
 def test_a_function_that_calls_itself_is_refused(tmp_path):

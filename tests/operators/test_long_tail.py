@@ -82,6 +82,15 @@ def test_older_hardmax_covers_the_trailing_axes(check):
     check(node("Hardmax", "x", axis=1), [{"x": random(n, 2, 3)} for n in (1, 2)], opset=11)
 
 
+def test_hardmax_of_an_empty_axis_is_empty(check):
+    check(node("Hardmax", "x"), [{"x": random(2, n)} for n in (3, 0)])
+
+
+@pytest.mark.parametrize("values", [np.int32([-5, -2, -1, 0, 1, 2, 5]), np.uint8([0, 1, 2, 255])])
+def test_shrink_of_integers_keeps_the_fractions_of_its_parameters(check, values):
+    check(node("Shrink", "x", bias=0.5, lambd=1.5), [{"x": values}])
+
+
 def test_fourier_transforms_of_any_length(check):
     def parts(z):
         return [np.stack([z.real, z.imag], -1).astype(np.float32)]

@@ -96,3 +96,11 @@ def test_what_the_static_quantiser_writes(tmp_path, form):
     assert want.std() > 0.05
     # One step of the result is 1/256, and a tie may be rounded either way.
     np.testing.assert_allclose(run(path, inputs)[0], want, atol=1.5 / 256)
+
+
+def test_weights_that_are_packed_for_a_gpu_are_refused(tmp_path):
+    product = microsoft("MatMulNBits", "x w scales", K=16, N=2, block_size=16, weight_prepacked=1)
+    constants = {"w": np.ones((2, 1, 8), np.uint8), "scales": random(2)}
+    inputs = {"x": random(3, 16)}
+    path = save(make_model([product], inputs, constants=constants), tmp_path)
+    assert "weight_prepacked is not supported" in run(path, inputs, status=2)

@@ -28,7 +28,7 @@ def test_rows_of_different_lengths(check, operator, attributes, direction):
     directions = 2 if direction == "bidirectional" else 1
     runs = [
         {"x": random(steps, len(n), 3), "n": np.int32(n), "h": random(directions, len(n), 5)}
-        for steps, n in [(1, [1]), (6, [6, 2, 5]), (5, [3, 5])]
+        for steps, n in [(1, [1]), (6, [6, 2, 5]), (5, [3, 5, 0, 1])]
     ]
     inputs, outputs = (
         ("x w r b n h h", "y h1 c1") if operator == "LSTM" else ("x w r b n h", "y h1")

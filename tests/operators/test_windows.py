@@ -121,3 +121,9 @@ def test_deform_conv_with_groups(check):
     attributes = {"group": 2, "offset_group": 2, "strides": [2, 1], "pads": [1, 0, 0, 0]}
     constants = {"w": random(6, 2, 2, 2), "b": random(6)}
     check(node("DeformConv", "x w o b m", **attributes), runs, constants=constants, opset=19)
+
+
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool"])
+def test_an_empty_auto_pad_leaves_ceil_mode_in_force(check, operator):
+    pool = node(operator, "x", kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1, auto_pad="")
+    check(pool, IMAGES)

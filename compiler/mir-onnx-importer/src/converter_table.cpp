@@ -34,9 +34,14 @@ std::string textField(const google::protobuf::MessageLite& message, int number) 
   return found.empty() ? "" : std::string(found.back());
 }
 
-// `opsets` holds the versions that apply to a domain that `imports` leaves out.
-Opsets readOpsets(const auto& imports, Opsets opsets = {}) {
-  for (const auto& opset : imports) opsets[canonicalDomain(opset.domain())] = opset.version();
+// Of several imports of one domain, the highest counts. `inherited` is for those with none.
+Opsets readOpsets(const auto& imports, const Opsets& inherited = {}) {
+  Opsets opsets;
+  for (const auto& opset : imports) {
+    int64_t& version = opsets[canonicalDomain(opset.domain())];
+    version = std::max(version, opset.version());
+  }
+  opsets.insert(inherited.begin(), inherited.end());
   if (opsets.contains("") && opsets[""] > kNewestOpset) {
     fail("the model uses opset {}, and this release knows opsets up to {}", opsets[""],
          kNewestOpset);

@@ -7,6 +7,7 @@
 #include "mir/interpreter.h"
 #include "mir/ir/extent_folding.h"
 #include "mir/ir/op_traits.h"
+#include "mir/ir/walks.h"
 #include "mir/ir/work.h"
 #include "mir/support/format.h"
 #include "mir/support/spill.h"
@@ -21,19 +22,15 @@ using Ancestry = std::vector<const Operation*>;
 // accepts any of them.
 Ancestry ancestryOf(Value value, const std::function<bool(const Operation&)>& stopsAt) {
   Ancestry ancestry;
-  std::unordered_set<const Operation*> seen = {&value.producer()};
-  std::vector<std::pair<const Operation*, size_t>> stack = {{&value.producer(), 0}};
-  while (!stack.empty()) {
-    auto& [operation, next] = stack.back();
-    if (next == 0 && stopsAt(*operation)) return {};
-    if (next == operation->operands().size()) {
-      ancestry.push_back(operation);
-      stack.pop_back();
-    } else if (const Operation* operand = &operation->operand(next++).producer();
-               seen.insert(operand).second) {
-      stack.emplace_back(operand, 0);
-    }
-  }
+  std::unordered_set<const Operation*> seen;
+  bool hasStopped = false;
+  const auto enters = [&](Value next) {
+    if (hasStopped || !seen.insert(&next.producer()).second) return false;
+    hasStopped = stopsAt(next.producer());
+    return !hasStopped;
+  };
+  appendCone(value, enters, ancestry);
+  if (hasStopped) ancestry.clear();
   return ancestry;
 }
 

@@ -8,10 +8,9 @@
 #include "mir/support/format.h"
 
 namespace mir::onnx {
-namespace {
 
-// Appends the names that the node's subgraphs read from the graphs around them.
-void appendCaptures(const proto::NodeProto& node, std::vector<std::string_view>& names) {
+std::vector<std::string_view> capturesOf(const proto::NodeProto& node) {
+  std::vector<std::string_view> names;
   for (const proto::AttributeProto& attribute : node.attribute()) {
     if (!attribute.has_g()) continue;
     std::unordered_set<std::string_view> own;
@@ -21,15 +20,19 @@ void appendCaptures(const proto::NodeProto& node, std::vector<std::string_view>&
     for (const auto& output : attribute.g().output()) read.emplace_back(output.name());
     for (const proto::NodeProto& inner : attribute.g().node()) {
       own.insert(inner.output().begin(), inner.output().end());
-      read.insert(read.end(), inner.input().begin(), inner.input().end());
-      appendCaptures(inner, read);
+      for (const std::string_view name : readsOf(inner)) read.push_back(name);
     }
     std::copy_if(read.begin(), read.end(), std::back_inserter(names),
                  [&](std::string_view name) { return !own.contains(name); });
   }
+  return names;
 }
 
-}  // namespace
+std::vector<std::string_view> readsOf(const proto::NodeProto& node) {
+  std::vector<std::string_view> names = capturesOf(node);
+  names.insert(names.begin(), node.input().begin(), node.input().end());
+  return names;
+}
 
 std::vector<const proto::NodeProto*> inDependencyOrder(const proto::GraphProto& graph) {
   std::unordered_map<std::string_view, int> producers;
@@ -38,11 +41,8 @@ std::vector<const proto::NodeProto*> inDependencyOrder(const proto::GraphProto& 
       if (!output.empty()) producers.emplace(output, i);
     }
   }
-  std::vector<std::vector<std::string_view>> reads(graph.node_size());
-  for (int i = 0; i < graph.node_size(); ++i) {
-    reads[i].assign(graph.node(i).input().begin(), graph.node(i).input().end());
-    appendCaptures(graph.node(i), reads[i]);
-  }
+  std::vector<std::vector<std::string_view>> reads;
+  for (const proto::NodeProto& node : graph.node()) reads.push_back(readsOf(node));
   enum class Mark : uint8_t { Unseen, Open, Done };
   std::vector<Mark> marks(graph.node_size(), Mark::Unseen);
   std::vector<const proto::NodeProto*> order;

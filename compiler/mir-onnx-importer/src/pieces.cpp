@@ -8,6 +8,7 @@
 #include "mir/onnx/importer.h"
 #include "mir/support/format.h"
 #include "model_file.h"
+#include "node_order.h"
 #include "tensor_decoder.h"
 
 namespace mir::onnx {
@@ -16,28 +17,12 @@ namespace {
 using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
 using TensorVisitor = std::function<void(const proto::TensorProto&)>;
 
-void appendReads(const proto::NodeProto& node, std::vector<std::string>& names) {
-  names.insert(names.end(), node.input().begin(), node.input().end());
-  for (const proto::AttributeProto& attribute : node.attribute()) {
-    std::vector<std::string> read;
-    std::set<std::string> own;
-    for (const auto& input : attribute.g().input()) own.insert(input.name());
-    for (const auto& initializer : attribute.g().initializer()) own.insert(initializer.name());
-    for (const auto& output : attribute.g().output()) read.push_back(output.name());
-    for (const proto::NodeProto& inner : attribute.g().node()) {
-      own.insert(inner.output().begin(), inner.output().end());
-      appendReads(inner, read);
-    }
-    std::copy_if(read.begin(), read.end(), std::back_inserter(names),
-                 [&](const std::string& name) { return !own.contains(name); });
-  }
-}
-
 std::vector<std::string> distinct(const auto& names) {
   std::vector<std::string> result;
-  std::set<std::string> seen = {""};
-  std::copy_if(names.begin(), names.end(), std::back_inserter(result),
-               [&](const std::string& name) { return seen.insert(name).second; });
+  std::set<std::string_view> seen = {""};
+  for (const std::string_view name : names) {
+    if (seen.insert(name).second) result.emplace_back(name);
+  }
   return result;
 }
 
@@ -87,9 +72,8 @@ Pieces::Pieces(const std::filesystem::path& path) {
   auto file = std::make_shared<File>(File{path, {}, readModelFile(path).model});
   file->graph.Swap(file->rest.mutable_graph());
   for (const proto::NodeProto& node : file->graph.node()) {
-    std::vector<std::string> reads;
-    appendReads(node, reads);
-    nodes_.push_back({nameOf(node), node.op_type(), distinct(reads), distinct(node.output())});
+    nodes_.push_back(
+        {nameOf(node), node.op_type(), distinct(readsOf(node)), distinct(node.output())});
   }
   file_ = std::move(file);
 }

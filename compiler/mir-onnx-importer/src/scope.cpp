@@ -125,6 +125,12 @@ Results Scope::call(const LocalFunction& function, const proto::NodeProto& node,
   inner.prefix_ = prefix_ + nameOf(node) + "/";
   if (const std::optional<Value> trip = find(kTripName)) inner.define(kTripName, *trip);
   for (int i = 0; i < names.size(); ++i) inner.define(names[i], inputs[i]);
+  // A graph that the call passes reads the caller's names, which must not pass for the function's.
+  for (const std::string_view captured : capturesOf(node)) {
+    const std::string name(captured);
+    const std::optional<Value> value = name.empty() ? std::nullopt : find(name);
+    if (value && inner.find(name) != value) inner.define(name, *value);
+  }
   return inner.lower(function.bodyFor(node, [&](size_t nodes) { model_.countNodes(nodes); }));
 }
 

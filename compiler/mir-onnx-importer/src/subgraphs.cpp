@@ -36,6 +36,11 @@ Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body
   return outputs;
 }
 
+bool declaresAxes(const Node& node, std::string_view name, size_t input) {
+  const auto declared = trueInputs(requiredAttribute(node, name).g());
+  return input < declared.size() && declared[input]->type().tensor_type().shape().dim_size() > 0;
+}
+
 BodyBuilder bodyFor(const Node& node) {
   BodyBuilder body;
   body.graph().setCurrentSources({stateOf(node).name});

@@ -11,6 +11,9 @@ namespace mir::onnx {
 Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body,
                       std::span<const Value> inputs, Value trip = {});
 
+/// Whether that graph declares a shape with any axis for one of its inputs.
+bool declaresAxes(const Node& node, std::string_view name, size_t input);
+
 /// A body whose operations are attributed to the node.
 BodyBuilder bodyFor(const Node& node);
 

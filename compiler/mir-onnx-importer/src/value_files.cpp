@@ -43,10 +43,17 @@ Tensor parseValue(std::string_view bytes, const Type& type, TensorDecoder& decod
   return Tensor::holding(type.container, element, std::move(items));
 }
 
+// At least the size of its message, apart from the name.
+size_t serializedBytes(const Tensor& tensor) {
+  constexpr size_t kFraming = 256;
+  if (tensor.container() == Container::None) return kFraming + tensor.byteSize();
+  size_t bytes = kFraming;
+  for (const Tensor& item : tensor.items()) bytes += serializedBytes(item);
+  return bytes;
+}
+
 std::string serialize(const Tensor& tensor, const std::string& name) {
   using google::protobuf::internal::WireFormatLite;
-  if (tensor.byteSize() + name.size() > INT_MAX - 1024)
-    fail("{} is too large for protobuf; use .npy", quote(name));
   if (tensor.container() == Container::None) {
     proto::TensorProto message;
     message.set_name(name);
@@ -94,6 +101,10 @@ Tensor readValueAt(const fs::path& path, const Type& type, std::span<const std::
 }
 
 void writeValue(const Tensor& tensor, const std::string& name, std::ostream& out) {
+  if (serializedBytes(tensor) + name.size() > INT_MAX) {
+    fail("{} is too large for protobuf{}", quote(name),
+         tensor.container() == Container::None ? "; use .npy" : "");
+  }
   out << serialize(tensor, name);
 }
 

@@ -20,9 +20,11 @@ Value softplus(Value x) {
   return apply(Relu, {x}) + apply(Log1p, {apply(Exp, {apply(Neg, {apply(Abs, {x})})})});
 }
 
-Value shrink(Value x, double bias, double threshold) {
+// The parameters are floats even if the input is not.
+Value shrink(Value input, double bias, double threshold) {
+  const Value x = isFloat(input.element()) ? input : cast(input, ElementType::F64);
   const Value above = select(less(scalarLike(x, threshold), x), x - bias, scalarLike(x, 0));
-  return select(less(x, scalarLike(x, -threshold)), x + bias, above);
+  return cast(select(less(x, scalarLike(x, -threshold)), x + bias, above), input.element());
 }
 
 // A function of one tensor and some float attributes.
@@ -154,10 +156,10 @@ std::vector<Converter> activationConverters() {
       {"Gelu", 20, lowerGelu},
       {"GeGLU", 29, [](const Node& n) { return lowerGelu(n) * n.input(1); }},
       {"SwiGLU", 28, lowerSwiGlu},
-      {"Gelu", 1, [](const Node& n) { return apply(Gelu, {n.input(0)}); }, kMicrosoft},
-      {"BiasGelu", 1, [](const Node& n) { return apply(Gelu, {withBias(n)}); }, kMicrosoft},
-      {"FastGelu", 1, [](const Node& n) { return apply(GeluTanh, {withBias(n)}); }, kMicrosoft},
-      {"QuickGelu", 1, lowerQuickGelu, kMicrosoft},
+      microsoft("Gelu", [](const Node& n) { return apply(Gelu, {n.input(0)}); }),
+      microsoft("BiasGelu", [](const Node& n) { return apply(Gelu, {withBias(n)}); }),
+      microsoft("FastGelu", [](const Node& n) { return apply(GeluTanh, {withBias(n)}); }),
+      microsoft("QuickGelu", lowerQuickGelu, {"alpha"}),
   };
   for (const Activation& activation : activations()) {
     const auto convert = [&activation](const Node& node) {

@@ -176,9 +176,7 @@ Value attendAsOnnxRuntime(const Node& node, Value q, Value k, Value v, size_t pa
 }
 
 Results lowerProjectedAttention(const Node& node) {
-  for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.flag(name)) fail("{} is not supported", name);
-  }
+  refuseFlags(node, {"do_rotary", "past_present_share_buffer"});
   Value all = fullyConnected(inputOfRank(node, 0, 3), inputOfRank(node, 1, 2));
   if (node.has(2)) all = all + node.input(2);
   Shape sizes = asDims(node.integers("qkv_hidden_sizes", Extents()));
@@ -217,10 +215,19 @@ Results lowerMultiHeadAttention(const Node& node) {
   return {attendAsOnnxRuntime(node, parts[0], parts[1], parts[2], 4), parts[1], parts[2]};
 }
 
+// A first prompt counts on from the first of the positions, in every row.
+Value givenPositions(Value given, const Dim& fresh, const Dim& total) {
+  Graph& graph = given.graph();
+  const Value counted = pick(pick(given, 0, 0), 0, 0) + iota(graph, fresh);
+  return select(equal(dimValue(graph, total), dimValue(graph, fresh)), counted, given);
+}
+
 // The cache holds each row's tokens from its start, and may be longer than they need.
 Results lowerGroupQueryAttention(const Node& node) {
   Graph& graph = node.graph();
-  if (node.integer("smooth_softmax", 0) > 0) fail("smooth_softmax is not supported");
+  refuseFlags(node, {"smooth_softmax", "sliding_window_cache"});
+  for (const char* quantisation : {"k_quant_type", "v_quant_type"})
+    choiceOf(node, quantisation, {"NONE"});
   const int64_t count = node.integer("num_heads");
   const int64_t shared = node.integer("kv_num_heads");
   const Value all = splitHeads(node.input(0), node.has(1) ? count : Dim(shared) * 2 + count);
@@ -229,12 +236,14 @@ Results lowerGroupQueryAttention(const Node& node) {
   const Value v =
       node.has(1) ? splitHeads(node.input(2), shared) : slice(all, 1, Dim(count) + shared, shared);
   const Dim& fresh = q.extent(2);
+  const Dim total = node.extents(6).at(0);
   const Value ends = reshape(cast(node.input(5), ElementType::I64), {q.extent(0), 1}) + 1;
   const Value starts = apply(Relu, {ends - dimValue(graph, fresh)});
   // The tables may be given even if they are not to be used.
   for (const size_t table : {7, 8}) node.optionalInput(table);
   if (node.flag("do_rotary")) {
-    const Value positions = node.has(9) ? node.input(9) : starts + iota(graph, fresh);
+    const Value positions = node.has(9) ? givenPositions(inputOfRank(node, 9, 2), fresh, total)
+                                        : starts + iota(graph, fresh);
     const Rotation rotation = {gather(inputOfRank(node, 7, 2), {positions}, 0),
                                gather(inputOfRank(node, 8, 2), {positions}, 0),
                                node.input(7).extent(1) * 2, node.flag("rotary_interleaved")};
@@ -243,7 +252,7 @@ Results lowerGroupQueryAttention(const Node& node) {
   }
 
   const Dim held = node.has(3) ? inputOfRank(node, 3, 4).extent(2) : 0;
-  const Value slots = iota(graph, max(node.extents(6).at(0), held));
+  const Value slots = iota(graph, max(total, held));
   const Value offsets = slots - starts;
   const Value isFilled = less(offsets, dimValue(graph, fresh));
   const Value source = select(less(slots, starts), slots,
@@ -260,7 +269,8 @@ Results lowerGroupQueryAttention(const Node& node) {
   const Value values = present(4, v);
   const Value ahead = keyOffsets(q, keys, alongAxis(starts, 0, 4));
   Mask mask(q);
-  mask.allowOnly(both(atMost(ahead, scalarLike(ahead, 0)), less(slots, alongAxis(ends, 0, 4))));
+  if (node.flag("causal", true)) mask.allowOnly(atMost(ahead, scalarLike(ahead, 0)));
+  mask.allowOnly(less(slots, alongAxis(ends, 0, 4)));
   const int64_t window = node.integer("local_window_size", -1);
   if (window >= 0) mask.allowOnly(less(dimValue(graph, -window), ahead));
   if (node.has(10)) mask.add(node.input(10));
@@ -286,9 +296,16 @@ std::vector<Converter> attentionConverters() {
   return {
       {"Attention", 23, lowerAttention},
       {"FlexAttention", 1, lowerFlexAttention, "ai.onnx.preview"},
-      {"Attention", 1, lowerProjectedAttention, kMicrosoft},
-      {"GroupQueryAttention", 1, lowerGroupQueryAttention, kMicrosoft},
-      {"MultiHeadAttention", 1, lowerMultiHeadAttention, kMicrosoft},
+      microsoft("Attention", lowerProjectedAttention,
+                {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer",
+                 "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional"}),
+      microsoft("GroupQueryAttention", lowerGroupQueryAttention,
+                {"causal", "do_rotary", "k_norm_epsilon", "k_quant_type", "kv_cache_bit_width",
+                 "kv_num_heads", "local_window_size", "num_heads", "q_norm_epsilon",
+                 "qk_norm_epsilon", "qk_output", "rotary_interleaved", "scale",
+                 "sliding_window_cache", "smooth_softmax", "softcap", "v_quant_type"}),
+      microsoft("MultiHeadAttention", lowerMultiHeadAttention,
+                {"mask_filter_value", "num_heads", "scale", "unidirectional"}),
   };
 }
 

@@ -72,6 +72,10 @@ Results lowerLoop(const Node& node) {
   for (size_t i = 2; i < node.inputCount(); ++i) states.push_back(node.input(i));
   const auto step = [&](BodyBuilder& body, Value trip, std::span<const Value> current) {
     std::vector<Value> inputs = {trip, always(body.graph())};
+    // Some exporters declare these two as vectors of one element, and the body relies on that.
+    for (const size_t i : {0, 1}) {
+      if (declaresAxes(node, "body", i)) inputs[i] = withRank(inputs[i], 1);
+    }
     inputs.insert(inputs.end(), current.begin(), current.end());
     Results outputs = lowerSubgraph(node, "body", &body, inputs, trip);
     // A loop that has a count and no condition ignores the body's.

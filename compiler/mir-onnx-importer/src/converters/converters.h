@@ -4,13 +4,17 @@
 
 #include "knowledge.h"
 #include "mir/builder.h"
+#include "mir/ir/axes.h"
 #include "mir/onnx/node.h"
 #include "mir/support/format.h"
 
 /// Each file in this folder lowers one family of operators, and ends with its rows of the table.
 namespace mir::onnx {
 
-inline constexpr const char* kMicrosoft = "com.microsoft";
+/// A row for com.microsoft, whose operators gain attributes without a new version. So a node is
+/// refused if it has any but these.
+Converter microsoft(std::string name, std::function<Results(const Node&)> lower,
+                    std::vector<std::string_view> attributes = {});
 
 std::vector<Converter> activationConverters();
 std::vector<Converter> attentionConverters();
@@ -61,6 +65,12 @@ inline Axes normalisedAxes(Axes axes, int64_t rank) {
   return axes;
 }
 
+/// The axes of x from `first` on.
+inline Axes axesFrom(Value x, int64_t first) {
+  const Axes all = identityPermutation(x.rank());
+  return {all.begin() + first, all.end()};
+}
+
 /// The node's input, which must have this rank.
 inline Value inputOfRank(const Node& node, size_t index, int64_t rank) {
   const Value x = node.input(index);
@@ -72,6 +82,9 @@ inline Value inputOfRank(const Node& node, size_t index, int64_t rank) {
 
 /// The position among `words` of a text attribute, which is the first if it is missing.
 size_t choiceOf(const Node& node, const char* attribute, std::initializer_list<const char*> words);
+
+/// Throws if the node sets one of these integer attributes to more than 0.
+void refuseFlags(const Node& node, std::initializer_list<const char*> names);
 
 inline Shape asDims(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
 

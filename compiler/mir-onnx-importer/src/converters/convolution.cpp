@@ -164,7 +164,9 @@ std::vector<Converter> convolutionConverters() {
       {"ConvTranspose", 1, lowerConvTranspose},
       {"CausalConvWithState", 27, lowerCausalConv},
       {"Col2Im", 18, lowerCol2Im},
-      {"FusedConv", 1, lowerFusedConv, kMicrosoft},
+      microsoft("FusedConv", lowerFusedConv,
+                {"activation", "activation_params", "auto_pad", "dilations", "group",
+                 "kernel_shape", "pads", "strides"}),
   };
 }
 

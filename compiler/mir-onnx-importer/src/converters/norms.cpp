@@ -29,8 +29,7 @@ Results lowerLayerNorm(const Node& node, bool centered) {
                            centered ? std::optional<size_t>(2) : std::nullopt);
   if (node.outputCount() == 1) return results;
 
-  const Axes all = identityPermutation(x.rank());
-  const Axes axes(all.begin() + axis, all.end());
+  const Axes axes = axesFrom(x, axis);
   const Value stashed = cast(x, node.elementType("stash_type", ElementType::F32));
   if (centered) results.push_back(reduce(Reduction::Mean, stashed, axes));
   results.push_back(inverseDeviation(centered ? stashed - results[1] : stashed, axes, epsilon));
@@ -169,11 +168,11 @@ std::vector<Converter> normConverters() {
       {"LRN", 1, lowerLocalResponseNorm},
       {"InstanceNormalization", 1, lowerInstanceNorm},
       {"GroupNormalization", 18, lowerGroupNorm},
-      {"SkipLayerNormalization", 1, [](const Node& n) { return lowerSkipNorm(n, true); },
-       kMicrosoft},
-      {"SkipSimplifiedLayerNormalization", 1, [](const Node& n) { return lowerSkipNorm(n, false); },
-       kMicrosoft},
-      {"EmbedLayerNormalization", 1, lowerEmbedLayerNorm, kMicrosoft},
+      microsoft("SkipLayerNormalization", [](const Node& n) { return lowerSkipNorm(n, true); },
+                {"epsilon"}),
+      microsoft("SkipSimplifiedLayerNormalization",
+                [](const Node& n) { return lowerSkipNorm(n, false); }, {"epsilon"}),
+      microsoft("EmbedLayerNormalization", lowerEmbedLayerNorm, {"epsilon", "mask_index_type"}),
   };
 }
 

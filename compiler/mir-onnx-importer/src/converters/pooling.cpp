@@ -11,7 +11,8 @@ namespace {
 Value pool(const Node& node, ops::Pooling kind, Value x) {
   const Extents kernel = node.integers("kernel_shape");
   ops::Pool op = {kind, kernel, readWindow(node, spatialShape(x), asDims(kernel)), {}};
-  const bool roundsUp = node.flag("ceil_mode") && node.text("auto_pad", "NOTSET") == "NOTSET";
+  const std::string padding = node.text("auto_pad", "");
+  const bool roundsUp = node.flag("ceil_mode") && (padding.empty() || padding == "NOTSET");
   for (size_t i = 0; i < kernel.size(); ++i) {
     const int64_t stride = op.window.strides[i];
     const Dim throughInput = x.shape()[i + 2] + op.window.padsBefore[i];
@@ -40,13 +41,11 @@ Value positionsOfMaxima(const Node& node, Value x, Value maxima) {
   Value isBest = equal(values, reshape(maxima, aligned));
   if (isFloat(x.element()))
     isBest = apply(Function::Or, {isBest, apply(Function::IsNaN, {values})});
-  const Axes all = identityPermutation(x.rank());
   const Value first = reshape(
-      reduce(ops::Reduction::Min, select(isBest, places, never), {all.begin() + 2, all.end()}),
-      maxima.shape());
+      reduce(ops::Reduction::Min, select(isBest, places, never), axesFrom(x, 2)), maxima.shape());
   if (!node.flag("storage_order")) return first;
   // The same positions, counted with the spatial axes reversed.
-  Axes flip = all;
+  Axes flip = identityPermutation(x.rank());
   std::reverse(flip.begin() + 2, flip.end());
   const Value counted = transpose(reshape(iota(graph, size), permuted(x.shape(), flip)), flip);
   return gather(reshape(counted, {size}), {first}, 0);
@@ -82,8 +81,8 @@ Value lowerLpPool(const Node& node, bool isGlobal) {
   const double p =
       node.version() < 2 ? node.number("p", 2) : static_cast<double>(node.integer("p", 2));
   const Value powers = apply(Function::Pow, {apply(Function::Abs, {x}), scalarLike(x, p)});
-  const Axes all = identityPermutation(static_cast<int64_t>(spatialRank(x)) + 2);
-  const Value sums = isGlobal ? reduce(ops::Reduction::Sum, powers, {all.begin() + 2, all.end()})
+  const Value sums = isGlobal ? reduce(ops::Reduction::Sum, powers,
+                                       axesFrom(x, x.rank() - std::ssize(spatialShape(x))))
                               : pool(node, ops::Pooling::Sum, powers);
   return cast(apply(Function::Pow, {sums, scalarLike(x, 1 / p)}), node.input(0).element());
 }

@@ -116,11 +116,16 @@ std::vector<Converter> productConverters() {
        [](const Node& n) { return cast(matMul(n.input(0), n.input(1)), n.input(0).element()); }},
       {"GroupedMatMul", 29, lowerGroupedMatMul},
       {"Det", 11, [](const Node& n) { return n.graph().add(ops::Determinant{}, {n.input(0)}); }},
-      {"FusedMatMul", 1, lowerFusedMatMul, kMicrosoft},
-      {"TransposeMatMul", 1, lowerFusedMatMul, kMicrosoft},
-      {"FusedMatMulActivation", 1,
-       [](const Node& n) { return withActivation(n, lowerFusedMatMul(n)); }, kMicrosoft},
-      {"FusedGemm", 1, [](const Node& n) { return withActivation(n, lowerGemm(n)); }, kMicrosoft},
+      microsoft("FusedMatMul", lowerFusedMatMul,
+                {"alpha", "transA", "transB", "transBatchA", "transBatchB"}),
+      microsoft("TransposeMatMul", lowerFusedMatMul, {"alpha", "transA", "transB"}),
+      microsoft("FusedMatMulActivation",
+                [](const Node& n) { return withActivation(n, lowerFusedMatMul(n)); },
+                {"activation", "activation_alpha", "activation_axis", "activation_beta",
+                 "activation_gamma", "alpha", "transA", "transB", "transBatchA", "transBatchB"}),
+      microsoft("FusedGemm", [](const Node& n) { return withActivation(n, lowerGemm(n)); },
+                {"activation", "activation_alpha", "activation_beta", "activation_gamma", "alpha",
+                 "beta", "transA", "transB"}),
   };
 }
 

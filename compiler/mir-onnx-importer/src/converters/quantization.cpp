@@ -101,6 +101,7 @@ int unpacked(std::span<const uint8_t> row, int64_t index, int64_t bits) {
 
 // The weights are expanded once, here, so that the backends pack them like any others.
 Value lowerMatMulNBits(const Node& node) {
+  refuseFlags(node, {"weight_prepacked"});
   const int64_t depth = node.integer("K");
   const int64_t columns = node.integer("N");
   const int64_t bits = node.integer("bits", 4);
@@ -183,11 +184,12 @@ std::vector<Converter> quantizationConverters() {
       {"DequantizeLinear", 10, lowerDequantizeLinear},
       {"DynamicQuantizeLinear", 11, [](const Node& n) { return quantizeDynamically(n.input(0)); }},
       {"MatMulInteger", 10, lowerMatMulInteger},
-      {"QuantizeLinear", 1, lowerQuantizeLinear, kMicrosoft},
-      {"DequantizeLinear", 1, lowerDequantizeLinear, kMicrosoft},
-      {"MatMulNBits", 1, lowerMatMulNBits, kMicrosoft},
-      {"MatMulIntegerToFloat", 1, lowerMatMulIntegerToFloat, kMicrosoft},
-      {"DynamicQuantizeMatMul", 1, lowerDynamicQuantizeMatMul, kMicrosoft},
+      microsoft("QuantizeLinear", lowerQuantizeLinear, {"axis"}),
+      microsoft("DequantizeLinear", lowerDequantizeLinear, {"axis"}),
+      microsoft("MatMulNBits", lowerMatMulNBits,
+                {"K", "N", "accuracy_level", "bits", "block_size", "weight_prepacked"}),
+      microsoft("MatMulIntegerToFloat", lowerMatMulIntegerToFloat),
+      microsoft("DynamicQuantizeMatMul", lowerDynamicQuantizeMatMul),
   };
 }
 

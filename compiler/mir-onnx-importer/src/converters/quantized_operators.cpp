@@ -89,9 +89,7 @@ Value lowerPool(const Node& node, bool isGlobal) {
   const int64_t last = static_cast<int64_t>(spatialRank(node.input(0))) + 1;
   const int64_t channels = node.flag("channels_last") ? last : 1;
   const Value x = moveAxis(dequantized(node, 0), channels, 1);
-  const Axes all = identityPermutation(x.rank());
-  const Value y = isGlobal ? reduce(ops::Reduction::Mean, x, {all.begin() + 2, all.end()})
-                           : averagePool(node, x);
+  const Value y = isGlobal ? reduce(ops::Reduction::Mean, x, axesFrom(x, 2)) : averagePool(node, x);
   return quantized(node, moveAxis(y, 1, channels), 3);
 }
 
@@ -131,17 +129,19 @@ std::vector<Converter> quantizedOperatorConverters() {
       {"ConvInteger", 10, lowerConvInteger},
       {"QLinearMatMul", 10, lowerQLinearMatMul},
       {"QLinearConv", 10, lowerQLinearConv},
-      {"QGemm", 1, lowerGemm, kMicrosoft},
-      {"QLinearAdd", 1, [](const Node& n) { return lowerBinary(n, Function::Add); }, kMicrosoft},
-      {"QLinearMul", 1, [](const Node& n) { return lowerBinary(n, Function::Mul); }, kMicrosoft},
-      {"QLinearSigmoid", 1, [](const Node& n) { return lowerActivation(n, "Sigmoid"); },
-       kMicrosoft},
-      {"QLinearLeakyRelu", 1, [](const Node& n) { return lowerActivation(n, "LeakyRelu"); },
-       kMicrosoft},
-      {"QLinearAveragePool", 1, [](const Node& n) { return lowerPool(n, false); }, kMicrosoft},
-      {"QLinearGlobalAveragePool", 1, [](const Node& n) { return lowerPool(n, true); }, kMicrosoft},
-      {"QLinearConcat", 1, lowerConcat, kMicrosoft},
-      {"QLinearSoftmax", 1, lowerSoftmax, kMicrosoft},
+      microsoft("QGemm", lowerGemm, {"alpha", "transA", "transB"}),
+      microsoft("QLinearAdd", [](const Node& n) { return lowerBinary(n, Function::Add); }),
+      microsoft("QLinearMul", [](const Node& n) { return lowerBinary(n, Function::Mul); }),
+      microsoft("QLinearSigmoid", [](const Node& n) { return lowerActivation(n, "Sigmoid"); }),
+      microsoft("QLinearLeakyRelu", [](const Node& n) { return lowerActivation(n, "LeakyRelu"); },
+                {"alpha"}),
+      microsoft("QLinearAveragePool", [](const Node& n) { return lowerPool(n, false); },
+                {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape",
+                 "pads", "strides"}),
+      microsoft("QLinearGlobalAveragePool", [](const Node& n) { return lowerPool(n, true); },
+                {"channels_last"}),
+      microsoft("QLinearConcat", lowerConcat, {"axis"}),
+      microsoft("QLinearSoftmax", lowerSoftmax, {"axis", "opset"}),
   };
 }
 

@@ -134,6 +134,11 @@ Results runDirection(const Node& node, const Layer& layer, int64_t index, bool i
   if (node.has(4)) {
     const Value lengths = reshape(cast(node.input(4), ElementType::I64), {x.extent(1), 1});
     scanned.push_back(less(positionsAlong(node.graph(), x.shape(), 0), lengths));
+    // As in onnxruntime, a row with no steps ends in zeros, not in its initial states.
+    for (size_t i = 0; i < states.size(); ++i) {
+      if (node.has(5 + i))
+        states[i] = select(less(scalarLike(lengths, 0), lengths), states[i], scalarLike(x, 0));
+    }
   }
   for (Value& whole : scanned) whole = isBackward ? reversed(whole, 0) : whole;
 

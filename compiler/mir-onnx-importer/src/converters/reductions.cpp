@@ -50,8 +50,7 @@ Value lowerReduction(const Node& node, const Lowering& lower) {
 Value lowerGlobalPool(const Node& node, Reduction kind) {
   const Value x = node.input(0);
   if (x.rank() < 2) fail("the input {} has no channel axis", x.type().toString());
-  const Axes all = identityPermutation(x.rank());
-  return reduce(kind, x, {all.begin() + 2, all.end()});
+  return reduce(kind, x, axesFrom(x, 2));
 }
 
 // Before opset 13, it covers all the axes from `axis` on.
@@ -65,7 +64,6 @@ Value lowerSoftmax(const Node& node, bool log) {
 // The position of the largest or smallest element along an axis, which stays with extent 1.
 // Two reductions, which every backend has. NaN counts as the extreme.
 Value argExtreme(Reduction kind, Value x, int64_t axis, bool prefersLast = false) {
-  x.graph().require({1, Requirement::Relation::AtMost, x.extent(axis), "the axis can't be empty"});
   Value isBest = equal(x, reduce(kind, x, {axis}));
   if (isFloat(x.element())) isBest = apply(Or, {isBest, apply(IsNaN, {x})});
   const Value positions = positionsAlong(x.graph(), x.shape(), axis);
@@ -75,8 +73,10 @@ Value argExtreme(Reduction kind, Value x, int64_t axis, bool prefersLast = false
 }
 
 Value lowerArgExtreme(const Node& node, Reduction kind) {
-  const int64_t axis = normalisedAxis(node.integer("axis", 0), node.input(0).rank());
-  const Value position = argExtreme(kind, node.input(0), axis, node.flag("select_last_index"));
+  const Value x = node.input(0);
+  const int64_t axis = normalisedAxis(node.integer("axis", 0), x.rank());
+  x.graph().require({1, Requirement::Relation::AtMost, x.extent(axis), "the axis can't be empty"});
+  const Value position = argExtreme(kind, x, axis, node.flag("select_last_index"));
   return node.flag("keepdims", true) ? position : squeeze(position, axis);
 }
 

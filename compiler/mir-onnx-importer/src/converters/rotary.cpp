@@ -62,7 +62,9 @@ Value rotate(Value x, int64_t headAxis, const Rotation& rotation) {
 std::vector<Converter> rotaryConverters() {
   return {
       {"RotaryEmbedding", 23, lowerRotaryEmbedding},
-      {"RotaryEmbedding", 1, lowerMicrosoftRotaryEmbedding, kMicrosoft},
+      microsoft(
+          "RotaryEmbedding", lowerMicrosoftRotaryEmbedding,
+          {"interleaved", "is_packed_batching", "num_heads", "rotary_embedding_dim", "scale"}),
   };
 }
 
