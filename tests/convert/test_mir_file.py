@@ -13,6 +13,7 @@ from onnx import helper
 from onnx_models import BIN, make_model, random, run, save, tool
 
 VERSION_1 = Path(__file__).with_name("version-1.mir")
+VERSION_1_GOLDEN = Path(__file__).with_name("version-1-golden.tar.gz")
 X = {"x": random(3, 512)}
 W = random(512, 640)
 
@@ -53,6 +54,13 @@ def test_version_1_still_runs(tmp_path):
     x = np.float32([[1, 2], [-3, 1]])
     (y,) = run(shutil.copy(VERSION_1, tmp_path), {"x": x})
     np.testing.assert_array_equal(y, np.maximum(0.5 * x @ np.arange(80).reshape(2, 40), 0))
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0", "--backend", "interpreter"]])
+def test_every_operation_of_version_1_keeps_its_meaning(tmp_path, flags):
+    """The folder was written by `mir golden`. A file leaves out defaults, so it pins those too."""
+    subprocess.run(["tar", "-xf", VERSION_1_GOLDEN, "-C", tmp_path], check=True)
+    assert "1 passed, 0 failed\n" in tool("mir", "test", tmp_path, *flags).stdout
 
 
 def test_is_laid_out_as_documented(converted):
