@@ -1,5 +1,6 @@
 """Bad indices, hostile names, and writes that are cut short."""
 
+import contextlib
 import json
 import os
 import resource
@@ -148,8 +149,12 @@ def test_a_full_disk_leaves_the_earlier_file(large, name):
 
 def is_writing(pid, folder):
     """Whether the process has an open file in the folder that is not yet whole."""
-    links = Path(f"/proc/{pid}/fd").iterdir()
-    sizes = [link.stat().st_size for link in links if os.readlink(link).startswith(f"{folder}/")]
+    sizes = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        # The leak checker shares the files, and goes on while the process is stopped.
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(link).startswith(f"{folder}/"):
+                sizes.append(link.stat().st_size)
     return bool(sizes) and max(sizes) < 1 << 26
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from capped import MIB, capped
+from capped import IS_SANITIZED, MIB, capped
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
 from onnx_models import expect_outputs, kernels, make_model, operations, random, run, save, tool
@@ -174,6 +174,7 @@ def test_memory_is_limited_in_all(tmp_path, backend):
     assert "limit of 4.0 MiB" in capped(*command, status=2, MIR_MEMORY_MIB="4").message
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer can't run under a cap on addresses")
 def test_memory_that_the_system_refuses(tmp_path):
     path = save(make_model(filled([1 << 15, 1 << 14]), {}), tmp_path)
     usage = capped("mir", "run", path, "--threads", 1, status=2, MIR_MEMORY_MIB=str(1 << 30))
