@@ -75,7 +75,10 @@ void Draft::publish(const fs::path& model) {
   Json settings = Json::parse(mapFile(path_ / "data.json").bytes);
   settings[kWritten] = written;
   writeSettings(path_, settings);
-  for (const std::string& name : earlier_) fs::remove_all(folder_ / name);
+  // Nothing is deleted until the new entries are in place.
+  const fs::path replaced = path_ / ".replaced";
+  fs::create_directory(replaced);
+  for (const std::string& name : earlier_) fs::rename(folder_ / name, replaced / name);
   for (const std::string& name : moved) fs::rename(path_ / name, folder_ / name);
 }
 
