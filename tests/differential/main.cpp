@@ -53,7 +53,7 @@ class DifferentialCommand : public Command {
     uint64_t seed = first_;
     for (; coverage.graphs < static_cast<size_t>(count_) && failures < mostFailures_; ++seed) {
       lastWordsLength =
-          fmt::format_to_n(lastWords.data(), lastWords.size(), "CRASH at seed {}\n", seed).size;
+          fmt::format("CRASH at seed {}\n", seed).copy(lastWords.data(), lastWords.size());
       if (prints_) std::cout << toText(randomCase(seed).graph) << std::endl;
       const std::optional<Differential::Failure> failure = differential.test(seed);
       if (!failure) continue;
