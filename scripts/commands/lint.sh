@@ -15,6 +15,11 @@ matching '\.py$' | { grep -v '^tests/' || true; } | xargs -r dirname | sort -u |
   xargs -r -n 1 "$VENV/bin/mypy" --no-error-summary
 
 build mir-onnx-schema
-matching '\.cpp$' | xargs -r -n 1 -P "${MIR_JOBS:-$(nproc)}" \
+sources="$(matching '\.cpp$')"
+if [[ ! -x $BUILD/emulated-cuda/run ]]; then
+  echo "There is no CUDA Toolkit, so clang-tidy leaves out the sources that need its headers." >&2
+  sources="$(grep -vE '^(compiler/mir-cuda-backend/src|tests/cuda(-emulator)?)/' <<<"$sources" || true)"
+fi
+echo "$sources" | xargs -r -n 1 -P "${MIR_JOBS:-$(nproc)}" \
   clang-tidy -p "$BUILD" --quiet --extra-arg=-Wno-unknown-warning-option \
   2> >(grep -v 'warnings\? generated' >&2)
