@@ -94,7 +94,7 @@ GRAPHS["split_and_join"] = split_and_join
 
 
 def write_heavy_model(folder, layer_count, width):
-    """Layers of three projections, which the compiler merges into weights of its own.
+    """Layers of three projections each.
     Every other layer lies at an odd offset, and must be copied. Returns an input and its output."""
     x = expected = random(1, width)
     model = make_model([], {"y0": x}, [f"y{layer_count}"], {"heads": np.int64([1, 1, width])})
