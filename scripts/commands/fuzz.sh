@@ -11,7 +11,7 @@ build mir-tool onnx2mir-tool
 cmake --preset fuzz >&2
 cmake --build --preset fuzz --parallel "${MIR_JOBS:-$(nproc)}" --target "${readers[@]/#/fuzz-}" >&2
 [[ -d $FUZZ/seeds ]] ||
-  PYTHONPATH=tests/support MIR_BIN="$BUILD/bin" "$VENV/bin/python" tests/fuzz/seeds.py "$FUZZ/seeds"
+  PYTHONPATH=tests/support MIR_BIN="$BUILD/bin" "$VENV/bin/python" tests/system/fuzz/seeds.py "$FUZZ/seeds"
 
 # Recording where each block was allocated costs a fifth of the time; a replay shows it.
 export ASAN_OPTIONS=malloc_context_size=0:quarantine_size_mb=32 UBSAN_OPTIONS=print_stacktrace=1

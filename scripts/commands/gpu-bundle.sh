@@ -15,8 +15,8 @@ install --strip "$BUILD/bin/test-cuda" "$BUILD/bin/cuda-race" "$bundle/bin"
 # The C and C++ runtimes stay the host's, since its CUDA libraries are built against them.
 ldd "$bundle"/bin/* | awk '/=> \// && $1 !~ /^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so/ { print $3 }' |
   sort -u | xargs -r cp --dereference --target-directory "$bundle/lib"
-install tests/cuda/bundle/prove.py "$bundle"
-"$VENV/bin/python" tests/cuda/bundle/write_bert.py "$bundle/models"
+install tests/mir-cuda-backend/bundle/prove.py "$bundle"
+"$VENV/bin/python" tests/mir-cuda-backend/bundle/write_bert.py "$bundle/models"
 echo "Copy $bundle ($(du -sh "$bundle" | cut -f1)) to the GPU host, and run prove.py there."
 
 if [[ $* == --rehearse ]]; then

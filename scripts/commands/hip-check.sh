@@ -5,4 +5,4 @@ build_with_cuda_tests mir-tool test-cuda cuda-race
 install_packages hip
 install_python test
 ctest --preset release --no-tests=error -R '^cuda(-cases)?$'
-"$VENV/bin/python" tests/cuda/compile_kernels.py hipcc "$BUILD/emulated-cuda/kernels"
+"$VENV/bin/python" tests/mir-cuda-backend/compile_kernels.py hipcc "$BUILD/emulated-cuda/kernels"

@@ -18,7 +18,7 @@ build mir-onnx-schema
 sources="$(matching '\.cpp$')"
 if [[ ! -x $BUILD/emulated-cuda/run ]]; then
   echo "There is no CUDA Toolkit, so clang-tidy leaves out the sources that need its headers." >&2
-  sources="$(grep -vE '^(compiler/mir-cuda-backend/src|tests/cuda(-emulator)?)/' <<<"$sources" || true)"
+  sources="$(grep -vE '^(compiler/mir-cuda-backend/src|tests/mir-cuda-backend)/' <<<"$sources" || true)"
 fi
 echo "$sources" | xargs -r -n 1 -P "${MIR_JOBS:-$(nproc)}" \
   clang-tidy -p "$BUILD" --quiet --extra-arg=-Wno-unknown-warning-option \

@@ -3,4 +3,4 @@
 install_packages test-robustness
 install_python test
 build mir-tool onnx2mir-tool
-PYTHONPATH=tests/support MIR_BIN="$BUILD/bin" "$VENV/bin/python" tests/scale/measure.py build "$@"
+PYTHONPATH=tests/support MIR_BIN="$BUILD/bin" "$VENV/bin/python" tests/system/scale/measure.py build "$@"

@@ -1,4 +1,4 @@
-mir_add_pytest(docs)
+mir_add_pytest(docs .)
 
 # The test builds the example against the installed package. This tells clang-tidy its flags.
 file(GLOB example CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/test_backend/*.cpp)

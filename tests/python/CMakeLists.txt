@@ -1,1 +1,1 @@
-mir_add_pytest(python -o pythonpath=${PROJECT_BINARY_DIR}/python)
+mir_add_pytest(python . -o pythonpath=${PROJECT_BINARY_DIR}/python)

@@ -1,0 +1,163 @@
+#include <filesystem>
+#include <thread>
+
+#include "kernels/queue.h"
+#include "mir-cuda-backend/cuda_test.h"
+#include "mir/decoder.h"
+
+namespace mir::test {
+namespace {
+
+using enum ElementType;
+
+constexpr std::string_view kNetwork = R"(input %x: f32[a, 8]
+    %w = Constant {value = random f32[8, 8]}
+    %p = FullyConnected %x, %w
+    %s = Softmax %p {axis = 1}
+    %y = FullyConnected %s, %w)";
+
+void expectRun(Context& context, const Graph& graph, int64_t rows, uint32_t seed) {
+  const std::vector<Tensor> inputs = {randomTensor(F32, {rows, 8}, seed)};
+  expectAgreement(context.run(inputs), interpret(graph, inputs));
+}
+
+TEST(CudaRun, ThreadsChangeShapesAndReplayGraphsInOneArenaEach) {
+  const Setting arena("MIR_CUDA_SEPARATE_BUFFERS", "0");
+  const Program program = compiled(kNetwork);
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 3; ++i) {
+    threads.emplace_back([&] {
+      Context context(program);
+      uint32_t seed = 0;
+      for (const int64_t rows : {3, 3, 3, 40, 3, 40, 40, 0, 0, 3})
+        expectRun(context, program.graph(), rows, seed++);
+    });
+  }
+}
+
+TEST(CudaRun, ARepeatOnDeviceMemoryIsOneGraphAndOneWait) {
+  const Program program = compiled(kNetwork);
+  const std::unique_ptr<Device> device = gpu()->createDevice();
+  const std::vector<Tensor> host = {randomTensor(F32, {5, 8}, 0)};
+  const std::shared_ptr<std::byte> memory = device->allocate(512);
+  // Neither tensor is aligned beyond its elements.
+  const std::vector<Tensor> inputs = {Tensor::borrowFromDevice(F32, {5, 8}, memory.get() + 4)};
+  std::vector<Tensor> outputs = {Tensor::borrowFromDevice(F32, {5, 8}, memory.get() + 260)};
+  device->upload(memory.get() + 4, host[0].data(), host[0].byteSize());
+  device->finish();
+  Context context(program);
+  for (int i = 0; i < 2; ++i) context.run(inputs, outputs);
+
+  const auto counts = [] {
+    return std::vector{callsOf("cuGraphLaunch"),  callsOf("cuStreamSynchronize"),
+                       callsOf("cuMemAlloc"),     callsOf("cuLaunchKernel"),
+                       callsOf("cublasLtMatmul"), callsOf("cuMemcpyHtoDAsync")};
+  };
+  std::vector<int64_t> expected = counts();
+  ++expected[0];
+  ++expected[1];
+  context.run(inputs, outputs);
+  EXPECT_TRUE(!isEmulated() || counts() == expected);
+  Tensor got(F32, {5, 8});
+  device->download(got.data(), outputs[0].data(), got.byteSize());
+  expectAgreement({got}, interpret(program.graph(), host));
+}
+
+TEST(CudaRun, AnIndexOutOfRangeNamesItsNodeAndSpoilsNoLaterRun) {
+  Context context(
+      compiled("input %data: f32[4, 9]\ninput %i: i64[2]\n%y = Gather %data, %i from \"embed\""));
+  const Tensor data = randomTensor(F32, {4, 9}, 0);
+  for (const int64_t index : {int64_t{4}, int64_t{-5}, INT64_MIN}) {
+    const std::vector<Tensor> bad = {data, integers({2}, {0, index})};
+    EXPECT_THAT([&] { context.run(bad); },
+                refusesWith(fmt::format("node 'embed': index {} is out of range", index)));
+    EXPECT_EQ(context.run(std::array{data, integers({2}, {0, -4})})[0].at(9), data.at(0));
+  }
+}
+
+TEST(CudaRun, RunningOutOfMemoryIsAnErrorThatPasses) {
+  Context context(
+      compiled("input %x: f32[a, 1]\n%t = Transpose %x {perm = [1, 0]}\n%p = Add %x, %t\n"
+               "%y = Reduce %p {kind = sum, axes = [0, 1]}"));
+  const std::vector<Tensor> huge = {Tensor(F32, {400000, 1})};
+  EXPECT_THAT([&] { context.run(huge); }, refusesWith("the GPU is out of memory"));
+  EXPECT_EQ(context.run(std::array{reals({2, 1}, {1, 2})})[0].toReals()[0], 12);
+}
+
+TEST(CudaRun, AStepWithNoKernelRunsOnTheHost) {
+  const Program program =
+      compiled("input %x: f32[2, 3, 3]\n%s = Softmax %x {axis = 2}\n%y = Determinant %s");
+  EXPECT_FALSE(program.isFallback(0));
+  EXPECT_TRUE(program.isFallback(1));
+  const std::vector<Tensor> inputs = randomInputs(program.graph());
+  Context context(program);
+  for (int i = 0; i < 2; ++i)
+    expectAgreement(context.run(inputs), interpret(program.graph(), inputs));
+}
+
+TEST(CudaRun, KernelsAreCompiledOnceForAllSizesAndProcesses) {
+  if (!isEmulated()) GTEST_SKIP();
+  const std::string folder = testing::TempDir() + "mir-kernels-" + std::to_string(getpid());
+  const Setting cache("MIR_CACHE_DIR", folder.c_str());
+  const int64_t before = callsOf("nvrtcCompileProgram");
+  for (const int64_t rows : {1, 70}) {
+    const Program program = compiled(kNetwork, createCudaBackend());
+    Context context(program);
+    expectRun(context, program.graph(), rows, 0);
+  }
+  EXPECT_EQ(callsOf("nvrtcCompileProgram") - before, 1);
+  std::filesystem::remove_all(folder);
+}
+
+TEST(CudaDecoder, TheCacheGrowsInPlaceOnTheDevice) {
+  const Graph graph = graphOf(R"(input %x: f32[2, new, 8]
+      input %past: f32[2, old, 8]
+      %all = Concat %past, %x {axis = 1}
+      %y = Attention %x, %all, %all
+      output "y" = %y
+      output "present" = %all)");
+  Decoder decoder(Program(graph.clone(), gpu(), evaluateOp, std::array{Tie{"present", "past"}}));
+  Tensor past(F32, {2, 0, 8});
+  for (const int64_t length : {62, 1, 1, 1, 5}) {
+    const Tensor x = randomTensor(F32, {2, length, 8}, past.size());
+    const std::vector<Tensor> want = interpret(graph, std::array{x, past});
+    expectAgreement(decoder.run(std::array{x}), {want[0]});
+    past = want[1];
+  }
+  expectAgreement({decoder.cache(0)}, {past});
+}
+
+// Asks the kernels' indexing about single elements, since a whole tensor would take minutes.
+TEST(CudaIndices, AreRightPast32Bits) {
+  using namespace cuda;
+  const auto shared = std::make_shared<Gpu>(CudaOptions{});
+  CudaDevice device(shared);
+  const std::string text = Source({}, 1).text() + R"(
+      struct Arguments { Layout<1> layout; i64 index; i64* offset; };
+      KERNEL run(BY_VALUE Arguments arguments) {
+        *arguments.offset = packAt(arguments.layout, arguments.index).offset[0];
+      })";
+  const std::shared_ptr<std::byte> answer = device.allocate(8);
+  const Gpu::Scope scope(*shared);
+  for (const int64_t inner : {int64_t{7}, int64_t{INT32_MAX}, int64_t{5} << 31}) {
+    for (const int64_t index : {int64_t{INT32_MAX}, int64_t{1} << 31, (int64_t{1} << 34) + 12345}) {
+      Arguments arguments;
+      arguments.addLayout(
+          {{nullptr, U8, 3, {(int64_t{1} << 35) / inner, 3, inner}, {11 * inner, 2 * inner, 1}}});
+      size_t bytes = arguments.add(index, answer.get()).bytes();
+      std::array<void*, 5> buffer = {CU_LAUNCH_PARAM_BUFFER_POINTER,
+                                     const_cast<void*>(arguments.data()),
+                                     CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+      ASSERT_EQ(driver().cuLaunchKernel(shared->load(text), 1, 1, 1, 1, 1, 1, 0, device.stream(),
+                                        nullptr, buffer.data()),
+                CUDA_SUCCESS);
+      Tensor got(I64, {});
+      device.download(got.data(), answer.get(), 8);
+      EXPECT_EQ(got.toIntegers()[0],
+                index / inner / 3 * 11 * inner + index / inner % 3 * 2 * inner + index % inner);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace mir::test

@@ -1,0 +1,1 @@
+mir_add_gtest(interpreter)

@@ -1,0 +1,1 @@
+mir_add_gtest(sessions LIBRARIES mir::loader)

@@ -1,0 +1,5 @@
+mir_add_pytest(importer reading)
+mir_add_gtest(value-files FOLDERS reading LIBRARIES mir::onnx-importer)
+mir_add_pytest(operators converters)
+mir_add_pytest(export export)
+mir_add_pytest(conformance conformance -o pythonpath=${PROJECT_BINARY_DIR}/python)

@@ -1,1 +1,0 @@
-mir_add_pytest(operators)

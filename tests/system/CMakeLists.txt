@@ -1,0 +1,5 @@
+mir_add_pytest(acceptance acceptance)
+mir_add_pytest(robustness robustness)
+mir_add_pytest(scale scale)
+add_subdirectory(fuzz)
+add_subdirectory(package)
