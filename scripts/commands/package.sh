@@ -6,7 +6,7 @@ trap 'rm -rf "$scratch"' EXIT
 export MIR_CACHE_DIR="$scratch/cache" CMAKE_BUILD_PARALLEL_LEVEL="${MIR_JOBS:-$(nproc)}"
 repository="file://$PWD"
 commit=$(git rev-parse HEAD)
-model=$(cd "$MIR_CALLER_DIR" && realpath "${1:-$OLDPWD/tests/released/version-1.mir}")
+model=$(cd "$MIR_CALLER_DIR" && realpath "${1:-$OLDPWD/tests/released/0.1.0/files/version-1.mir}")
 
 # Installs $2 into the new environment $1, and runs the model with its module and its commands.
 try_install() {

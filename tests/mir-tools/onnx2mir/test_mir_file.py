@@ -12,9 +12,9 @@ import pytest
 from onnx import helper
 from onnx_models import BIN, make_model, random, run, save, tool
 
-RELEASED = Path(__file__).parents[2] / "released"
-VERSION_1 = RELEASED / "version-1.mir"
-VERSION_1_GOLDEN = RELEASED / "version-1-golden.tar.gz"
+RELEASED = Path(__file__).parents[2] / "released/0.1.0"
+VERSION_1 = RELEASED / "files/version-1.mir"
+VERSION_1_GOLDEN = RELEASED / "archives/version-1-golden.tar.gz"
 X = {"x": random(3, 512)}
 W = random(512, 640)
 
