@@ -3,7 +3,9 @@
 install_packages build lint $(test_lists scripts/packages)
 install_python lint $(test_lists scripts/requirements)
 cmake --preset release >&2
-mapfile -t files < <(git ls-files --cached --others --exclude-standard -- "$@")
+# A release that has its checksums is frozen, so nothing that is found in it could be mended.
+mapfile -t frozen < <(dirname tests/released/*/SHA256SUMS)
+mapfile -t files < <(git ls-files --cached --others --exclude-standard -- "$@" "${frozen[@]/#/:!}")
 
 matching() { printf '%s\n' "${files[@]}" | grep -E "$1" || true; }
 

@@ -1,0 +1,72 @@
+/* MIR for C, and for any language that can call it. Link libmir.so, which is mir::c-api.
+ *
+ * A function that can fail returns NULL, or an error that the caller frees. Its results are then
+ * NULL. Each *_free accepts NULL. A string or array that a handle returns lives as long as it does.
+ */
+#ifndef MIR_C_API_H
+#define MIR_C_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MIR_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using) */
+typedef struct mir_error mir_error;
+typedef struct mir_tensor mir_tensor;
+typedef struct mir_session mir_session;
+/* NOLINTEND(modernize-use-using) */
+
+MIR_API const char* mir_version(void);
+
+MIR_API const char* mir_error_message(const mir_error* error);
+MIR_API void mir_error_free(mir_error* error);
+
+/* A dense, row-major array. `element` is a name from the text form, such as "f32", "i64" or "bool".
+ * The tensor uses `data` where it lies, so that must outlive it; NULL allocates zeros. */
+MIR_API mir_error* mir_tensor_create(const char* element, const int64_t* shape, size_t rank,
+                                     void* data, mir_tensor** tensor);
+MIR_API const char* mir_tensor_element(const mir_tensor* tensor);
+MIR_API size_t mir_tensor_rank(const mir_tensor* tensor);
+MIR_API const int64_t* mir_tensor_shape(const mir_tensor* tensor);
+MIR_API void* mir_tensor_data(mir_tensor* tensor);
+MIR_API size_t mir_tensor_bytes(const mir_tensor* tensor);
+MIR_API void mir_tensor_free(mir_tensor* tensor);
+
+/* Compiles an ONNX, .mir or text model. `backend` is "cpu", "cuda" or "interpreter", and
+ * `precision` is "f32", "bf16", "f16" or "tf32". NULL, and 0 threads, choose the defaults. */
+MIR_API mir_error* mir_session_open(const char* path, const char* backend, int threads,
+                                    const char* precision, mir_session** session);
+MIR_API mir_error* mir_session_open_bytes(const void* bytes, size_t size, const char* backend,
+                                          int threads, const char* precision,
+                                          mir_session** session);
+MIR_API void mir_session_free(mir_session* session);
+
+/* A type reads like "f32[batch, 384]", and is empty if the model is compiled only once its inputs
+ * are known. A name or type is NULL if there is no such index. */
+MIR_API size_t mir_session_input_count(const mir_session* session);
+MIR_API const char* mir_session_input_name(const mir_session* session, size_t index);
+MIR_API const char* mir_session_input_type(const mir_session* session, size_t index);
+MIR_API size_t mir_session_output_count(const mir_session* session);
+MIR_API const char* mir_session_output_name(const mir_session* session, size_t index);
+MIR_API const char* mir_session_output_type(const mir_session* session, size_t index);
+
+/* Fills `outputs` with new tensors. Any number of threads may run one session at once. */
+MIR_API mir_error* mir_session_run(const mir_session* session, mir_tensor* const* inputs,
+                                   size_t input_count, mir_tensor** outputs, size_t output_count);
+/* Writes into the caller's tensors instead, which must have the outputs' types. */
+MIR_API mir_error* mir_session_run_into(const mir_session* session, mir_tensor* const* inputs,
+                                        size_t input_count, mir_tensor* const* outputs,
+                                        size_t output_count);
+/* Frees the working memory of finished runs. */
+MIR_API void mir_session_release_memory(const mir_session* session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
