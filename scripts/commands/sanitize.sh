@@ -16,9 +16,9 @@ address() {
   export UBSAN_OPTIONS=print_stacktrace=1
   # GCC 12's leak checker guesses where a loaded library's thread-local data lies, and may crash on it.
   export ASAN_OPTIONS=intercept_tls_get_addr=0
-  # The package test builds other projects against this one, without the sanitizers' flags.
+  # The package and released tests build other projects against this one, without the sanitizers' flags.
   local status=0
-  "${run[@]}" -E "$in_python|^package$" || status=$?
+  "${run[@]}" -E "$in_python|^(package|released)$" || status=$?
   # Python has no sanitizer of its own, and never frees all that it holds.
   LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0 "${run[@]}" -R "$in_python"
