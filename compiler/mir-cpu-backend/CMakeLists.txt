@@ -8,7 +8,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()
 foreach(set portable avx2 avx512)
-  set_source_files_properties(src/simd/${set}.cpp PROPERTIES COMPILE_OPTIONS "${${set}_flags}")
+  set_source_files_properties(src/instruction_sets/${set}.cpp PROPERTIES COMPILE_OPTIONS "${${set}_flags}")
 endforeach()
 
 if(MIR_WITH_OPENBLAS)

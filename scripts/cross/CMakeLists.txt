@@ -21,6 +21,6 @@ file(GLOB sources CONFIGURE_DEPENDS ${root}/tests/mir-cpu-backend/*.cpp ${root}/
 add_executable(test-cpu ${sources})
 mir_configure_target(test-cpu)
 target_compile_options(test-cpu PRIVATE -O0 -Wno-psabi)
-set_source_files_properties(${root}/tests/mir-cpu-backend/wide_simd.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${root}/tests/mir-cpu-backend/wide_vectors.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_include_directories(test-cpu PRIVATE ${root}/tests ${root}/compiler/mir-cpu-backend/src)
 target_link_libraries(test-cpu PRIVATE mir::cpu-backend mir::interpreter gmock_main)

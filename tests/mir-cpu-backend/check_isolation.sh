@@ -1,6 +1,9 @@
 #!/bin/sh
 # Fails if the library's AVX objects define any function but their entry points.
 set -eu
-symbols=$(nm --print-file-name --defined-only --extern-only --demangle "$1" | grep -E ':(avx2|avx512)\.cpp\.o:' || true)
-if [ "$(uname -m)" = x86_64 ]; then echo "$symbols" | grep -q 'avx2Simd()'; fi
-! echo "$symbols" | grep -E ' [TW] ' | grep -v 'Simd()$'
+[ "$(uname -m)" = x86_64 ] || exit 0
+functions=$(nm --print-file-name --defined-only --extern-only --demangle "$1" |
+  grep -E ':(avx2|avx512)\.cpp\.o:.* [TW] ' | sed -E 's/.* [TW] //')
+echo "$functions"
+[ "$functions" = "mir::cpu::avx2InstructionSet()
+mir::cpu::avx512InstructionSet()" ]

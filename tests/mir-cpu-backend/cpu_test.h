@@ -7,27 +7,29 @@
 
 namespace mir::test {
 
-const cpu::Simd& wideSimd();
+const cpu::InstructionSet& wideVectors();
+
+/// Each instruction set that this CPU has, and AVX-512's shapes in any case.
+inline std::vector<cpu::Target> cpuTargets() {
+  std::vector<cpu::Target> targets = {cpu::targetFor(wideVectors(), /*usesExtensions=*/true)};
+  for (const char* cap : {"portable", "avx2", ""}) {
+    const cpu::Target target = cpu::chooseTarget(cap);
+    if (target.microkernels != targets.back().microkernels) targets.push_back(target);
+  }
+  return targets;
+}
 
 using NamedBackends = std::vector<std::pair<std::string, std::shared_ptr<const Backend>>>;
 
-/// Each instruction set that this CPU has, and AVX-512's shapes in any case, on 1 and on 3 threads.
-/// Only the first of those two has the dot products that some CPUs lack.
+/// Each of those on 1 thread, and on 3 without the microkernels that some CPUs lack.
 inline NamedBackends makeCpuBackends(bool roundsToBf16) {
-  std::vector<cpu::Simd> sets = {wideSimd()};
-  for (const char* cap : {"portable", "avx2", ""}) {
-    const cpu::Simd simd = cpu::chooseSimd(cap);
-    if (!std::equal(std::begin(simd.multiply), std::end(simd.multiply), sets.back().multiply))
-      sets.push_back(simd);
-  }
   NamedBackends backends;
-  for (cpu::Simd simd : sets) {
-    backends.emplace_back(fmt::format("{} on 1 thread", simd.name),
-                          cpu::createBackend(simd, 1, roundsToBf16));
-    for (const cpu::Words words : {cpu::Words::BrainPairs, cpu::Words::ByteQuads})
-      simd.multiply[static_cast<int>(words)] = nullptr;
-    backends.emplace_back(fmt::format("{} on 3 threads", simd.name),
-                          cpu::createBackend(simd, 3, roundsToBf16));
+  for (const cpu::Target& target : cpuTargets()) {
+    const cpu::Target basic = cpu::targetFor(*target.isa, /*usesExtensions=*/false);
+    backends.emplace_back(fmt::format("{} on 1 thread", target.isa->name),
+                          cpu::createBackend(target, 1, roundsToBf16));
+    backends.emplace_back(fmt::format("{} on 3 threads", target.isa->name),
+                          cpu::createBackend(basic, 3, roundsToBf16));
   }
   return backends;
 }

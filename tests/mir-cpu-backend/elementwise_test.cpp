@@ -2,7 +2,7 @@
 
 #include "mir-cpu-backend/cpu_test.h"
 #include "mir/builder.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ir/functions.h"
 
 namespace mir::test {
 namespace {

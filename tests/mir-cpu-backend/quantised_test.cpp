@@ -1,7 +1,7 @@
 #include <cmath>
 #include <random>
 
-#include "byte_runs.h"
+#include "gemm/byte_runs.h"
 #include "mir-cpu-backend/cpu_test.h"
 #include "mir/builder.h"
 
@@ -56,14 +56,19 @@ TEST(CpuQuantised, ConstantWeightsOfAnySpreadGiveExactSums) {
 }
 
 TEST(CpuQuantised, SmallerWeightsGetLongerRuns) {
-  const auto runWordsFor = [](double deviation) -> int64_t {
+  const auto runStepsFor = [](double deviation) -> int64_t {
     Tensor weights = trainedWeights(512, 64, deviation);
-    const auto runs = cpu::ByteRuns::arrange(wideSimd(), {weights.data(), 64, 1}, 512, 64);
-    return runs ? runs->runs()->words : 0;
+    const std::span<const cpu::Microkernel> all = wideVectors().microkernels;
+    const auto inRuns = std::find_if(all.begin(), all.end(), [](const cpu::Microkernel& each) {
+      return each.packing == cpu::Packing::ByteRuns;
+    });
+    const auto runs =
+        cpu::ByteRuns::arrange(wideVectors(), *inRuns, {weights.data(), 64, 1}, 512, 64);
+    return runs ? runs->runs()->steps : 0;
   };
-  EXPECT_EQ(runWordsFor(1), 16);
-  EXPECT_EQ(runWordsFor(20), 2);
-  EXPECT_EQ(runWordsFor(200), 0);
+  EXPECT_EQ(runStepsFor(1), 16);
+  EXPECT_EQ(runStepsFor(20), 2);
+  EXPECT_EQ(runStepsFor(200), 0);
 }
 
 TEST(CpuQuantised, QuantisingRoundsTiesToEvenAndSaturates) {

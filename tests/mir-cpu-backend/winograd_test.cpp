@@ -1,8 +1,9 @@
 #include <cmath>
 
-#include "kernels/kernels.h"
 #include "mir-cpu-backend/cpu_test.h"
+#include "mir/interpreter.h"
 #include "mir/plan/memory_plan.h"
+#include "mir/runtime/compilation.h"
 
 namespace mir::test {
 namespace {
@@ -18,19 +19,42 @@ std::string convolution(std::string_view input, int inputs, int outputs, std::st
 constexpr std::string_view kSame = "pads_before = [1, 1], pads_after = [1, 1]";
 
 bool usesWinograd(const std::string& text) {
-  const Graph graph = graphOf(text);
-  const MemoryPlan plan = makePlan(graph, *cpuBackends()[0].second);
-  const Step& step = *std::find_if(plan.steps.begin(), plan.steps.end(),
-                                   [](const Step& each) { return each.kind == "Conv"; });
-  const cpu::Machine machine(wideSimd(), 1, false);
-  return cpu::makeWinogradConv(machine, std::get<ops::Conv>(step.op), step,
-                               cpu::Weights::find(plan, step.operands[1], 4).value()) != nullptr;
+  const Program program(graphOf(text), cpuBackends()[0].second, evaluateOp);
+  const std::vector<Step>& steps = program.plan().steps;
+  return std::any_of(steps.begin(), steps.end(),
+                     [](const Step& step) { return algorithmOf(step) != nullptr; });
 }
 
 TEST(CpuWinograd, IsChosenOnlyWhereItPays) {
   EXPECT_TRUE(usesWinograd(convolution("1, 64, 56, 56", 64, 64, kSame)));
   EXPECT_FALSE(usesWinograd(convolution("1, 3, 56, 56", 3, 64, kSame)));
   EXPECT_FALSE(usesWinograd(convolution("1, 64, 2, 2", 64, 64, kSame)));
+}
+
+// The weights of the plan's step are packed once, so the rule must know that they are constant.
+TEST(CpuWinograd, IsChosenForAViewOfAConstantAndNotForAnInput) {
+  const auto withWeights = [](std::string_view weights) {
+    return fmt::format(R"(input %x: f32[1, 24, 16, 16]
+                          {}
+                          %y = Conv %x, %w {{strides = [1, 1], dilations = [1, 1], {}}})",
+                       weights, kSame);
+  };
+  const std::string view =
+      withWeights("%w = Transpose random f32[3, 3, 24, 32] {perm = [3, 2, 0, 1]}");
+  EXPECT_TRUE(usesWinograd(view));
+  check(view, {{}}, kLongSums);
+  EXPECT_FALSE(usesWinograd(withWeights("input %w: f32[32, 24, 3, 3]")));
+}
+
+// The two algorithms round differently, so equal bits would mean that the choice was ignored.
+TEST(CpuWinograd, TheKernelFollowsTheChoice) {
+  const Graph graph = graphOf(convolution("1, 24, 16, 16", 24, 24, kSame));
+  const std::shared_ptr<const Backend>& backend = cpuBackends()[0].second;
+  const std::vector<Tensor> inputs = randomInputs(graph);
+  const Program direct = compileProgram(graph.clone(), backend, evaluateOp, {});
+  const Program chosen(graph.clone(), backend, evaluateOp);
+  EXPECT_FALSE(Context(direct).run(inputs) == Context(chosen).run(inputs));
+  expectAgreement(Context(direct).run(inputs), Context(chosen).run(inputs), kLongSums);
 }
 
 TEST(CpuWinograd, AnySizeAndPadding) {

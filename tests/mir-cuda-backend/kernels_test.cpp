@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "mir-cuda-backend/cuda_test.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ir/functions.h"
 
 namespace mir::test {
 namespace {

@@ -1,17 +1,14 @@
 #include <cstdlib>
 
-#include "formula_runner.h"
-#include "kernels/kernels.h"
-#include "kernels/sliding.h"
+#include "elementwise/formula_runner.h"
+#include "kernels.h"
 #include "mir/cpu_backend.h"
-#include "mir/support/format.h"
+#include "mir/ops/traits.h"
+#include "windows/sliding_window.h"
+#include "windows/winograd.h"
 
 namespace mir::cpu {
 namespace {
-
-bool slidesAWindow(const Operation& operation) {
-  return operation.as<ops::Conv>() != nullptr || operation.as<ops::Pool>() != nullptr;
-}
 
 bool allHaveLanes(const std::vector<View>& views) {
   return std::all_of(views.begin(), views.end(),
@@ -20,8 +17,12 @@ bool allHaveLanes(const std::vector<View>& views) {
 
 class CpuBackend : public Backend {
  public:
-  CpuBackend(const Simd& simd, int threads, bool roundsToBf16)
-      : machine_(simd, threads, roundsToBf16) {}
+  CpuBackend(Target target, int threads, bool roundsToBf16)
+      : machine_(std::move(target), threads, roundsToBf16) {
+    for (const auto table : kKernelTables) {
+      for (KernelRow& row : table()) rows_[row.op] = std::move(row);
+    }
+  }
 
   std::string_view name() const override { return "cpu"; }
 
@@ -35,69 +36,51 @@ class CpuBackend : public Backend {
   }
 #endif
 
-  // Every other kernel takes any strides.
+  std::vector<Rule> loweringRules() const override {
+    return {{.name = "choose-winograd", .apply = chooseWinograd}};
+  }
+
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,
                                    const View& view) const override {
-    if (!slidesAWindow(operation) || operand != 0) return std::nullopt;
+    if (!wantsChannelsLast(operation) || operand != 0) return std::nullopt;
     const Axes order = channelsLast(view.type.rank());
     return view.isDense(order) ? std::nullopt : std::optional(order);
   }
 
   Axes resultOrder(const Operation& operation, Axes suggested) const override {
-    return slidesAWindow(operation) ? channelsLast(operation.result().rank()) : suggested;
+    return wantsChannelsLast(operation) ? channelsLast(operation.result().rank()) : suggested;
   }
 
   std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const override {
-    if (!allHaveLanes(step.operands) || !allHaveLanes(step.results)) return nullptr;
-    const Machine& m = machine_;
-    const auto runs = [&](const Formula& formula) {
-      return FormulaRunner::supports(m.simd, formula);
-    };
-    return std::visit(Overloaded{
-                          [&](const ops::Elementwise& op) {
-                            return runs(op.formula) ? makeElementwise(m, op, step) : nullptr;
-                          },
-                          [&](const ops::Gather& op) { return makeGather(m, op, step); },
-                          [&](const ops::Scatter& op) { return makeScatter(m, op, step); },
-                          [&](const ops::Cumulative& op) { return makeCumulative(m, op, step); },
-                          [&](const ops::Reduce& op) { return makeReduce(m, op, step); },
-                          [&](const ops::Pool& op) { return makePool(m, op, step); },
-                          [&](const ops::FullyConnected& op) {
-                            return runs(op.epilogue) ? makeFullyConnected(m, op, step, plan)
-                                                     : nullptr;
-                          },
-                          [&](const ops::Conv& op) {
-                            return runs(op.epilogue) ? makeConv(m, op, step, plan) : nullptr;
-                          },
-                          [&](const ops::Softmax& op) { return makeSoftmax(m, op, step); },
-                          [&](const ops::Norm& op) {
-                            return runs(op.epilogue) ? makeNorm(m, op, step) : nullptr;
-                          },
-                          [&](const ops::Attention& op) {
-                            return runs(op.scores) ? makeAttention(m, op, step) : nullptr;
-                          },
-                          [](const auto& /*op*/) { return KernelPointer(); },
-                      },
-                      step.op);
+    const std::optional<KernelRow>& row = rows_[step.op.index()];
+    if (!row || !allHaveLanes(step.operands) || !allHaveLanes(step.results)) return nullptr;
+    const Formula* formula = formulaHeldBy(step.op);
+    if (formula != nullptr && !FormulaRunner::supports(machine_.isa, *formula)) return nullptr;
+    return row->make({machine_, step, plan});
   }
 
  private:
+  bool wantsChannelsLast(const Operation& operation) const {
+    const std::optional<KernelRow>& row = rows_[operation.op().index()];
+    return row && row->layout == Layout::ChannelsLast;
+  }
+
   Machine machine_;
+  std::array<std::optional<KernelRow>, std::variant_size_v<Op>> rows_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Backend> createBackend(const Simd& simd, int threads, bool roundsToBf16) {
-  return std::make_shared<CpuBackend>(simd, threads, roundsToBf16);
+std::shared_ptr<const Backend> createBackend(Target target, int threads, bool roundsToBf16) {
+  return std::make_shared<CpuBackend>(std::move(target), threads, roundsToBf16);
 }
 
 }  // namespace mir::cpu
 
 std::shared_ptr<const mir::Backend> mir::createCpuBackend(const CpuOptions& options) {
+  std::string_view cap = options.instructionSet;
   const char* variable = std::getenv("MIR_CPU_ISA");
-  const std::string_view cap = options.instructionSet.empty() && variable != nullptr
-                                   ? variable
-                                   : options.instructionSet.c_str();
-  return cpu::createBackend(cpu::chooseSimd(cap), options.threads,
+  if (cap.empty() && variable != nullptr) cap = variable;
+  return cpu::createBackend(cpu::chooseTarget(cap), options.threads,
                             options.precision == CpuOptions::Precision::BF16);
 }

@@ -1,8 +1,9 @@
+#include "functions.h"
+
 #include <cmath>
 #include <numbers>
 
 #include "mir/support/format.h"
-#include "operations.h"
 
 namespace mir::reference {
 namespace {

@@ -21,13 +21,8 @@ bool overlap(const Tensor& a, const Tensor& b) {
 // One graph, and the idle contexts that callers take turns with.
 class Runnable {
  public:
-  Runnable(Graph graph, const std::shared_ptr<const Backend>& backend) {
-    if (isInterpreter(*backend)) {
-      interpreted_ = std::move(graph);
-    } else {
-      program_.emplace(std::move(graph), backend, evaluateOp);
-    }
-  }
+  explicit Runnable(Program program) : program_(std::move(program)) {}
+  explicit Runnable(Graph interpreted) : interpreted_(std::move(interpreted)) {}
 
   const Graph& graph() const { return program_ ? program_->graph() : interpreted_; }
 
@@ -105,7 +100,7 @@ class Session::State {
       : model_(std::move(model)), load_(std::move(load)), backend_(std::move(backend)) {
     if (!backend_) fail("a Session needs a backend");
     try {
-      general_ = compile(loadGraph(model_, load_));
+      general_ = load();
       for (const NamedValue& input : general_->graph().inputs()) {
         signature_.inputs.push_back(input.name);
         signature_.inputTypes.push_back(input.value.type());
@@ -140,9 +135,17 @@ class Session::State {
     std::shared_ptr<Runnable> runnable;
   };
 
+  std::shared_ptr<Runnable> load() const {
+    if (isInterpreter(*backend_)) return std::make_shared<Runnable>(loadGraph(model_, load_));
+    return std::make_shared<Runnable>(loadProgram(model_, backend_, load_));
+  }
+
+  // For a graph as it was imported.
   std::shared_ptr<Runnable> compile(Graph graph) const {
-    return withErrorContext([&] { return model_.name(); },
-                            [&] { return std::make_shared<Runnable>(std::move(graph), backend_); });
+    if (!isInterpreter(*backend_))
+      return std::make_shared<Runnable>(compileGraph(std::move(graph), backend_, load_));
+    runPasses(graph, rulesFor(load_), load_);
+    return std::make_shared<Runnable>(std::move(graph));
   }
 
   bool suits(const onnx::ImportOptions& pins, std::span<const Tensor> inputs) const {
@@ -169,9 +172,9 @@ class Session::State {
     onnx::ImportOptions pins = load_.import;
     for (size_t i = 0; i < inputs.size(); ++i) pins.pinnedShapes[names[i]] = inputs[i].shape();
     Graph graph = importAndPin(model_, inputs, pins);
-    withErrorContext([&] { return model_.name(); },
-                     [&] { runPasses(graph, rulesFor(load_), load_); });
-    specialised_.push_front({std::move(pins), compile(std::move(graph))});
+    std::shared_ptr<Runnable> runnable =
+        withErrorContext([&] { return model_.name(); }, [&] { return compile(std::move(graph)); });
+    specialised_.push_front({std::move(pins), std::move(runnable)});
     constexpr size_t kMostKept = 4;
     if (specialised_.size() > kMostKept) specialised_.pop_back();
     return specialised_.front().runnable;

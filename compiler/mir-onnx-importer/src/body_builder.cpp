@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir::onnx {

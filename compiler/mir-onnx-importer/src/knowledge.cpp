@@ -5,10 +5,10 @@
 
 #include "mir/builder.h"
 #include "mir/interpreter.h"
-#include "mir/ir/extent_folding.h"
-#include "mir/ir/op_traits.h"
 #include "mir/ir/walks.h"
-#include "mir/ir/work.h"
+#include "mir/ops/cost.h"
+#include "mir/ops/traits.h"
+#include "mir/passes/extent_folding.h"
 #include "mir/support/format.h"
 #include "mir/support/spill.h"
 #include "scope.h"

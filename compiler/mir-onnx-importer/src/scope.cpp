@@ -5,7 +5,7 @@
 
 #include "mir/builder.h"
 #include "mir/interpreter.h"
-#include "mir/ir/extent_folding.h"
+#include "mir/passes/extent_folding.h"
 #include "mir/support/format.h"
 #include "node_order.h"
 

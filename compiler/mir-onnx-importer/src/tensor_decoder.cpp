@@ -49,7 +49,7 @@ Tensor fromBytes(ElementType element, const Extents& shape, const MappedFile& da
   if (isAligned && data.owner && bitsOf(element) >= 8 && element != ElementType::Bool)
     return Tensor::borrow(element, shape, data.bytes.data(), data.owner);
   Tensor tensor = (bitsOf(element) < 8 ? unpack : copyOf)(element, shape, data.bytes);
-  if (data.owner) releasePages(data.bytes);
+  releasePages(data);
   return spilled(std::move(tensor));
 }
 

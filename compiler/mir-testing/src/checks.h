@@ -17,22 +17,38 @@ struct Finding {
 /// A Finding about the operations that compute `values`.
 Finding findingAt(Fault fault, std::span<const Value> results, Values& values);
 
-/// Optimises the graph, and throws a Finding at the first rewrite that changes a value. Afterwards
-/// `recording` holds, for the values of the new graph, what they were in the old. Returns how many
-/// rewrites were checked.
-size_t checkRules(Graph& graph, const LoadOptions& options, Recording& recording);
+/// What the checks of one run have come to so far.
+struct Tally {
+  /// Those that were checked, at least in part.
+  size_t rewrites = 0;
+  size_t steps = 0;
+  std::vector<UncheckedWork> unchecked;
+  /// Whether there is a rewrite or step of which nothing could be checked.
+  bool hasBlindSpot = false;
+
+  /// Work with the same description is added up.
+  void noteUnchecked(const std::string& what, const Judgement& judgement);
+};
+
+/// Optimises the graph and lowers it for the backend, and throws a Finding at the first rewrite
+/// that changes a value. Afterwards `recording` holds, for the values of the new graph, what they
+/// were in the old.
+void checkRules(Graph& graph, std::span<const Tensor> inputs, const Backend& backend,
+                const LoadOptions& options, Recording& recording, Tally& tally);
 
 struct StepReport {
   Tensors outputs;
-  size_t steps = 0;
+  /// For each output, whether nothing could be checked of the step that computes it.
+  std::vector<bool> isUnchecked;
   /// The step at which the distance from the interpreter's run grew most.
   std::string amplifier;
 };
 
-/// Compiles and runs the graph, and throws a Finding at the first step that is wrong. `reference`
-/// holds the interpreter's run.
+/// Compiles and runs a graph that has been lowered, and throws a Finding at the first step that is
+/// wrong. `reference` holds the interpreter's run.
 StepReport checkSteps(Graph graph, std::span<const Tensor> inputs,
-                      const std::shared_ptr<const Backend>& backend, Noise noise, Values reference);
+                      const std::shared_ptr<const Backend>& backend, Noise noise, Values reference,
+                      Tally& tally);
 
 /// verifyModel, for a graph that has not been optimised.
 Verdict verifyGraph(Graph graph, std::span<const Tensor> inputs,

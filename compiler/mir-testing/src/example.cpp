@@ -2,60 +2,14 @@
 
 #include <algorithm>
 
-#include "mir/builder.h"
 #include "mir/interpreter.h"
-#include "mir/ir/axes.h"
-#include "mir/ir/op_traits.h"
 #include "mir/ir/walks.h"
+#include "mir/ops/rounding.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir::checking {
 namespace {
-
-Value spell(Graph& graph, const Formula& formula, std::span<const Value> operands) {
-  if (formula.empty()) return operands[0];
-  std::vector<Value> registers;
-  for (const Instruction& instruction : formula.instructions()) {
-    std::vector<Value> arguments;
-    for (const int slot : instruction.arguments()) arguments.push_back(registers[slot]);
-    if (instruction.kind == Instruction::Kind::Operand) {
-      registers.push_back(operands[instruction.operand]);
-    } else if (instruction.kind == Instruction::Kind::Literal) {
-      Tensor literal(instruction.type, {});
-      literal.set(0, instruction.literal);
-      registers.push_back(constant(graph, literal));
-    } else if (instruction.function == Function::Cast) {
-      registers.push_back(cast(arguments[0], instruction.type));
-    } else {
-      registers.push_back(graph.add(ops::Apply{instruction.function}, arguments));
-    }
-  }
-  // An operand that the formula doesn't read still has its say in the shape.
-  Shape shape;
-  for (const Value operand : operands) shape = broadcastShapes(shape, operand.shape());
-  return broadcastTo(registers.back(), shape);
-}
-
-// The first `own` operands are the op's, and the rest its epilogue's.
-template <class T>
-Value addThenSpell(Graph& graph, T op, std::vector<Value> operands, size_t own) {
-  const Formula epilogue = std::exchange(op.epilogue, {});
-  operands[own - 1] = graph.add(std::move(op), {operands.data(), operands.data() + own});
-  return spell(graph, epilogue, std::span(operands).subspan(own - 1));
-}
-
-Value spellAttention(Graph& graph, const ops::Attention& op, std::vector<Value> operands) {
-  const Value values = operands[2];
-  operands.erase(operands.begin() + 2);
-  Axes swap = identityPermutation(operands[1].rank());
-  std::swap(swap[swap.size() - 2], swap.back());
-  const ops::FullyConnected product = {.scale = op.scale, .permB = swap, .epilogue = op.scores};
-  const Value scores = addThenSpell(graph, product, std::move(operands), 2);
-  Value weights = graph.add(ops::Softmax{.axis = scores.rank() - 1}, {scores});
-  if (op.zeroNaN)
-    weights = select(apply(Function::IsNaN, {weights}), scalarLike(weights, 0), weights);
-  return fullyConnected(cast(weights, values.element()), values);
-}
 
 // The same graph on inputs that are half as long along `symbol`.
 Example halved(const Example& example, const Dim& symbol) {
@@ -108,32 +62,27 @@ std::vector<std::function<Example()>> reductionsOf(const Example& example, Value
   return reductions;
 }
 
+struct Shrunk {
+  Example example;
+  size_t cost;
+};
+
+// The first reduction that costs no more than the example does.
+std::optional<Shrunk> shrinkOnce(const Example& example, size_t cost, const ExampleCost& costOf) {
+  Values values = record(example.graph, example.inputs)[&example.graph];
+  for (const auto& reduction : reductionsOf(example, values)) {
+    try {
+      Example candidate = reduction();
+      const std::optional<size_t> newCost = costOf(candidate);
+      if (newCost && *newCost <= cost) return Shrunk{std::move(candidate), *newCost};
+    } catch (const Error&) {
+      continue;  // This reduction gave no valid example.
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
-
-bool isFused(const Op& op) {
-  return std::visit(Overloaded{[](const ops::Elementwise&) { return true; },
-                               [](const ops::Attention&) { return true; },
-                               []<class T>(const T& other) {
-                                 if constexpr (requires { other.epilogue; })
-                                   return !other.epilogue.empty();
-                                 return false;
-                               }},
-                    op);
-}
-
-Value addUnfused(Graph& graph, Op op, std::vector<Value> operands) {
-  if (const auto* region = std::get_if<ops::Elementwise>(&op))
-    return spell(graph, region->formula, operands);
-  if (const auto* attention = std::get_if<ops::Attention>(&op))
-    return spellAttention(graph, *attention, std::move(operands));
-  if (const auto* product = std::get_if<ops::FullyConnected>(&op))
-    return addThenSpell(graph, *product, std::move(operands), 2);
-  if (const auto* conv = std::get_if<ops::Conv>(&op))
-    return addThenSpell(graph, *conv, std::move(operands), 2);
-  if (const auto* norm = std::get_if<ops::Norm>(&op))
-    return addThenSpell(graph, *norm, std::move(operands), 1);
-  return graph.add(std::move(op), std::move(operands));
-}
 
 Example extract(std::span<const Value> outputs, Values& values, const Extraction& how) {
   const auto isCut = [&](Value value) {
@@ -179,24 +128,11 @@ Example extract(std::span<const Value> outputs, Values& values, const Extraction
   return extract(valuesOf(graph.outputs()), again, {.fixesSizes = false});
 }
 
-Example shrink(Example example,
-               const std::function<std::optional<size_t>(const Example&)>& costOf) {
-  size_t least = costOf(example).value_or(SIZE_MAX);
-  for (bool isSmaller = true; std::exchange(isSmaller, false);) {
-    Values values = record(example.graph, example.inputs)[&example.graph];
-    for (const auto& reduction : reductionsOf(example, values)) {
-      try {
-        Example candidate = reduction();
-        const std::optional<size_t> cost = costOf(candidate);
-        if (!cost || *cost > least) continue;
-        least = *cost;
-        example = std::move(candidate);
-        isSmaller = true;
-        break;
-      } catch (const Error&) {
-        continue;  // This reduction gave no valid example.
-      }
-    }
+Example shrink(Example example, const ExampleCost& costOf) {
+  size_t cost = costOf(example).value_or(SIZE_MAX);
+  while (std::optional<Shrunk> smaller = shrinkOnce(example, cost, costOf)) {
+    example = std::move(smaller->example);
+    cost = smaller->cost;
   }
   return example;
 }

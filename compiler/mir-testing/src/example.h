@@ -27,13 +27,10 @@ struct Extraction {
 /// `values` holds. Throws if it needs a symbol that none of its inputs has.
 Example extract(std::span<const Value> outputs, Values& values, const Extraction& how);
 
-/// Whether `addUnfused` makes several operations of it.
-bool isFused(const Op& op);
-/// Adds the op without its formula, and then an operation for each of the formula's functions.
-Value addUnfused(Graph& graph, Op op, std::vector<Value> operands);
+using ExampleCost = std::function<std::optional<size_t>(const Example&)>;
 
 /// The smallest example, by `costOf`, that removing operations and halving sizes leads to.
 /// `costOf` gives nothing, or throws, for an example that has lost what was of interest.
-Example shrink(Example example, const std::function<std::optional<size_t>(const Example&)>& costOf);
+Example shrink(Example example, const ExampleCost& costOf);
 
 }  // namespace mir::checking

@@ -34,7 +34,7 @@ Json settingsOf(const Golden& golden) {
 void copyFile(const fs::path& from, const fs::path& to) {
   const MappedFile file = mapFile(from);
   writeDraftFile(to, [&](std::ostream& out) {
-    forEachChunk(file.bytes, [&](std::string_view chunk) { out << chunk; });
+    forEachChunk(file, [&](std::string_view chunk) { out << chunk; });
   });
 }
 
@@ -76,8 +76,8 @@ std::string folderNameOf(size_t position, const onnx::Pieces::Node& node) {
 }
 
 // Weights, and what follows from sizes alone, stay constants, because runtimes treat them so.
-size_t writeNodeCases(const ModelSource& model, std::span<const Tensor> inputs,
-                      const fs::path& folder, GoldenOptions options) {
+void writeNodeCases(const ModelSource& model, std::span<const Tensor> inputs,
+                    const fs::path& folder, GoldenOptions options, Golden& golden) {
   if (model.format() != ModelSource::Format::Onnx)
     fail("{} is not ONNX, so it has no nodes to write", model.name());
   const onnx::Pieces pieces(model.path());
@@ -105,7 +105,6 @@ size_t writeNodeCases(const ModelSource& model, std::span<const Tensor> inputs,
       constants.insert(name);
   }
 
-  size_t written = 0;
   for (size_t i = 0; i < pieces.nodes().size(); ++i) {
     const onnx::Pieces::Node& node = pieces.nodes()[i];
     if (node.inputs.empty() || node.outputs.empty()) continue;
@@ -116,12 +115,13 @@ size_t writeNodeCases(const ModelSource& model, std::span<const Tensor> inputs,
     for (const std::string& name : fed) operands.push_back(tensors.at(name));
     std::ostringstream bytes;
     pieces.writeNode(i, fed, tensors, bytes);
-    writeCase(ModelSource::ofBytes(bytes.view(),
-                                   fmt::format("{}: node {}", model.name(), quote(node.name))),
-              operands, folder / folderNameOf(i, node), options);
-    ++written;
+    const ModelSource piece = ModelSource::ofBytes(
+        bytes.view(), fmt::format("{}: node {}", model.name(), quote(node.name)));
+    const Golden written = writeCase(piece, operands, folder / folderNameOf(i, node), options);
+    ++golden.nodeCases;
+    for (const Golden::Output& output : written.outputs)
+      golden.unstableInNodeCases += output.unstable;
   }
-  return written;
 }
 
 }  // namespace
@@ -130,8 +130,7 @@ Golden writeGolden(const ModelSource& model, std::span<const Tensor> inputs, con
                    const GoldenOptions& options) try {
   Draft draft(folder);
   Golden golden = writeCase(model, inputs, draft.path(), options);
-  if (options.perNode)
-    golden.nodeCases = writeNodeCases(model, inputs, draft.path() / "nodes", options);
+  if (options.perNode) writeNodeCases(model, inputs, draft.path() / "nodes", options, golden);
   draft.publish(fs::absolute(model.path()));
   return golden;
 } catch (const fs::filesystem_error& error) {

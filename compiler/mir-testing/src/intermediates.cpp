@@ -6,7 +6,7 @@
 #include "mir/interpreter.h"
 #include "mir/loading.h"
 #include "mir/plan/memory_plan.h"
-#include "mir/program.h"
+#include "mir/runtime/compilation.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -60,6 +60,7 @@ RunWithIntermediates runAndFetch(const ModelSource& model, std::span<const Tenso
                                  std::span<const std::string> names,
                                  const std::shared_ptr<const Backend>& backend,
                                  const LoadOptions& options) {
+  if (!backend) fail("there is no backend to run on");
   Graph graph = importFor(model, inputs, options.import);
   onnx::ImportOptions exposing = options.import;
   exposing.extraOutputs.assign(names.begin(), names.end());
@@ -70,8 +71,11 @@ RunWithIntermediates runAndFetch(const ModelSource& model, std::span<const Tenso
         std::vector<Value> wanted;
         for (const std::string& name : names) wanted.push_back(findNamed(unfused, name));
         const std::map<std::string, Value> originals = labelValues(graph, unfused);
-        runPasses(graph, rulesFor(options), options);
-        const Program program(std::move(graph), backend, evaluateOp);
+        // Lowered in place, so that the steps' origins are among the program's own values.
+        RuleSets rules = rulesFor(options, *backend);
+        runPasses(graph, std::move(rules.passes), options);
+        runLowering(graph, std::move(rules.lowering), options);
+        const Program program = compileProgram(std::move(graph), backend, evaluateOp, {});
         Values ran;
         RunWithIntermediates result = {runAndKeep(program, inputs, ran), {}};
 

@@ -3,20 +3,13 @@
 #include <string_view>
 
 #include "mir/compare.h"
-#include "values.h"
+#include "noisy_interpreter.h"
 
 /// How far a correct backend may lie from the interpreter. The answer is found by experiment: the
-/// interpreter runs again with each result disturbed by as much as a sound algorithm's rounding
+/// interpreter runs again with each result perturbed by as much as a sound algorithm's rounding
 /// could, and whatever the computation makes of that, cancellation and thresholds included, is
 /// what it makes of rounding.
 namespace mir::checking {
-
-struct Noise {
-  /// The error of a sum or a function, as a multiple of a plain loop's worst.
-  double slack = 8;
-  /// The relative error to which the operands of products are rounded first.
-  double operandError = 0;
-};
 
 /// For a precision as BackendOptions names it.
 double operandErrorOf(std::string_view precision);
@@ -33,6 +26,7 @@ class Spread {
          Noise noise);
 
   void addRun();
+  int runs() const { return runs_; }
   std::span<const double> of(size_t output) const { return distances_[output]; }
 
  private:
@@ -40,14 +34,24 @@ class Spread {
   std::span<const Tensor> inputs_;
   std::span<const Tensor> exact_;
   Noise noise_;
-  uint64_t runs_ = 0;
+  int runs_ = 0;
   std::vector<std::vector<double>> distances_;
 };
 
-/// The first of the graph's outputs in which `got` differs from the interpreter's by more than
-/// rounding explains; nothing if there is none.
-std::optional<Comparison> findDivergence(const Graph& graph, std::span<const Tensor> inputs,
-                                         std::span<const Tensor> got, Noise noise = {});
+struct Judgement {
+  /// The first output that differs from the interpreter's by more than rounding explains.
+  std::optional<Comparison> divergence = {};
+  /// Otherwise: of how many elements nothing can be said, because rounding alone can make them NaN
+  /// or infinite, and out of how many. Both are 0 if every bit is the interpreter's.
+  int64_t unchecked = 0;
+  int64_t elements = 0;
+
+  bool checkedNothing() const { return unchecked > 0 && unchecked == elements; }
+};
+
+/// Holds `got` against what the interpreter gives for the graph.
+Judgement judge(const Graph& graph, std::span<const Tensor> inputs, std::span<const Tensor> got,
+                Noise noise = {});
 
 /// The elements as numbers, a container's items in a row.
 std::vector<double> realsOf(const Tensor& tensor);

@@ -27,27 +27,33 @@ std::vector<std::string> sourcesOf(const Operations& operations) {
 
 // Throws a Finding unless each new value is the old one, to within the old one's rounding.
 void checkRewrite(const Rule& rule, const std::vector<Value>& from, const std::vector<Value>& to,
-                  Values& values) {
+                  Values& values, Tally& tally) {
   const Operations behind = coneOf(to, [](Value) { return false; });
   const std::unordered_set<const Operation*> kept(behind.begin(), behind.end());
   const auto isShared = [&](Value value) { return kept.contains(&value.producer()); };
   const Example old = extract(from, values, {.isCut = isShared});
-
-  std::string problem;
-  try {
-    if (const auto divergence = findDivergence(old.graph, old.inputs, values.of(to)))
-      problem = divergence->toString();
-  } catch (const Error& error) {
-    problem = error.what();
-  }
-  if (problem.empty()) return;
   Operations replaced = coneOf(from, isShared);
   replaced.push_back(&from[0].producer());
-  throw findingAt({Fault::Kind::Rule, rule.name, sourcesOf(replaced), problem}, from, values);
+  const std::vector<std::string> sources = sourcesOf(replaced);
+  const auto blame = [&](const std::string& problem) {
+    return findingAt({Fault::Kind::Rule, rule.name, sources, problem}, from, values);
+  };
+
+  Judgement judgement;
+  try {
+    judgement = judge(old.graph, old.inputs, values.of(to));
+  } catch (const Error& error) {
+    throw blame(error.what());
+  }
+  if (judgement.divergence) throw blame(judgement.divergence->toString());
+  if (!judgement.checkedNothing()) ++tally.rewrites;
+  std::string what = "the rule " + quote(rule.name);
+  if (!sources.empty()) what += fmt::format(" (node {})", quoteAll(sources));
+  tally.noteUnchecked(what, judgement);
 }
 
-// Returns whether the rule fired.
-bool applyChecked(const Rule& rule, Operation& root, Values& values, Rewrite& rewrite) {
+Rewrite applyChecked(const Rule& rule, Operation& root, Values& values, Tally& tally) {
+  Rewrite rewrite;
   std::vector<Value> from;
   std::vector<Value> to;
   try {
@@ -57,19 +63,22 @@ bool applyChecked(const Rule& rule, Operation& root, Values& values, Rewrite& re
       from.push_back(before);
       to.push_back(after);
     }
-    if (from.empty()) return false;
+    if (from.empty()) return rewrite;
     values.prune(root.graph());
     // Most rewrites change no bit.
-    if (values.of(from) == values.of(to)) return true;
+    if (values.of(from) == values.of(to)) {
+      ++tally.rewrites;
+      return rewrite;
+    }
   } catch (const Error& error) {
     throw findingAt({Fault::Kind::Rule, rule.name, root.sources(), error.what()}, resultsOf(root),
                     values);
   }
-  checkRewrite(rule, from, to, values);
+  checkRewrite(rule, from, to, values, tally);
   for (size_t i = 0; i < to.size(); ++i) {
     if (!to[i].producer().operands().empty()) values.set(to[i], values.of(from[i]));
   }
-  return true;
+  return rewrite;
 }
 
 // In the order in which the passes take them: each after its own bodies.
@@ -95,38 +104,76 @@ Values valuesForCopy(const Graph& copy, const Graph& body, Values& recorded) {
   return values;
 }
 
-}  // namespace
-
-size_t checkRules(Graph& graph, const LoadOptions& options, Recording& recording) {
-  std::vector<Rule> rules = rulesFor(options);
-  size_t firings = 0;
-  Values* values = nullptr;  // Null in a body that never ran.
-  for (Rule& rule : rules) {
-    rule.apply = [rule, &values, &firings](Operation& root) {
-      if (values == nullptr) return rule.apply(root);
-      Rewrite rewrite;
-      firings += applyChecked(rule, root, *values, rewrite) ? 1 : 0;
-      return rewrite;
-    };
+// Follows one run of some rules through a graph and its bodies.
+class RuleChecker {
+ public:
+  RuleChecker(const Graph& graph, Recording& recording, Tally& tally)
+      : graph_(graph), recording_(recording), tally_(tally) {
+    appendBodies(graph, bodies_);
   }
 
-  // Each graph gets a fresh copy of the rules, so this one's first call says that a graph begins.
+  // The same rules, checked. The checker must outlive them.
+  std::vector<Rule> watching(std::vector<Rule> rules) {
+    for (Rule& rule : rules) {
+      rule.apply = [this, rule](Operation& root) {
+        return values_ != nullptr ? applyChecked(rule, root, *values_, tally_) : rule.apply(root);
+      };
+    }
+    // Each graph gets a fresh copy of the rules, so this one's first call says that a graph begins.
+    const auto noticeGraph = [this, hasEntered = false](Operation& root) mutable {
+      if (!hasEntered) enter(root.graph());
+      hasEntered = true;
+      return noMatch();
+    };
+    rules.insert(rules.begin(), {"enter-graph", INT_MAX, noticeGraph});
+    return rules;
+  }
+
+ private:
+  void enter(const Graph& graph) {
+    if (&graph == &graph_) {
+      values_ = &recording_[&graph_];
+      return;
+    }
+    const Graph& body = *bodies_.at(enteredBodies_);
+    ++enteredBodies_;
+    const auto recorded = recording_.find(&body);
+    if (recorded == recording_.end()) {
+      values_ = nullptr;
+      return;
+    }
+    inBody_ = valuesForCopy(graph, body, recorded->second);
+    values_ = &inBody_;
+  }
+
+  const Graph& graph_;
+  Recording& recording_;
+  Tally& tally_;
+  std::vector<Body> bodies_;
+  size_t enteredBodies_ = 0;
+  Values inBody_;
+  Values* values_ = nullptr;  // Null in a body that never ran.
+};
+
+// The passes replace every body, so what was recorded of the old ones is of no more use.
+void recordBodiesAgain(const Graph& graph, std::span<const Tensor> inputs, Recording& recording) {
+  std::erase_if(recording, [&](const auto& entry) { return entry.first != &graph; });
   std::vector<Body> bodies;
   appendBodies(graph, bodies);
-  size_t next = 0;
-  Values inBody;
-  const auto enterGraph = [&, isFirst = true](Operation& root) mutable {
-    if (!std::exchange(isFirst, false)) return noMatch();
-    values = &recording[&graph];
-    if (&root.graph() == &graph) return noMatch();
-    const auto recorded = recording.find(bodies.at(next++).get());
-    values = recorded != recording.end() ? &inBody : nullptr;
-    if (values != nullptr) inBody = valuesForCopy(root.graph(), *recorded->first, recorded->second);
-    return noMatch();
-  };
-  rules.insert(rules.begin(), {"enter-graph", INT_MAX, enterGraph});
-  runPasses(graph, std::move(rules), options);
-  return firings;
+  if (!bodies.empty()) recording.merge(record(graph, inputs));
+}
+
+}  // namespace
+
+void checkRules(Graph& graph, std::span<const Tensor> inputs, const Backend& backend,
+                const LoadOptions& options, Recording& recording, Tally& tally) {
+  RuleSets rules = rulesFor(options, backend);
+  RuleChecker passes(graph, recording, tally);
+  runPasses(graph, passes.watching(std::move(rules.passes)), options);
+  if (rules.lowering.empty()) return;
+  recordBodiesAgain(graph, inputs, recording);
+  RuleChecker lowering(graph, recording, tally);
+  runLowering(graph, lowering.watching(std::move(rules.lowering)), options);
 }
 
 }  // namespace mir::checking

@@ -5,21 +5,20 @@
 
 #include "checks.h"
 #include "mir/interpreter.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 #include "mir/plan/memory_plan.h"
-#include "mir/program.h"
+#include "mir/runtime/compilation.h"
 #include "mir/support/format.h"
 
 namespace mir::checking {
 namespace {
 
-std::optional<Comparison> findDivergence(const Op& op, const Tensors& operands, const Tensors& got,
-                                         Noise noise) {
+Judgement judgeOp(const Op& op, const Tensors& operands, const Tensors& got, Noise noise) {
   Graph graph;
   for (const Tensor& operand : operands) graph.addInput("", operand.type());
   for (const Value result : resultsOf(graph.add(op, valuesOf(graph.inputs())).producer()))
     graph.addOutput("", result);
-  return checking::findDivergence(graph, operands, got, noise);
+  return judge(graph, operands, got, noise);
 }
 
 bool hasNaN(const Tensor& tensor) {
@@ -33,7 +32,8 @@ double distanceBetween(const Tensor& got, const Tensor& want) {
   const std::vector<double> b = realsOf(want);
   double difference = 0;
   double size = 0;
-  for (size_t i = 0; a.size() == b.size() && i < a.size(); ++i) {
+  if (a.size() != b.size()) return 0;
+  for (size_t i = 0; i < a.size(); ++i) {
     if (!std::isfinite(a[i] - b[i])) continue;
     difference = std::max(difference, std::abs(a[i] - b[i]));
     size = std::max({size, std::abs(a[i]), std::abs(b[i])});
@@ -52,14 +52,15 @@ class Trip {
     for (const size_t buffer : plan_.outputBuffers) lastReads_[buffer] = plan_.steps.size();
     for (const NamedValue& input : first.step().origin->graph().inputs()) {
       const View& view = plan_.views.at(input.value.output());
-      values_.set(input.value, live_.emplace_back(view, first.read(view), "an input").contents);
+      live_.emplace_back(view, first.read(view), "an input");
+      values_.set(input.value, live_.back().contents);
     }
   }
 
   Values& values() { return values_; }
 
-  // Returns whether the step completed an operation of the graph.
-  bool check(const ObservedStep& observed) {
+  // Nothing unless the step completed an operation of the graph.
+  std::optional<Judgement> check(const ObservedStep& observed) {
     const Step& step = observed.step();
     values_.bindings = observed.bindings;
     try {
@@ -73,9 +74,8 @@ class Trip {
     const bool isLastPart = step.kind != "Concat" || observed.index + 1 == plan_.steps.size() ||
                             plan_.steps[observed.index + 1].origin != step.origin ||
                             plan_.steps[observed.index + 1].kind != step.kind;
-    if (step.kind == "Copy" || !isLastPart) return false;
-    checkOperation(observed);
-    return true;
+    if (step.kind == "Copy" || !isLastPart) return std::nullopt;
+    return checkOperation(observed);
   }
 
  private:
@@ -90,10 +90,15 @@ class Trip {
 
   Finding blame(Fault::Kind kind, const ObservedStep& observed, const std::string& detail) {
     const Step& step = observed.step();
-    return findingAt({kind, step.kind, step.origin->sources(),
-                      fmt::format("step {}, which writes {}: {}", observed.index,
-                                  step.results[0].type.toString(), detail)},
-                     resultsOf(*step.origin), values_);
+    std::string where =
+        fmt::format("step {}, which writes {}", observed.index, step.results[0].type.toString());
+    if (const BackendAlgorithm* algorithm = algorithmOf(step))
+      where += " and was lowered to " + algorithm->name();
+    const Fault fault = {.kind = kind,
+                         .name = step.kind,
+                         .sources = step.origin->sources(),
+                         .detail = where + ": " + detail};
+    return findingAt(fault, resultsOf(*step.origin), values_);
   }
 
   void checkMemory(const ObservedStep& observed) {
@@ -118,8 +123,8 @@ class Trip {
     Tensors results;
     for (const View& view : step.operands) operands.push_back(observed.read(view));
     for (const View& view : step.results) results.push_back(observed.read(view));
-    const auto divergence =
-        findDivergence(substitute(step.op, observed.bindings), operands, results, noise_);
+    const std::optional<Comparison> divergence =
+        judgeOp(substitute(step.op, observed.bindings), operands, results, noise_).divergence;
     if (!divergence) return;
     const bool makesNaN =
         hasNaN(results[0]) && std::none_of(operands.begin(), operands.end(), hasNaN);
@@ -128,23 +133,28 @@ class Trip {
   }
 
   // The graph's operation, which covers the planner's views and copies as well.
-  void checkOperation(const ObservedStep& observed) {
+  Judgement checkOperation(const ObservedStep& observed) {
     const Operation& operation = *observed.step().origin;
     Tensors got;
     for (const Value result : resultsOf(operation))
       got.push_back(observed.read(plan_.views.at(result.output())));
     // The interpreter itself runs these, and the steps of their bodies have been checked.
-    if (!isDynamic(operation.op()) && operation.as<ops::Entropy>() == nullptr &&
-        !drawsRandomNumbers(operation)) {
-      const auto divergence = findDivergence(substitute(operation.op(), observed.bindings),
-                                             values_.of(operation.operands()), got, noise_);
-      if (divergence && bodiesOf(operation.op()).empty()) checkAlone(observed);
-      if (divergence) throw blame(Fault::Kind::Plan, observed, divergence->toString());
+    Judgement judgement;
+    if (!isDynamic(operation.op()) && !drawsRandomNumbers(operation)) {
+      judgement = judgeOp(substitute(operation.op(), observed.bindings),
+                          values_.of(operation.operands()), got, noise_);
+    }
+    if (judgement.divergence) {
+      // The kernel is to blame if it is wrong by itself too.
+      if (bodiesOf(operation.op()).empty()) checkAlone(observed);
+      throw blame(Fault::Kind::Plan, observed, judgement.divergence->toString());
     }
     for (size_t i = 0; i < got.size(); ++i) values_.set(operation.result(i), got[i]);
+    return judgement;
   }
 
   static bool drawsRandomNumbers(const Operation& operation) {
+    if (kindOf(operation.op()) == OpKind::Random) return true;
     const auto* scan = operation.as<ops::Scan>();
     return scan != nullptr && isRandom(*scan->body);
   }
@@ -176,7 +186,7 @@ void checkPlainRuns(Context& context, const Graph& graph, std::span<const Tensor
   for (int run = 0; run < kRuns; ++run) {
     const Tensors outputs = context.run(copies);
     if (outputs == observed) continue;
-    if (const auto divergence = checking::findDivergence(graph, inputs, outputs, noise)) {
+    if (const auto divergence = judge(graph, inputs, outputs, noise).divergence) {
       throw Finding{{Fault::Kind::Plan,
                      "repeated run",
                      {},
@@ -186,45 +196,77 @@ void checkPlainRuns(Context& context, const Graph& graph, std::span<const Tensor
   }
 }
 
+// Finds the step at which the distance from the interpreter's run grows most.
+class DriftWatch {
+ public:
+  void see(const Step& step, const Tensor& got, const Tensor& want) {
+    const double distance = distanceBetween(got, want);
+    if (distance / furthest_ > steepest_) {
+      steepest_ = distance / furthest_;
+      amplifier_ = fmt::format("{} ({}), from {:.1e} to {:.1e} of the largest element", step.kind,
+                               step.origin->describe(), furthest_, distance);
+    }
+    furthest_ = std::max(furthest_, distance);
+  }
+
+  const std::string& amplifier() const { return amplifier_; }
+
+ private:
+  double furthest_ = epsilonOf(ElementType::F32);
+  double steepest_ = 1;
+  std::string amplifier_;
+};
+
+void checkDelivery(const Graph& graph, const Tensors& outputs, Values& computed) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto& [name, value] = graph.outputs()[i];
+    const Tensor want = computed.of(value);
+    if (outputs[i] == want) continue;
+    failOutput(name,
+               "is not what its step computed: " + compare(outputs[i], want, {0, 0}).toString());
+  }
+}
+
+const Operation& producerBehindViews(Value value) {
+  while (isView(value.producer().op())) value = value.producer().operand(0);
+  return value.producer();
+}
+
 }  // namespace
 
 StepReport checkSteps(Graph graph, std::span<const Tensor> inputs,
-                      const std::shared_ptr<const Backend>& backend, Noise noise,
-                      Values reference) {
-  const Program program(std::move(graph), backend, evaluateOp);
-  StepReport report;
+                      const std::shared_ptr<const Backend>& backend, Noise noise, Values reference,
+                      Tally& tally) {
+  const Program program = compileProgram(std::move(graph), backend, evaluateOp, {});
   std::map<const Plan*, Trip> trips;
-  double furthest = epsilonOf(ElementType::F32);
-  double steepest = 1;
+  std::set<const Operation*> blindSpots;
+  DriftWatch drift;
   const auto observer = [&](const ObservedStep& observed) {
     if (observed.index == 0) trips.erase(&observed.plan);
     Trip& trip = trips.try_emplace(&observed.plan, observed, noise).first->second;
-    ++report.steps;
-    const Operation& origin = *observed.step().origin;
-    if (!trip.check(observed) || &observed.plan != &program.plan() ||
-        !reference.knows(origin.result()))
-      return;
-    const double distance =
-        distanceBetween(trip.values().of(origin.result()), reference.of(origin.result()));
-    if (distance / furthest > steepest) {
-      steepest = distance / furthest;
-      report.amplifier = fmt::format("{} ({}), from {:.1e} to {:.1e} of the largest element",
-                                     observed.step().kind, origin.describe(), furthest, distance);
+    const Step& step = observed.step();
+    const std::optional<Judgement> judgement = trip.check(observed);
+    if (judgement && judgement->checkedNothing()) {
+      blindSpots.insert(step.origin);
+    } else {
+      ++tally.steps;
     }
-    furthest = std::max(furthest, distance);
+    if (!judgement) return;
+    tally.noteUnchecked(
+        fmt::format("step {}, {} ({})", observed.index, quote(step.kind), step.origin->describe()),
+        *judgement);
+    const Value result = step.origin->result();
+    if (&observed.plan == &program.plan() && reference.knows(result))
+      drift.see(step, trip.values().of(result), reference.of(result));
   };
   Context context(program);
-  report.outputs = context.observe(copiesOf(inputs), observer);
+  StepReport report = {.outputs = context.observe(copiesOf(inputs), observer)};
+  report.amplifier = drift.amplifier();
+  for (const NamedValue& output : program.graph().outputs())
+    report.isUnchecked.push_back(blindSpots.contains(&producerBehindViews(output.value)));
 
-  const auto whole = trips.find(&program.plan());
-  for (size_t i = 0; whole != trips.end() && i < report.outputs.size(); ++i) {
-    const auto& [name, value] = program.graph().outputs()[i];
-    const Tensor computed = whole->second.values().of(value);
-    if (report.outputs[i] != computed) {
-      failOutput(name, "is not what its step computed: " +
-                           compare(report.outputs[i], computed, {0, 0}).toString());
-    }
-  }
+  if (const auto whole = trips.find(&program.plan()); whole != trips.end())
+    checkDelivery(program.graph(), report.outputs, whole->second.values());
   if (!isRandom(program.graph()))
     checkPlainRuns(context, program.graph(), inputs, report.outputs, noise);
   return report;

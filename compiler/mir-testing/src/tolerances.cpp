@@ -22,20 +22,21 @@ Golden::Output describeOutput(const std::string& name, const Tensor& exact,
   Golden::Output output = {name, exact.type(), {0, 0}};
   const ElementType type = exact.element();
   const std::vector<double> want = realsOf(exact);
+  output.elements = std::ssize(want);
   std::vector<size_t> moved;
-  double squares = 0;
+  double length = 0;  // Of the vector of those that moved. Squares could overflow.
   for (size_t i = 0; i < want.size(); ++i) {
     output.notFinite += std::isfinite(want[i]) ? 0 : 1;
     if (spread[i] == 0) continue;
-    if (!isFloat(type) || std::isinf(spread[i])) {
+    if (!isFloat(type) || std::isinf(kMargin * spread[i])) {
       ++output.unstable;
     } else {
       moved.push_back(i);
-      squares += want[i] * want[i];
+      length = std::hypot(length, want[i]);
     }
   }
   if (!isFloat(type)) return output;
-  double typical = moved.empty() ? 0 : std::sqrt(squares / static_cast<double>(moved.size()));
+  double typical = moved.empty() ? 0 : length / std::sqrt(static_cast<double>(moved.size()));
   // An output that is all zeros, or all cancellation, has only an absolute error.
   for (const size_t i : moved) typical = std::max(typical, kMargin * spread[i]);
   double relative = isNarrow(type) ? 0 : 4 * epsilonOf(type);

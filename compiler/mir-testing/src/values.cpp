@@ -5,6 +5,7 @@
 
 #include "mir/interpreter.h"
 #include "mir/ir/walks.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir::checking {
@@ -84,7 +85,7 @@ bool isRandom(const Graph& graph) {
   const std::vector<Operation*> operations = graph.operations();
   return std::any_of(operations.begin(), operations.end(), [](const Operation* operation) {
     const std::vector<Body> bodies = bodiesOf(operation->op());
-    return operation->as<ops::Entropy>() != nullptr ||
+    return kindOf(operation->op()) == OpKind::Random ||
            std::any_of(bodies.begin(), bodies.end(),
                        [](const Body& body) { return isRandom(*body); });
   });

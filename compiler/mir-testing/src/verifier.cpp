@@ -39,6 +39,14 @@ std::optional<std::string> describeFirstNaN(const Graph& graph, Values& values) 
   return std::nullopt;
 }
 
+std::string explainDrift(const Tally& tally, const StepReport& report) {
+  std::string note = "the outputs differ by accumulated rounding, and not by a fault";
+  if (!tally.unchecked.empty())
+    note = "the outputs differ, by rounding or by a fault in what is unchecked; try other inputs";
+  if (!report.amplifier.empty()) note += "; the difference grows most in " + report.amplifier;
+  return note;
+}
+
 void check(Graph graph, std::span<const Tensor> inputs,
            const std::shared_ptr<const Backend>& backend, const VerifyOptions& options,
            Verdict& verdict) {
@@ -51,24 +59,41 @@ void check(Graph graph, std::span<const Tensor> inputs,
   std::vector<std::string> names;
   for (const NamedValue& output : graph.outputs()) names.push_back(output.name);
 
-  verdict.rewrites = checkRules(graph, options.load, recording);
-  const StepReport report = checkSteps(std::move(graph), inputs, backend, noise, std::move(values));
-  verdict.steps = report.steps;
-  bool hasDrifted = false;
-  for (size_t i = 0; isComparable && i < want.size(); ++i) {
-    verdict.outputs.emplace_back(names[i], compare(report.outputs[i], want[i]));
-    hasDrifted = hasDrifted || !verdict.outputs.back().second.agrees();
-  }
-  if (!isComparable)
+  Tally tally;
+  checkRules(graph, inputs, *backend, options.load, recording, tally);
+  verdict.rewrites = tally.rewrites;
+  const StepReport report =
+      checkSteps(std::move(graph), inputs, backend, noise, std::move(values), tally);
+  verdict.steps = tally.steps;
+  verdict.unchecked = tally.unchecked;
+  if (!isComparable) {
     verdict.notes.emplace_back("the model draws random numbers, so its outputs are not compared");
-  if (hasDrifted) {
-    verdict.notes.push_back(
-        "the outputs differ by accumulated rounding, and not by a fault" +
-        (report.amplifier.empty() ? "" : "; it grows most in " + report.amplifier));
+    return;
   }
+
+  bool hasDrifted = false;
+  for (size_t i = 0; i < want.size(); ++i) {
+    const Comparison comparison = compare(report.outputs[i], want[i]);
+    verdict.outputs.emplace_back(names[i], comparison);
+    if (!comparison.agrees()) hasDrifted = true;
+    // One that differs has only the checks of the rewrites and steps to speak for it.
+    if (report.isUnchecked[i] || (!comparison.agrees() && tally.hasBlindSpot))
+      verdict.uncheckedOutputs.push_back(names[i]);
+  }
+  if (hasDrifted) verdict.notes.push_back(explainDrift(tally, report));
 }
 
 }  // namespace
+
+void Tally::noteUnchecked(const std::string& what, const Judgement& judgement) {
+  if (judgement.unchecked == 0) return;
+  if (judgement.checkedNothing()) hasBlindSpot = true;
+  auto entry = std::find_if(unchecked.begin(), unchecked.end(),
+                            [&](const UncheckedWork& work) { return work.what == what; });
+  if (entry == unchecked.end()) entry = unchecked.insert(entry, {.what = what});
+  entry->unchecked += judgement.unchecked;
+  entry->elements += judgement.elements;
+}
 
 Verdict verifyGraph(Graph graph, std::span<const Tensor> inputs,
                     const std::shared_ptr<const Backend>& backend, const VerifyOptions& options) {
@@ -89,6 +114,26 @@ Verdict verifyGraph(Graph graph, std::span<const Tensor> inputs,
 
 }  // namespace checking
 
+namespace {
+
+bool isAmong(const std::string& name, const std::vector<std::string>& names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+std::string describeUncheckedOutput(const Comparison& comparison) {
+  return "not checked; " + (comparison.agrees() ? "no element is outside the usual tolerance"
+                                                : comparison.toString());
+}
+
+}  // namespace
+
+bool Verdict::passes() const {
+  const auto isUnexplained = [&](const auto& output) {
+    return isAmong(output.first, uncheckedOutputs) && !output.second.agrees();
+  };
+  return !fault && std::none_of(outputs.begin(), outputs.end(), isUnexplained);
+}
+
 std::string Verdict::toString() const {
   std::string text;
   if (fault) {
@@ -103,8 +148,17 @@ std::string Verdict::toString() const {
   } else {
     text = fmt::format("{} rewrites and {} steps agree with the interpreter\n", rewrites, steps);
   }
-  for (const auto& [name, comparison] : outputs)
-    text += fmt::format("output {}: {}\n", quote(name), comparison.toString());
+  for (const UncheckedWork& work : unchecked) {
+    text += fmt::format(
+        "unchecked: {} of {} elements of {}, which rounding alone can make NaN or infinite\n",
+        work.unchecked, work.elements, work.what);
+  }
+  for (const auto& [name, comparison] : outputs) {
+    const std::string outcome = isAmong(name, uncheckedOutputs)
+                                    ? describeUncheckedOutput(comparison)
+                                    : comparison.toString();
+    text += fmt::format("output {}: {}\n", quote(name), outcome);
+  }
   for (const std::string& note : notes) text += fmt::format("note: {}\n", note);
   return text;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "checks.h"
-#include "mir/interpreter.h"
 #include "mir/loading.h"
 #include "mir/program.h"
 #include "mir/text.h"
@@ -32,10 +31,11 @@ std::optional<Differential::Difference> Differential::findDifference(
     if (!isValid(graph, inputs[i])) continue;
     try {
       if (!context) {
-        Graph compiled = graph.clone();
         std::vector<Remark> remarks;
-        if (optimizes) optimize(compiled, rulesFor(options_.load), &remarks);
-        const Program program(std::move(compiled), backend_, evaluateOp);
+        LoadOptions load = options_.load;
+        load.optimize = optimizes;
+        load.explain = [&](const Remark& remark) { remarks.push_back(remark); };
+        const Program program = compileGraph(graph.clone(), backend_, load);
         context.emplace(program);
         ++coverage.graphs;
         for (const Remark& remark : remarks)
@@ -47,12 +47,11 @@ std::optional<Differential::Difference> Differential::findDifference(
       }
       const std::vector<Tensor> outputs = context->run(inputs[i]);
       ++coverage.runs;
-      coverage.emptyRuns += std::all_of(outputs.begin(), outputs.end(),
-                                        [](const Tensor& each) { return each.size() == 0; })
-                                ? 1
-                                : 0;
-      if (const auto divergence = checking::findDivergence(graph, inputs[i], outputs, noise))
-        return Difference{i, divergence->toString()};
+      const auto isEmpty = [](const Tensor& each) { return each.size() == 0; };
+      if (std::all_of(outputs.begin(), outputs.end(), isEmpty)) ++coverage.emptyRuns;
+      const checking::Judgement judgement = checking::judge(graph, inputs[i], outputs, noise);
+      if (judgement.divergence) return Difference{i, judgement.divergence->toString()};
+      if (judgement.checkedNothing()) ++coverage.blindRuns;
     } catch (const Error& error) {
       return Difference{i, error.what()};
     }

@@ -27,6 +27,7 @@ class Differential {
     size_t graphs = 0;  ///< That the interpreter ran on at least one set of inputs.
     size_t runs = 0;
     size_t emptyRuns = 0;  ///< In which every output had no elements.
+    size_t blindRuns = 0;  ///< In which rounding alone could make every element NaN or infinite.
     std::map<std::string, size_t> fired;
     std::map<std::string, size_t> declined;
     std::map<std::string, size_t> kernels;

@@ -6,9 +6,9 @@
 #include <random>
 
 #include "mir/builder.h"
+#include "mir/dims/logic.h"
 #include "mir/error.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/dim_logic.h"
 
 namespace mir::test {
 namespace {

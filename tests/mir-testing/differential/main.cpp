@@ -66,8 +66,10 @@ class DifferentialCommand : public Command {
     printCounts("Declined", coverage.declined);
     printCounts("Kernels", coverage.kernels);
     std::cout << fmt::format(
-        "Seeds {} to {} on {}: {} graphs, {} runs ({} with empty outputs), {} failed\n", first_,
-        seed - 1, backend_.name, coverage.graphs, coverage.runs, coverage.emptyRuns, failures);
+        "Seeds {} to {} on {}: {} graphs, {} runs ({} with empty outputs, {} unchecked), {} "
+        "failed\n",
+        first_, seed - 1, backend_.name, coverage.graphs, coverage.runs, coverage.emptyRuns,
+        coverage.blindRuns, failures);
     return failures > 0 ? kComparisonFailed : kDone;
   }
 

@@ -2,7 +2,7 @@
 #include <functional>
 #include <random>
 
-#include "mir/ir/dim_logic.h"
+#include "mir/dims/logic.h"
 #include "support/graphs.h"
 
 namespace mir::test {

@@ -8,8 +8,8 @@
 
 #include "mir/dot.h"
 #include "mir/interpreter.h"
-#include "mir/ir/work.h"
 #include "mir/onnx/exporter.h"
+#include "mir/ops/cost.h"
 #include "mir/passes.h"
 #include "mir/program.h"
 #include "mir/support/format.h"

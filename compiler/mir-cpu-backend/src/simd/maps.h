@@ -173,7 +173,7 @@ void narrowToHalves(const Plane& out, const Plane* in, int64_t rows, int64_t col
 #endif
 
 // Rounds to nearest, and ties to even.
-void narrowToBrainFloats(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
+void narrowToBfloat16s(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* __restrict from = reinterpret_cast<const float*>(in->data) + row * in->row;
     uint16_t* __restrict to = reinterpret_cast<uint16_t*>(out.data) + row * out.row;
@@ -185,7 +185,7 @@ void narrowToBrainFloats(const Plane& out, const Plane* in, int64_t rows, int64_
   }
 }
 
-void widenBrainFloats(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
+void widenBfloat16s(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     const uint16_t* __restrict from = reinterpret_cast<const uint16_t*>(in->data) + row * in->row;
     float* __restrict to = reinterpret_cast<float*>(out.data) + row * out.row;
@@ -212,8 +212,8 @@ MapFunction conversion(ElementType from, ElementType to) {
   if (from == F16 && to == F32) return widenHalves;
   if (from == F32 && to == F16) return narrowToHalves;
 #endif
-  if (from == BF16 && to == F32) return widenBrainFloats;
-  if (from == F32 && to == BF16) return narrowToBrainFloats;
+  if (from == BF16 && to == F32) return widenBfloat16s;
+  if (from == F32 && to == BF16) return narrowToBfloat16s;
   if (from == to && (to == F32 || to == I32)) return unary<Ints>([](Ints x) { return x; });
   if (from == F32 && to == I32) return unary<Floats>([](Floats x) { return truncated(x); });
   if (from == I32 && to == F32)

@@ -14,13 +14,14 @@ MIR_INLINE float foldRow(const float* x, int64_t length, float neutral, auto ter
   Floats totals[kChains] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
   int64_t done = 0;
   for (; done + kChains * kLanes <= length; done += kChains * kLanes) {
-    MIR_UNROLL for (int i = 0; i < kChains; ++i) totals[i] =
-        combine(totals[i], term(load(x + done + i * kLanes)));
+    MIR_UNROLL for (int i = 0; i < kChains; ++i) {
+      totals[i] = combine(totals[i], term(load(x + done + i * kLanes)));
+    }
   }
   forEachVector(length - done, [&](int64_t index, int64_t count) {
-    const Floats terms = term(loadSome(x + done + index, count));
-    totals[0] =
-        combine(totals[0], count == kLanes ? terms : (firstLanes(count) ? terms : splat(neutral)));
+    Floats terms = term(loadSome(x + done + index, count));
+    if (count < kLanes) terms = firstLanes(count) ? terms : splat(neutral);
+    totals[0] = combine(totals[0], terms);
   });
   return foldLanes(combine(combine(totals[0], totals[1]), combine(totals[2], totals[3])), combine);
 }
@@ -74,10 +75,8 @@ __attribute__((flatten)) void normaliseRow(float* out, const float* x, int64_t l
   const RowNorm norm = given;
   const auto size = static_cast<float>(length);
   const float mean = norm.centered ? foldRow(x, length, 0, kItself, kAdd) / size : 0;
-  const float variance =
-      foldRow(
-          x, length, 0, [&](Floats v) { return (v - mean) * (v - mean); }, kAdd) /
-      size;
+  const auto squaredDeviation = [&](Floats v) { return (v - mean) * (v - mean); };
+  const float variance = foldRow(x, length, 0, squaredDeviation, kAdd) / size;
   const float scale = 1 / __builtin_sqrtf(variance + norm.epsilon);
   forEachVector(length, [&](int64_t index, int64_t count) {
     Floats y = (loadSome(x + index, count) - mean) * scale;

@@ -3,34 +3,47 @@
 // Define MIR_SIMD_LANES and MIR_SIMD_REGISTERS, and then include this, to compile every inner loop
 // for one vector width.
 
-#include "simd/dots.h"
 #include "simd/maps.h"
-#include "simd/packing.h"
-#include "simd/products.h"
+#include "simd/microkernels/blocks.h"
+#include "simd/microkernels/dots.h"
+#include "simd/microkernels/packing.h"
 #include "simd/rows.h"
 #include "simd/winograd.h"
 
 namespace mir::cpu {
 namespace {
 
-// For the words whose instructions come only with vectors of at least this many lanes.
-template <int kFewestLanes, Words kWords>
-constexpr void (*multiplyFrom())(const Block&) {
-  if constexpr (kLanes >= kFewestLanes) return multiplyBlock<kWords>;
-  return nullptr;
+// The microkernel that the register tiles make of one of inner_loops.h.
+template <class Inner>
+constexpr Microkernel describe(bool (*isAvailable)() = nullptr) {
+  static_assert(kChunkColumns % kPanelWidth<Inner> == 0);
+  static_assert((Inner::kDepthStep & (Inner::kDepthStep - 1)) == 0);
+  Microkernel microkernel = {
+      .name = Inner::kName,
+      .left = Inner::kLeft,
+      .right = Inner::kRight,
+      .sums = Inner::kSums,
+      .tileRows = Inner::kTileRows,
+      .panelWidth = kPanelWidth<Inner>,
+      .depthStep = Inner::kDepthStep,
+      .packing = Inner::kPacking,
+      .flushesSubnormals = Inner::kFlushesSubnormals,
+      .isAvailable = isAvailable,
+      .multiply = multiplyBlock<Inner>,
+  };
+  if constexpr (Inner::kPacking == Packing::Optional) {
+    microkernel.multiplyByDots = multiplyByDots;
+    microkernel.packRowMajor = packRowMajor<kPanelWidth<Inner>>;
+  }
+  return microkernel;
 }
 
-constexpr Simd makeTable(const char* name) {
+constexpr InstructionSet makeInstructionSet(const char* name,
+                                            std::span<const Microkernel> microkernels) {
   return {
       .name = name,
       .lanes = kLanes,
-      .panelWidth = kPanelWidth,
-      .tileRows = kTileRows,
-      .multiply = {multiplyBlock<Words::Floats>, multiplyBlock<Words::WidenedPairs>,
-                   multiplyFrom<16, Words::BrainPairs>(), multiplyBlock<Words::ShortPairs>,
-                   multiplyFrom<8, Words::ByteQuads>(), multiplyFrom<8, Words::ByteRuns>()},
-      .multiplyByDots = multiplyByDots,
-      .packPanels = packPanels,
+      .microkernels = microkernels,
       .transpose = transposeWords,
       .floatFunction = floatFunction,
       .integerFunction = integerFunction,
@@ -40,7 +53,8 @@ constexpr Simd makeTable(const char* name) {
       .normalise = normaliseRow,
       .reduce = reduceRow,
       .weightedSum = weightedSum,
-      .winograd = {{spreadInputs<2>, collectResults<2>}, {spreadInputs<4>, collectResults<4>}},
+      .winograd = {{transformInputs<2>, transformOutputs<2>},
+                   {transformInputs<4>, transformOutputs<4>}},
   };
 }
 

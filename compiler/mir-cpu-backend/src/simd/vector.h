@@ -7,7 +7,7 @@
 #include <immintrin.h>
 #endif
 
-#include "simd/simd.h"
+#include "instruction_sets/instruction_set.h"
 
 #define MIR_INLINE inline __attribute__((always_inline))
 #define MIR_UNROLL _Pragma("GCC unroll 16")
@@ -16,10 +16,12 @@ namespace mir::cpu {
 namespace {
 
 constexpr int kLanes = MIR_SIMD_LANES;
+constexpr int64_t kWordBytes = 4;
+constexpr int64_t kVectorBytes = kLanes * kWordBytes;
 
-using Floats = float __attribute__((vector_size(4 * kLanes)));
-using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
-using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
+using Floats = float __attribute__((vector_size(kVectorBytes)));
+using Ints = int32_t __attribute__((vector_size(kVectorBytes)));
+using Bits = uint32_t __attribute__((vector_size(kVectorBytes)));
 
 MIR_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -27,18 +29,18 @@ MIR_INLINE Floats splat(float x) { return x - Floats{}; }
 MIR_INLINE Ints bitsOf(Floats x) { return reinterpret_cast<Ints>(x); }
 MIR_INLINE Floats fromBits(Ints x) { return reinterpret_cast<Floats>(x); }
 
-MIR_INLINE Floats load(const float* p) {
+MIR_INLINE Floats load(const void* p) {
   Floats x;
   __builtin_memcpy(&x, p, sizeof x);
   return x;
 }
 
-MIR_INLINE void store(float* p, Floats x) { __builtin_memcpy(p, &x, sizeof x); }
+MIR_INLINE void store(void* p, Floats x) { __builtin_memcpy(p, &x, sizeof x); }
 
 // One word in every lane. It is moved as bits, because it may not be a float.
-MIR_INLINE Floats loadSplat(const float* p) {
+MIR_INLINE Floats loadSplat(const void* p) {
 #if defined(MIR_SIMD_AVX2)
-  return _mm256_broadcast_ss(p);
+  return _mm256_broadcast_ss(static_cast<const float*>(p));
 #else
   int32_t word = 0;
   __builtin_memcpy(&word, p, sizeof word);
@@ -54,38 +56,40 @@ MIR_INLINE Ints firstLanes(int64_t count) {
 }
 
 // These two touch only the first `count` words. The other lanes load as 0.
-MIR_INLINE Floats loadFirst(const float* p, int64_t count) {
+MIR_INLINE Floats loadFirst(const void* p, int64_t count) {
 #if defined(MIR_SIMD_AVX512)
   return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), p);
 #elif defined(MIR_SIMD_AVX2)
-  return _mm256_maskload_ps(p, reinterpret_cast<__m256i>(firstLanes(count)));
+  return _mm256_maskload_ps(static_cast<const float*>(p),
+                            reinterpret_cast<__m256i>(firstLanes(count)));
 #else
   Floats x = {};
-  __builtin_memcpy(&x, p, 4 * count);
+  __builtin_memcpy(&x, p, count * kWordBytes);
   return x;
 #endif
 }
 
-MIR_INLINE void storeFirst(float* p, Floats x, int64_t count) {
+MIR_INLINE void storeFirst(void* p, Floats x, int64_t count) {
 #if defined(MIR_SIMD_AVX512)
   _mm512_mask_storeu_ps(p, static_cast<__mmask16>((1U << count) - 1), x);
 #elif defined(MIR_SIMD_AVX2)
   // AMD's masked store takes dozens of cycles.
   if (count == kLanes) return store(p, x);
+  auto* to = static_cast<float*>(p);
   __m128 part = _mm256_castps256_ps128(x);
   if ((count & 4) != 0) {
-    _mm_storeu_ps(p, part);
+    _mm_storeu_ps(to, part);
     part = _mm256_extractf128_ps(x, 1);
-    p += 4;
+    to += 4;
   }
   if ((count & 2) != 0) {
-    _mm_storeu_si64(p, _mm_castps_si128(part));
+    _mm_storeu_si64(to, _mm_castps_si128(part));
     part = _mm_movehl_ps(part, part);
-    p += 2;
+    to += 2;
   }
-  if ((count & 1) != 0) _mm_storeu_si32(p, _mm_castps_si128(part));
+  if ((count & 1) != 0) _mm_storeu_si32(to, _mm_castps_si128(part));
 #else
-  __builtin_memcpy(p, &x, 4 * count);
+  __builtin_memcpy(p, &x, count * kWordBytes);
 #endif
 }
 
@@ -194,11 +198,12 @@ MIR_INLINE void forEachVector(int64_t length, auto visit) {
   if (index < length) visit(index, length - index);
 }
 
-MIR_INLINE Floats loadSome(const float* p, int64_t count) {
+MIR_INLINE Floats loadSome(const void* p, int64_t count) {
   return count == kLanes ? load(p) : loadFirst(p, count);
 }
-MIR_INLINE void storeSome(float* p, Floats x, int64_t count) {
-  count == kLanes ? store(p, x) : storeFirst(p, x, count);
+MIR_INLINE void storeSome(void* p, Floats x, int64_t count) {
+  if (count == kLanes) return store(p, x);
+  storeFirst(p, x, count);
 }
 
 }  // namespace

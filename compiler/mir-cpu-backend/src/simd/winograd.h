@@ -3,7 +3,7 @@
 // The transforms of Winograd's convolution, for tiles of 2 or 4 results a side. Vectors run along
 // the channels. Opposite points share their even and odd parts.
 
-#include "simd/tiles.h"
+#include "simd/microkernels/sums.h"
 
 namespace mir::cpu {
 namespace {
@@ -15,14 +15,14 @@ MIR_INLINE Floats addScaled(Floats sum, float factor, Floats x) {
   return multiplyAdd(splat(factor), x, sum);
 }
 
-MIR_INLINE void spread(Floats (&y)[4], const Floats (&x)[4]) {
+MIR_INLINE void evaluateAtPoints(Floats (&y)[4], const Floats (&x)[4]) {
   y[0] = x[2] - x[0];
   y[1] = x[2] + x[1];
   y[2] = x[2] - x[1];
   y[3] = x[3] - x[1];
 }
 
-MIR_INLINE void spread(Floats (&y)[6], const Floats (&x)[6]) {
+MIR_INLINE void evaluateAtPoints(Floats (&y)[6], const Floats (&x)[6]) {
   const auto atEnd = [](const Floats* from) {
     return addScaled(addScaled(from[4], -(kNear * kNear + kFar * kFar), from[2]),
                      kNear * kNear * kFar * kFar, from[0]);
@@ -39,12 +39,12 @@ MIR_INLINE void spread(Floats (&y)[6], const Floats (&x)[6]) {
   y[5] = atEnd(x + 1);
 }
 
-MIR_INLINE void collect(Floats (&y)[2], const Floats (&x)[4]) {
+MIR_INLINE void interpolate(Floats (&y)[2], const Floats (&x)[4]) {
   y[0] = x[0] + (x[1] + x[2]);
   y[1] = x[3] + (x[1] - x[2]);
 }
 
-MIR_INLINE void collect(Floats (&y)[4], const Floats (&x)[6]) {
+MIR_INLINE void interpolate(Floats (&y)[4], const Floats (&x)[6]) {
   const Floats nearEven = x[1] + x[2];
   const Floats nearOdd = x[1] - x[2];
   const Floats farEven = x[3] + x[4];
@@ -56,59 +56,68 @@ MIR_INLINE void collect(Floats (&y)[4], const Floats (&x)[6]) {
 }
 
 template <int kTile>
-__attribute__((flatten)) void spreadInputs(float* to, int64_t pitch, const float* const* pixels,
-                                           int64_t channels) {
+__attribute__((flatten)) void transformInputs(float* to, int64_t pitch, const float* const* pixels,
+                                              int64_t channels) {
   constexpr int kSide = kTile + 2;
   forEachVector(channels, [&](int64_t channel, int64_t count) {
     Floats columns[kSide][kSide];
     Floats x[kSide];
     for (int j = 0; j < kSide; ++j) {
-      MIR_UNROLL for (int i = 0; i < kSide; ++i) x[i] =
-          loadSome(pixels[i * kSide + j] + channel, count);
-      spread(columns[j], x);
+      MIR_UNROLL for (int i = 0; i < kSide; ++i) {
+        x[i] = loadSome(pixels[i * kSide + j] + channel, count);
+      }
+      evaluateAtPoints(columns[j], x);
     }
     float* next = to + channel;
     for (int i = 0; i < kSide; ++i) {
       Floats y[kSide];
       MIR_UNROLL for (int j = 0; j < kSide; ++j) x[j] = columns[j][i];
-      spread(y, x);
-      MIR_UNROLL for (int j = 0; j < kSide; ++j, next = opaque(next + pitch))
-          storeSome(next, y[j], count);
+      evaluateAtPoints(y, x);
+      MIR_UNROLL for (int j = 0; j < kSide; ++j) {
+        storeSome(next, y[j], count);
+        next = opaque(next + pitch);
+      }
     }
   });
 }
 
 template <int kTile>
-__attribute__((flatten)) bool collectResults(const Block* lines, int64_t lineCount,
-                                             const float* from, int64_t pitch) {
+__attribute__((flatten)) bool transformOutputs(const Block* lines, int64_t lineCount,
+                                               const float* from, int64_t pitch) {
   constexpr int kSide = kTile + 2;
+  // It stays 0 unless a sum is infinite or NaN.
   Floats poison = {};
   forEachVector(lines->columns, [&](int64_t channel, int64_t count) {
     Floats rows[kSide][kTile];
     Floats x[kSide];
     const float* next = from + channel;
     for (int i = 0; i < kSide; ++i) {
-      MIR_UNROLL for (int j = 0; j < kSide; ++j, next = opaque(next + pitch)) x[j] =
-          loadSome(next, count);
-      collect(rows[i], x);
+      MIR_UNROLL for (int j = 0; j < kSide; ++j) {
+        x[j] = loadSome(next, count);
+        next = opaque(next + pitch);
+      }
+      interpolate(rows[i], x);
     }
     Floats columns[kTile][kTile];
     MIR_UNROLL for (int j = 0; j < kTile; ++j) {
       MIR_UNROLL for (int i = 0; i < kSide; ++i) x[i] = rows[i][j];
-      collect(columns[j], x);
+      interpolate(columns[j], x);
     }
     for (int64_t i = 0; i < lineCount; ++i) {
       Sums<kTile, 1> line;
       Floats total = {};
-      line.forEach([&](Floats& sum, int j, int) { total += sum = columns[j][i]; });
+      line.forEach([&](Floats& sum, int j, int) {
+        sum = columns[j][i];
+        total += sum;
+      });
       poison += total * 0;
       if (lines->rows == kTile) {
-        storeSums<false>(line, lines[i], 0, channel, count);
+        storeSums<ElementType::F32>(line, lines[i], 0, channel, count);
         continue;
       }
       for (int64_t j = 0; j < lines->rows; ++j) {
         Sums<1, 1> one = {{{columns[j][i]}}};
-        storeSums<false>(one, lines[i], j, channel, count);
+        storeSums<ElementType::F32>(one, lines[i], j, channel, count);
       }
     }
   });

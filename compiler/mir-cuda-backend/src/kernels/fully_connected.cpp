@@ -3,7 +3,7 @@
 #include "kernels/elementwise.h"
 #include "kernels/kernels.h"
 #include "kernels/matmul.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 
 namespace mir::cuda {
 namespace {

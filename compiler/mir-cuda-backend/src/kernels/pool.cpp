@@ -1,7 +1,7 @@
 #include "kernels/pool.h"
 
 #include "kernels/kernels.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ir/functions.h"
 
 namespace mir::cuda {
 namespace {

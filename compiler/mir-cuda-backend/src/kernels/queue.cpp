@@ -77,18 +77,33 @@ void Queue::launch(const GeneratedKernel& kernel, const Grid& grid,
         "launch a kernel");
 }
 
-size_t QueuedKernel::workspaceBytes(const Launch& launch) const {
+// The rehearsal has left its kernels with the GPU and its algorithms with the device.
+class QueuedKernel::Rehearsed final : public BoundKernel {
+ public:
+  Rehearsed(const QueuedKernel& kernel, size_t workspaceBytes)
+      : kernel_(kernel), workspaceBytes_(workspaceBytes) {}
+
+  size_t workspaceBytes() const override { return workspaceBytes_; }
+  void run(const Launch& launch) override { kernel_.run(launch); }
+
+ private:
+  const QueuedKernel& kernel_;
+  size_t workspaceBytes_;
+};
+
+std::unique_ptr<BoundKernel> QueuedKernel::bind(const Launch& launch) const {
   auto& device = static_cast<CudaDevice&>(launch.device);
   const Gpu::Scope scope(device.gpu());
   const auto operands = placedForRehearsal(launch.operands, step_.operands, launch.bindings);
   const auto results = placedForRehearsal(launch.results, step_.results, launch.bindings);
-  size_t bytes = 0;
-  withErrorContext([&] { return step_.origin->describe(); },
-                   [&] {
-                     enqueue(Queue(device, rehearsalAddress(), &bytes),
-                             {operands, results, launch.bindings, nullptr, device});
-                   });
-  return bytes;
+  const Launch rehearsal = {.operands = operands,
+                            .results = results,
+                            .bindings = launch.bindings,
+                            .workspace = nullptr,
+                            .device = device};
+  size_t workspaceBytes = 0;
+  enqueue(Queue(device, rehearsalAddress(), &workspaceBytes), rehearsal);
+  return std::make_unique<Rehearsed>(*this, workspaceBytes);
 }
 
 void QueuedKernel::run(const Launch& launch) const {

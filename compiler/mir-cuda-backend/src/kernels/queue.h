@@ -68,13 +68,18 @@ class QueuedKernel : public Kernel {
  public:
   explicit QueuedKernel(const Step& step) : step_(step) {}
 
-  size_t workspaceBytes(const Launch& launch) const final;
+  /// Rehearses the step.
+  std::unique_ptr<BoundKernel> bind(const Launch& launch) const final;
+  /// For a caller that doesn't bind, such as another backend's kernel around this one.
+  size_t workspaceBytes(const Launch& launch) const final { return bind(launch)->workspaceBytes(); }
   void run(const Launch& launch) const final;
 
  protected:
   const Step& step() const { return step_; }
 
  private:
+  class Rehearsed;
+
   virtual void enqueue(Queue queue, const Launch& launch) const = 0;
 
   const Step& step_;

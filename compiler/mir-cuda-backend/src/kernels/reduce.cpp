@@ -2,7 +2,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/queue.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ir/functions.h"
 
 namespace mir::cuda {
 namespace {

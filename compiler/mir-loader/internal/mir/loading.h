@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "mir/backend.h"
 #include "mir/loader.h"
+#include "mir/program.h"
 
 /// The parts of loading, for the tools that take them one at a time.
 namespace mir {
@@ -15,7 +15,29 @@ std::vector<Rule> rulesFor(const LoadOptions& options);
 /// Runs `rules` if the options ask for passes, and explains them if they ask for that.
 void runPasses(Graph& graph, std::vector<Rule> rules, const LoadOptions& options);
 
-/// The model's graph before any pass. If its structure depends on its inputs, it is for these, and
+/// The rules of one compilation, less those that the options disable.
+struct RuleSets {
+  std::vector<Rule> passes;
+  std::vector<Rule> lowering;
+};
+RuleSets rulesFor(const LoadOptions& options, const Backend& backend);
+
+/// Lowers the graph in place, for a tool that must follow its values. Unlike the passes, lowering
+/// is part of every compilation.
+void runLowering(Graph& graph, std::vector<Rule> rules, const LoadOptions& options);
+
+/// Runs the passes on a graph as it was imported, lowers it and compiles it.
+Program compileGraph(Graph graph, const std::shared_ptr<const Backend>& backend,
+                     const LoadOptions& options);
+
+/// The same from a model. Errors name the file.
+Program loadProgram(const ModelSource& model, const std::shared_ptr<const Backend>& backend,
+                    const LoadOptions& options);
+
+/// A model's graph before any pass. Errors name the file.
+Graph readGraph(const ModelSource& model, const onnx::ImportOptions& options);
+
+/// The same. If its structure depends on its inputs, it is for these, and
 /// `options` gains the pins that say which other inputs it serves.
 Graph importAndPin(const ModelSource& model, std::span<const Tensor> inputs,
                    onnx::ImportOptions& options);

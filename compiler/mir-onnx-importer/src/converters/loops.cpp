@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "converters/converters.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 
 namespace mir::onnx {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "converters/converters.h"
 #include "converters/windows.h"
+#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/dim_logic.h"
 
 namespace mir::onnx {
 namespace {

@@ -1,6 +1,6 @@
 #include "converters/converters.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ir/functions.h"
 #include "mir/support/spill.h"
 
 namespace mir::onnx {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "converters/converters.h"
+#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/dim_logic.h"
 
 namespace mir::onnx {
 namespace {

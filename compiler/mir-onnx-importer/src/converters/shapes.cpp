@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "converters/converters.h"
+#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/dim_logic.h"
 #include "mir/onnx/importer.h"
 
 namespace mir::onnx {

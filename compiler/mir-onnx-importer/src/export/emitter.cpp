@@ -4,8 +4,8 @@
 
 #include "data_types.h"
 #include "mir/builder.h"
+#include "mir/dims/expression.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/dim_expression.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 

@@ -49,7 +49,7 @@ class ExportedModel {
       setEntry(*tensor.add_external_data(), "location", location);
       setEntry(*tensor.add_external_data(), "offset", std::to_string(offset));
       setEntry(*tensor.add_external_data(), "length", std::to_string(bytes.size()));
-      forEachChunk(bytes, [&](std::string_view chunk) { out << chunk; });
+      forEachChunk(storageOf(weights_[i]), [&](std::string_view chunk) { out << chunk; });
       const std::string padding(-bytes.size() % kPage, '\0');
       out << padding;
       offset += bytes.size() + padding.size();
@@ -61,7 +61,7 @@ class ExportedModel {
       proto::TensorProto& tensor = *model_.mutable_graph()->mutable_initializer(i);
       if (tensor.has_data_location()) continue;
       tensor.mutable_raw_data()->assign(bytesOf(weights_[i]));
-      releasePages(bytesOf(weights_[i]));
+      releasePages(storageOf(weights_[i]));
     }
     // A stream that failed says why itself.
     if (!model_.SerializeToOstream(&out) && out) fail("the graph is too large for protobuf");

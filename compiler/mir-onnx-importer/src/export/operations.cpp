@@ -1,7 +1,7 @@
 #include "export/operations.h"
 
 #include "export/formula_writer.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir::onnx::exporting {

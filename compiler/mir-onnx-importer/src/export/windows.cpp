@@ -2,7 +2,7 @@
 
 #include "export/formula_writer.h"
 #include "export/operations.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ir/functions.h"
 #include "mir/support/format.h"
 
 namespace mir::onnx::exporting {

@@ -27,12 +27,16 @@ struct Golden {
     std::string name;
     Type type;
     Tolerance tolerance;
-    /// The elements that rounding alone can change beyond any tolerance, as at an ArgMax's tie.
+    /// The elements that rounding alone can change beyond any tolerance, as at an ArgMax's tie or
+    /// where it can make a NaN. The tolerance is derived without them.
     int64_t unstable = 0;
     int64_t notFinite = 0;
+    int64_t elements = 0;
   };
   std::vector<Output> outputs;
   size_t nodeCases = 0;
+  /// The sum of `unstable` over the outputs of those.
+  int64_t unstableInNodeCases = 0;
 };
 
 /// Writes a folder of ONNX test data: a copy of the model, the inputs, the interpreter's outputs,

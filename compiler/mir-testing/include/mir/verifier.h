@@ -41,17 +41,32 @@ struct Fault {
   size_t reproducerNodes = 0;
 };
 
+/// A rewrite or a step with elements of which nothing can be said: rounding alone can make them NaN
+/// or infinite, so any value would have passed.
+struct UncheckedWork {
+  /// Such as "step 3, 'Norm' (node 'ln')".
+  std::string what;
+  int64_t unchecked = 0;
+  int64_t elements = 0;  ///< Of its results, over all the trips of a loop that had such elements.
+};
+
 struct Verdict {
   std::optional<Fault> fault;
-  /// How many were checked.
+  /// How many were checked, at least in part.
   size_t rewrites = 0;
   size_t steps = 0;
   /// The backend's outputs against the unoptimised interpreter's, by the usual Tolerance. Without
-  /// a fault, any difference is accumulated rounding.
+  /// a fault or unchecked work, any difference is accumulated rounding.
   std::vector<std::pair<std::string, Comparison>> outputs;
   /// What is worth knowing but is no fault, such as where the model makes its first NaN.
   std::vector<std::string> notes;
 
+  std::vector<UncheckedWork> unchecked = {};
+  /// The outputs that rest on a rewrite or step of which nothing at all could be checked.
+  std::vector<std::string> uncheckedOutputs = {};
+
+  /// No fault was found, and no output that went unchecked differs from the interpreter's.
+  bool passes() const;
   std::string toString() const;
 };
 

@@ -7,27 +7,40 @@
 namespace mir::tools {
 namespace {
 
+std::string describeCheck(const Golden::Output& output) {
+  if (output.unstable > 0 && output.unstable == output.elements)
+    return fmt::format("not checked: none of its {} elements has a tolerance", output.elements);
+  std::string text = "exact";
+  if (isFloat(output.type.element))
+    text = fmt::format("rtol {}, atol {}", output.tolerance.relative, output.tolerance.absolute);
+  if (output.unstable > 0)
+    text += fmt::format(", but {} of {} elements are unchecked", output.unstable, output.elements);
+  return text;
+}
+
+void warnOfUnstable(int64_t elements, const std::string& where) {
+  if (elements == 0) return;
+  std::cerr << fmt::format(
+      "warning: rounding alone can change {} elements of {} beyond any tolerance; try other "
+      "inputs\n",
+      elements, where);
+}
+
 void print(const Golden::Output& output) {
-  const auto& [name, type, tolerance, unstable, notFinite] = output;
-  const std::string allowed =
-      isFloat(type.element)
-          ? fmt::format("rtol {}, atol {}", tolerance.relative, tolerance.absolute)
-          : "exact";
-  std::cout << fmt::format("output {}: {}, {}\n", quote(name), type.toString(), allowed);
-  if (notFinite > 0)
+  const std::string name = quote(output.name);
+  std::cout << fmt::format("output {}: {}, {}\n", name, output.type.toString(),
+                           describeCheck(output));
+  if (output.notFinite > 0)
     std::cerr << fmt::format(
         "warning: {} elements of {} are NaN or infinite; mir verify finds the first NaN\n",
-        notFinite, quote(name));
+        output.notFinite, name);
   constexpr double kLoose = 0.1;
-  if (tolerance.relative > kLoose && epsilonOf(type.element) < 1e-6)
+  const bool hasFullPrecision = epsilonOf(output.type.element) <= epsilonOf(ElementType::F32);
+  if (output.tolerance.relative > kLoose && hasFullPrecision)
     std::cerr << fmt::format(
         "warning: rounding moves {} so far that it tests little; try --per-node or other inputs\n",
-        quote(name));
-  if (unstable > 0)
-    std::cerr << fmt::format(
-        "warning: rounding alone can change {} elements of {} beyond any tolerance; try other "
-        "inputs\n",
-        unstable, quote(name));
+        name);
+  warnOfUnstable(output.unstable, name);
 }
 
 class GoldenCommand : public Command {
@@ -49,6 +62,7 @@ class GoldenCommand : public Command {
     const Golden golden = writeGolden(model_, inputs, folder_, options_);
     std::cout << describeInputs(session, inputs);
     for (const Golden::Output& output : golden.outputs) print(output);
+    warnOfUnstable(golden.unstableInNodeCases, "the cases of one node");
     std::cout << fmt::format(
         "Wrote {}{}\n", folder_,
         options_.perNode ? fmt::format(", with {} cases of one node", golden.nodeCases) : "");

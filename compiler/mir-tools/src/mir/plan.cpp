@@ -1,8 +1,8 @@
 #include "commands.h"
 #include "common/json.h"
 #include "common/model_options.h"
-#include "mir/interpreter.h"
-#include "mir/program.h"
+#include "mir/loading.h"
+#include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 
 namespace mir::tools {
@@ -23,6 +23,12 @@ std::vector<Row> rowsOf(const Program& program, size_t depth = 0, std::vector<Ro
   return rows;
 }
 
+// Empty unless the backend's lowering chose one.
+std::string algorithmName(const Step& step, bool isFallback) {
+  const BackendAlgorithm* algorithm = algorithmOf(step);
+  return algorithm != nullptr && !isFallback ? algorithm->name() : "";
+}
+
 void printAsJson(const Program& program, std::string_view backend) {
   Json kernels = Json::array();
   for (const auto& [step, isFallback, depth] : rowsOf(program)) {
@@ -31,6 +37,8 @@ void printAsJson(const Program& program, std::string_view backend) {
                        {"fallback", isFallback},
                        {"result", step->results[0].type.toString()},
                        {"depth", depth}});
+    if (const std::string algorithm = algorithmName(*step, isFallback); !algorithm.empty())
+      kernels.back()["algorithm"] = algorithm;
   }
   printJson({{"backend", backend},
              {"kernels", kernels},
@@ -45,10 +53,13 @@ void printAsText(const Program& program, std::string_view backend) {
     const auto& [step, isFallback, depth] = steps[i];
     const std::span<const std::string> sources = step->origin->sources();
     const size_t shown = std::min(sources.size(), kMostNames);
-    fallbacks += isFallback ? 1 : 0;
+    if (isFallback) ++fallbacks;
+    std::string kind = std::string(2 * depth, ' ') + step->kind;
+    if (const std::string algorithm = algorithmName(*step, isFallback); !algorithm.empty())
+      kind += " " + algorithm;
     std::cout << fmt::format(
-        "{:>4}  {:<17} {:<32} {}{}{}\n", i, std::string(2 * depth, ' ') + step->kind,
-        step->results[0].type.toString(), quoteAll(sources.first(shown)),
+        "{:>4}  {:<17} {:<32} {}{}{}\n", i, kind, step->results[0].type.toString(),
+        quoteAll(sources.first(shown)),
         shown < sources.size() ? fmt::format(" and {} more", sources.size() - shown) : "",
         isFallback ? "  [on the host, by the interpreter]" : "");
   }
@@ -68,11 +79,13 @@ class PlanCommand : public Command {
   }
 
   int run() override {
-    std::shared_ptr<const Backend> backend = createBackend(backend_);
-    Graph graph = loadGraph(model_, load_.options());
-    const Program program = withErrorContext(
-        [&] { return model_; }, [&] { return Program(std::move(graph), backend, evaluateOp); });
-    json_ ? printAsJson(program, backend_.name) : printAsText(program, backend_.name);
+    const std::shared_ptr<const Backend> backend = createBackend(backend_);
+    const Program program = loadProgram(model_, backend, load_.options());
+    if (json_) {
+      printAsJson(program, backend_.name);
+    } else {
+      printAsText(program, backend_.name);
+    }
     return kDone;
   }
 

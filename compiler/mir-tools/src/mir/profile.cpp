@@ -4,7 +4,6 @@
 #include "common/json.h"
 #include "common/model_options.h"
 #include "example_inputs.h"
-#include "mir/interpreter.h"
 #include "mir/loading.h"
 #include "mir/support/files.h"
 #include "profiler.h"
@@ -146,19 +145,23 @@ class ProfileCommand : public Command {
       remarks.push_back(remark);
       if (asked.explain) asked.explain(remark);
     };
-    Profile profile = withErrorContext(
-        [&] { return model_; },
-        [&] {
-          runPasses(graph, rulesFor(options), options);
-          return measure(Program(std::move(graph), backend, evaluateOp), inputs, backend, seconds_);
-        });
+    Profile profile =
+        withErrorContext([&] { return model_; },
+                         [&] {
+                           return measure(compileGraph(std::move(graph), backend, options), inputs,
+                                          backend, seconds_);
+                         });
     profile.remarks = std::move(remarks);
     profile.title = fmt::format("{} on {}", model_, backend_.name);
     if (!inputs.empty())
       profile.title += fmt::format(", with {} of {}", quote(session.inputNames()[0]),
                                    inputs[0].type().toString());
 
-    json_ ? printJson(toJson(profile)) : printAsText(profile, top_);
+    if (json_) {
+      printJson(toJson(profile));
+    } else {
+      printAsText(profile, top_);
+    }
     if (!page_.empty())
       writeFileAtomically(page_, [&](std::ostream& out) { writePage(profile, out); });
     if (!trace_.empty())

@@ -2,18 +2,22 @@
 
 #include <algorithm>
 
-#include "mir/support/format.h"
+#include "mir/ops/cost.h"
 
 namespace mir::tools {
 namespace {
 
-double callsIn(const Formula& formula) {
-  const std::span<const Instruction> code = formula.instructions();
-  return std::count_if(code.begin(), code.end(), [](const Instruction& each) {
-    return each.kind == Instruction::Kind::Call;
-  });
+Cost costOf(const Step& step, const Bindings& bindings) {
+  const auto extentsOf = [&](const View& view) {
+    const Extents extents = evaluate(view.type.shape, bindings);
+    return std::vector<double>(extents.begin(), extents.end());
+  };
+  OpSizes sizes = {.resultShape = extentsOf(step.results[0])};
+  for (const View& view : step.operands) sizes.operandShapes.push_back(extentsOf(view));
+  return costOf(step.op, sizes);
 }
 
+// An axis that is broadcast is read once.
 double bytesOf(const View& view, const Bindings& bindings) {
   const BoundView bound = bindView(view, bindings);
   double bytes = bytesOf(bound.element);
@@ -24,39 +28,7 @@ double bytesOf(const View& view, const Bindings& bindings) {
 
 }  // namespace
 
-double flopsOf(const Step& step, const Bindings& bindings) {
-  const auto sizeOf = [&](const View& view) {
-    return static_cast<double>(bindView(view, bindings).size());
-  };
-  const auto extentOf = [&](const View& view, int fromEnd) {
-    return static_cast<double>(view.type.shape.end()[-fromEnd].evaluate(bindings));
-  };
-  const double results = sizeOf(step.results[0]);
-  if (results == 0) return 0;
-  const std::vector<View>& in = step.operands;
-  return std::visit(
-      Overloaded{[&](const ops::Elementwise& op) { return results * callsIn(op.formula); },
-                 [&](const ops::FullyConnected& op) {
-                   return results * (2 * extentOf(in[0], 1) + callsIn(op.epilogue));
-                 },
-                 [&](const ops::Conv& op) {
-                   const double terms = sizeOf(in[1]) / in[1].type.shape[0].evaluate(bindings);
-                   return results * (2 * terms + callsIn(op.epilogue));
-                 },
-                 [&](const ops::Attention& op) {
-                   const double scores = results / extentOf(in[2], 1) * extentOf(in[1], 2);
-                   return scores * (2 * extentOf(in[0], 1) + 2 * extentOf(in[2], 1) + 5 +
-                                    callsIn(op.scores));
-                 },
-                 [&](const ops::Softmax&) { return 5 * results; },
-                 [&](const ops::Norm& op) {
-                   return results * ((op.centered ? 5 : 3) + callsIn(op.epilogue));
-                 },
-                 [&](const ops::Pool& op) { return results * elementCount(op.kernel); },
-                 [&](const ops::Reduce&) { return sizeOf(in[0]); },
-                 [&](const ops::Cumulative&) { return results; }, [](const auto&) { return 0.0; }},
-      step.op);
-}
+double flopsOf(const Step& step, const Bindings& bindings) { return costOf(step, bindings).flops; }
 
 std::pair<double, double> trafficOf(const ObservedStep& observed) {
   const Step& step = observed.step();
@@ -65,9 +37,10 @@ std::pair<double, double> trafficOf(const ObservedStep& observed) {
   if (!bodiesOf(step.op).empty()) return {};
   for (const View& view : step.results) all += bytesOf(view, observed.bindings);
   const double written = all;
+  const bool readsSparsely = costOf(step, observed.bindings).readsSparsely;
   for (const View& view : step.operands) {
     double bytes = bytesOf(view, observed.bindings);
-    if (std::holds_alternative<ops::Gather>(step.op)) bytes = std::min(bytes, written);
+    if (readsSparsely) bytes = std::min(bytes, written);
     all += bytes;
     weights += observed.plan.constantBehind(view) != nullptr ? bytes : 0;
   }

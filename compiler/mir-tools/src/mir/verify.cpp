@@ -27,7 +27,7 @@ class VerifyCommand : public Command {
     const Verdict verdict =
         verifyModel(model_, inputs, backend, {load_.options(), backend_.precision, reproducer_});
     std::cout << verdict.toString();
-    return verdict.fault ? kComparisonFailed : kDone;
+    return verdict.passes() ? kDone : kComparisonFailed;
   }
 
  private:

@@ -6,7 +6,9 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
+#include "mir/passes.h"
 #include "mir/plan.h"
 
 namespace mir {
@@ -40,10 +42,25 @@ struct Launch {
   Device& device;
 };
 
+/// A kernel that has prepared itself for one shape. It belongs to one Context.
+class BoundKernel {
+ public:
+  virtual ~BoundKernel() = default;
+
+  virtual size_t workspaceBytes() const { return 0; }
+  /// Must not allocate.
+  virtual void run(const Launch& launch) = 0;
+};
+
 /// A compiled step. It is immutable, and may run on several threads at once.
 class Kernel {
  public:
   virtual ~Kernel() = default;
+
+  /// Called when a shape is bound, before any address is known: the turn to choose blocking or an
+  /// algorithm, or to compile. The kernel and the launch's views outlive the result, and the views
+  /// get their addresses before each run. Null leaves the step to the two functions below.
+  virtual std::unique_ptr<BoundKernel> bind(const Launch& /*launch*/) const { return nullptr; }
 
   /// Called when a shape is bound, before any address is known.
   virtual size_t workspaceBytes(const Launch& /*launch*/) const { return 0; }
@@ -82,6 +99,9 @@ class Device {
 class Backend : public LayoutPolicy {
  public:
   virtual std::string_view name() const = 0;
+  /// Rules of the backend's own, which a Program runs on a copy of its graph before it plans. They
+  /// may rewrite the graph as any rule does, and choose a BackendAlgorithm for what they add.
+  virtual std::vector<Rule> loweringRules() const { return {}; }
   /// Null leaves the step to the evaluator.
   virtual std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const = 0;
   virtual std::unique_ptr<Device> createDevice() const { return std::make_unique<Device>(); }

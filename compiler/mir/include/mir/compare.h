@@ -33,6 +33,9 @@ struct Comparison {
     double share = 0;  ///< Above 1 is a failure.
   } worst;
 
+  /// Those of `elements` whose allowance is infinite, so that any value would have passed.
+  int64_t unchecked = 0;
+
   bool agrees() const { return mismatch.empty() && failures == 0; }
   /// Says how many elements fail, and all about the worst.
   std::string toString() const;
@@ -40,7 +43,7 @@ struct Comparison {
 
 Comparison compare(const Tensor& got, const Tensor& want, const Tolerance& tolerance = {});
 /// Allows each element of `want` an error of its own, a container's items in a row. An infinite
-/// allowance accepts anything.
+/// allowance accepts anything, and is counted as `unchecked`.
 Comparison compareWithin(const Tensor& got, const Tensor& want, std::span<const double> allowed);
 
 }  // namespace mir

@@ -13,19 +13,26 @@
 
 namespace mir {
 
+struct InternedSymbol;
+
 /// The values of symbols for one run.
 class Bindings {
  public:
   void set(std::string_view symbol, int64_t value);
   std::optional<int64_t> find(std::string_view symbol) const;
-  void clear() { values_.clear(); }
+  void clear();
 
-  bool operator==(const Bindings&) const = default;
+  bool operator==(const Bindings& other) const;
 
   auto begin() const { return values_.begin(); }
   auto end() const { return values_.end(); }
 
  private:
+  friend std::optional<int64_t> findSymbol(const Bindings& bindings, const InternedSymbol* symbol);
+  friend void bindSymbol(Bindings& bindings, const InternedSymbol* symbol, int64_t value);
+
+  // A Dim finds its symbols by id. The names beside the values are for callers who iterate.
+  std::vector<const InternedSymbol*> ids_;
   std::vector<std::pair<std::string, int64_t>> values_;
 };
 

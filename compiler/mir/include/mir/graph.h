@@ -63,6 +63,18 @@ class Value {
   Output* output_ = nullptr;
 };
 
+/// A backend's choice of how to compute an operation, such as Winograd's method for a Conv. A
+/// lowering rule derives one and attaches it, and Backend::compile finds it on the step's origin.
+/// It never changes what the op means, so whoever doesn't know it may ignore it, and no file holds
+/// it.
+class BackendAlgorithm {
+ public:
+  virtual ~BackendAlgorithm() = default;
+
+  /// What `mir plan` calls it.
+  virtual std::string name() const = 0;
+};
+
 class Operation {
  public:
   const Op& op() const { return op_; }
@@ -85,6 +97,12 @@ class Operation {
   /// Such as "node 'fc1'", to put before an error.
   std::string describe() const;
 
+  /// Null unless a backend has chosen one.
+  const BackendAlgorithm* algorithm() const { return algorithm_.get(); }
+  void setAlgorithm(std::shared_ptr<const BackendAlgorithm> algorithm) {
+    algorithm_ = std::move(algorithm);
+  }
+
   Graph& graph() const { return *graph_; }
   /// Rises with each operation that the graph creates, and is never reused.
   size_t id() const { return id_; }
@@ -99,6 +117,7 @@ class Operation {
   std::vector<size_t> useSlots_;  // Where each operand's `uses` holds us, for removal in O(1).
   mutable std::vector<Output> results_;
   std::vector<std::string> sources_;
+  std::shared_ptr<const BackendAlgorithm> algorithm_;
 };
 
 struct NamedValue {

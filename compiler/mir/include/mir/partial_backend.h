@@ -7,8 +7,9 @@
 
 namespace mir {
 
-/// A backend that takes the steps that it supports and leaves the others to `rest`, whose device
-/// and layouts it shares. Its kernels get strided views, so `claim` should look at the strides.
+/// A backend that takes the steps that it supports and leaves the others to `rest`, whose device,
+/// lowering and layouts it shares. Its kernels get strided views, so `claim` should look at the
+/// strides.
 class PartialBackend : public Backend {
  public:
   explicit PartialBackend(std::shared_ptr<const Backend> rest) : rest_(std::move(rest)) {}
@@ -16,6 +17,7 @@ class PartialBackend : public Backend {
   /// Null leaves the step to the other backend.
   virtual std::unique_ptr<Kernel> claim(const Step& step, const Plan& plan) const = 0;
 
+  std::vector<Rule> loweringRules() const override { return rest_->loweringRules(); }
   std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const final {
     std::unique_ptr<Kernel> kernel = claim(step, plan);
     return kernel ? std::move(kernel) : rest_->compile(step, plan);

@@ -32,7 +32,7 @@ struct Step {
   Op op;
   std::vector<View> operands;
   std::vector<View> results;
-  const Operation* origin = nullptr;
+  const Operation* origin = nullptr;  ///< In the graph as the backend has lowered it.
 };
 
 /// What a backend tells the planner about the layouts that its kernels want.

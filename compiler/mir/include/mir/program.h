@@ -10,6 +10,8 @@
 
 namespace mir {
 
+struct CompiledProgram;
+
 /// A graph compiled once for a backend, for all values of its symbols. It is immutable, and copies
 /// share it, so any number of threads may run it, each through its own Context.
 class Program {
@@ -19,6 +21,7 @@ class Program {
   Program(Graph graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
           std::span<const Tie> ties = {});
 
+  /// As it was given, before the backend's lowering.
   const Graph& graph() const;
   const Plan& plan() const;
   bool isFallback(size_t step) const;
@@ -26,13 +29,11 @@ class Program {
   const std::vector<Program>& bodies(size_t step) const;
 
  private:
-  friend class Context;
-  friend class Runner;
-  struct Compiled;
-  Program(Body graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
-          std::span<const Tie> ties, Device& device);
+  friend struct CompiledProgram;
+  explicit Program(std::shared_ptr<const CompiledProgram> compiled)
+      : compiled_(std::move(compiled)) {}
 
-  std::shared_ptr<const Compiled> compiled_;
+  std::shared_ptr<const CompiledProgram> compiled_;
 };
 
 /// A step that is about to run, as an Observer sees it.

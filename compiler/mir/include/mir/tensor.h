@@ -94,6 +94,8 @@ class Tensor {
   bool operator==(const Tensor& other) const;
 
  private:
+  friend struct TensorStorage;
+
   ElementType element_ = ElementType::F32;
   Container container_ = Container::None;
   bool isOnDevice_ = false;

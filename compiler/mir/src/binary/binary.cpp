@@ -74,13 +74,17 @@ class Reader {
           const TableRow& row = table_[number];
           if (row.bytes != elementCount(shape) * bytesOf(element))
             fail("tensor @{} has {} bytes, which doesn't suit its type", number, row.bytes);
-          const MappedFile region = {file_.bytes.substr(row.offset, row.bytes), file_.owner};
+          const MappedFile region = regionOf(row);
           return Tensor::borrow(element, shape, region.bytes.data(),
-                                rememberDigest(region, row.checksum));
+                                ownerWithDigest(region, row.checksum));
         });
   }
 
  private:
+  MappedFile regionOf(const TableRow& row) const {
+    return {file_.bytes.substr(row.offset, row.bytes), file_.owner};
+  }
+
   void readHeader() {
     const std::string_view bytes = file_.bytes;
     if (!isBinary(bytes)) fail("this is not a .mir file");
@@ -139,7 +143,7 @@ class Reader {
           file_.bytes.substr(end, row.offset - end).find_first_not_of('\0') != std::string::npos) {
         damaged(fmt::format("the padding before tensor @{} is wrong", number));
       }
-      if (digestOf(file_.bytes.substr(row.offset, row.bytes)) != row.checksum)
+      if (digestOf(regionOf(row)) != row.checksum)
         damaged(fmt::format("tensor @{} doesn't match its checksum", number));
       end = row.offset + row.bytes;
     }
@@ -163,7 +167,7 @@ void writeBinary(const Graph& graph, std::ostream& out) {
 
   std::vector<TableRow> table;
   for (const Tensor& tensor : tensors)
-    table.push_back({0, tensor.byteSize(), digestOf(bytesOf(tensor))});
+    table.push_back({0, tensor.byteSize(), digestOf(storageOf(tensor))});
   const std::vector<size_t> order = inFileOrder(table);
   Header header = {kVersion,
                    {},
@@ -182,7 +186,7 @@ void writeBinary(const Graph& graph, std::ostream& out) {
   uint64_t end = index.size();
   for (const size_t number : order) {
     out << std::string(table[number].offset - end, '\0');
-    forEachChunk(bytesOf(tensors[number]), [&](std::string_view chunk) { out << chunk; });
+    forEachChunk(storageOf(tensors[number]), [&](std::string_view chunk) { out << chunk; });
     end = table[number].offset + table[number].bytes;
   }
 }

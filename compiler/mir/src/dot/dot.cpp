@@ -5,8 +5,8 @@
 #include <ostream>
 #include <set>
 
-#include "ir/attributes.h"
 #include "mir/support/format.h"
+#include "ops/attributes.h"
 
 namespace mir {
 namespace {

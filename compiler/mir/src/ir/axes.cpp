@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "mir/ir/dim_logic.h"
+#include "mir/dims/logic.h"
 
 namespace mir {
 

@@ -40,8 +40,10 @@ std::string toText(Scalar value, ElementType type) {
 
 Extents positionOf(int64_t index, const Extents& shape) {
   Extents position(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+  for (size_t axis = shape.size(); axis-- > 0;) {
     position[axis] = index % shape[axis];
+    index /= shape[axis];
+  }
   return position;
 }
 
@@ -64,27 +66,50 @@ void accumulate(const Tensor& got, const Tensor& want, int64_t item, const auto&
 
   const ElementType type = want.element();
   for (int64_t i = 0; i < want.size(); ++i) {
-    const double error = distance(got.at(i), want.at(i), type);
-    if (error == 0) continue;
     const double size = magnitude(want.at(i), type);
     const double allowed = allowance(result.elements + i, size);
-    const double share = std::isinf(allowed) ? 0 : error / allowed;
-    result.failures += share <= 1 ? 0 : 1;
+    if (std::isinf(allowed)) {
+      ++result.unchecked;
+      continue;
+    }
+    const double error = distance(got.at(i), want.at(i), type);
+    if (error == 0) continue;
+    const double share = error / allowed;
+    if (!(share <= 1)) ++result.failures;
     if (std::tie(share, error) <= std::tie(result.worst.share, result.worst.absolute)) continue;
-    result.worst = {
-        item,         positionOf(i, want.shape()),         type, got.at(i), want.at(i), error,
-        error / size, error / unitInLastPlace(size, type), share};
+    result.worst = {.item = item,
+                    .position = positionOf(i, want.shape()),
+                    .type = type,
+                    .got = got.at(i),
+                    .want = want.at(i),
+                    .absolute = error,
+                    .relative = error / size,
+                    .ulps = error / unitInLastPlace(size, type),
+                    .share = share};
   }
   result.elements += want.size();
+}
+
+std::string summaryOf(const Comparison& comparison) {
+  const int64_t elements = comparison.elements;
+  const int64_t unchecked = comparison.unchecked;
+  if (comparison.failures > 0)
+    return fmt::format("{} of {} elements differ", comparison.failures, elements);
+  if (unchecked > 0 && unchecked == elements)
+    return fmt::format("none of the {} elements could be checked", elements);
+  if (unchecked > 0)
+    return fmt::format("{} of {} elements could not be checked, and the rest agree", unchecked,
+                       elements);
+  return fmt::format("all {} elements {}", elements,
+                     comparison.worst.absolute == 0 ? "are equal" : "agree");
 }
 
 }  // namespace
 
 std::string Comparison::toString() const {
   if (!mismatch.empty()) return mismatch;
-  if (worst.absolute == 0) return fmt::format("all {} elements are equal", elements);
-  std::string text = failures == 0 ? fmt::format("all {} elements agree", elements)
-                                   : fmt::format("{} of {} elements differ", failures, elements);
+  std::string text = summaryOf(*this);
+  if (worst.absolute == 0) return text;
   text += fmt::format("; the worst is at {}{}: {} instead of {}", listOf(worst.position),
                       worst.item >= 0 ? fmt::format(" of item {}", worst.item) : "",
                       toText(worst.got, worst.type), toText(worst.want, worst.type));

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "ir/requirements.h"
-#include "mir/ir/op_traits.h"
+#include "mir/dims/symbols.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -47,22 +48,28 @@ class Trips {
 
   Tensors take(const BodyRunner& runBody) {
     Tensors outputs = runBody(0, inputs_);
-    for (size_t i = skipped_; i < outputs.size(); ++i)
-      (i < skipped_ + states_ ? inputs_[i] : slices_[i].emplace_back()) = outputs[i];
+    for (size_t i = skipped_; i < outputs.size(); ++i) {
+      if (isState(i)) {
+        inputs_[i] = outputs[i];
+      } else {
+        slices_[i].push_back(outputs[i]);
+      }
+    }
     return outputs;
   }
 
   Tensors results(const Bindings& bindings) const {
     Tensors results;
     for (size_t i = skipped_; i < slices_.size(); ++i) {
-      results.push_back(i < skipped_ + states_
-                            ? inputs_[i]
-                            : stack(slices_[i], body_.outputs()[i].value.type(), bindings));
+      const Type& type = body_.outputs()[i].value.type();
+      results.push_back(isState(i) ? inputs_[i] : stack(slices_[i], type, bindings));
     }
     return results;
   }
 
  private:
+  bool isState(size_t position) const { return position < skipped_ + states_; }
+
   const Graph& body_;
   size_t skipped_;
   size_t states_;
@@ -98,12 +105,19 @@ Tensors runScan(const ops::Scan& op, Operands operands, const Bindings& bindings
   return trips.results(bindings);
 }
 
-}  // namespace
-
-bool isControlFlow(const Op& op) {
-  return std::holds_alternative<ops::Measure>(op) || std::holds_alternative<ops::Scan>(op) ||
-         std::holds_alternative<ops::If>(op) || std::holds_alternative<ops::Loop>(op);
+Tensors runIf(const ops::If& op, Operands operands, const BodyRunner& runBody) {
+  const size_t yesInputs = op.yes->inputs().size();
+  if (operands[0].at(0).integer() != 0) return runBody(0, operands.subspan(1, yesInputs));
+  return runBody(1, operands.subspan(1 + yesInputs));
 }
+
+Tensors runMeasure(const Tensor& operand) {
+  const int64_t size = operand.at(0).integer();
+  if (size < 0) fail("a size can't be {}", size);
+  return {Tensor(ElementType::Bool, {0, size})};
+}
+
+}  // namespace
 
 Tensors runControlFlow(const Op& op, Operands operands, const Bindings& bindings,
                        const BodyRunner& runBody) {
@@ -111,14 +125,9 @@ Tensors runControlFlow(const Op& op, Operands operands, const Bindings& bindings
     return runLoop(*loop, operands, bindings, runBody);
   if (const auto* scan = std::get_if<ops::Scan>(&op))
     return runScan(*scan, operands, bindings, runBody);
-  const int64_t first = operands[0].at(0).integer();
-  if (const auto* choice = std::get_if<ops::If>(&op)) {
-    const size_t split = choice->yes->inputs().size();
-    return first != 0 ? runBody(0, operands.subspan(1, split))
-                      : runBody(1, operands.subspan(1 + split));
-  }
-  if (first < 0) fail("a size can't be {}", first);
-  return {Tensor(ElementType::Bool, {0, first})};
+  if (const auto* choice = std::get_if<ops::If>(&op)) return runIf(*choice, operands, runBody);
+  if (std::holds_alternative<ops::Measure>(op)) return runMeasure(operands[0]);
+  fail("{} is not control flow", nameOf(op));
 }
 
 void bindResults(const Operation& operation, Operands results, Bindings& bindings) {
@@ -126,13 +135,16 @@ void bindResults(const Operation& operation, Operands results, Bindings& binding
   for (size_t i = 0; i < results.size(); ++i) {
     const Type& expected = operation.result(i).type();
     if (expected.container != Container::None) continue;
-    const auto fits = [&](const Dim& dim, int64_t extent) {
-      if (std::count(defined.begin(), defined.end(), dim) > 0 && !dim.isBoundBy(bindings))
-        bindings.set(*dim.symbolName(), extent);
-      return dim.evaluate(bindings) == extent;
-    };
-    if (!std::equal(expected.shape.begin(), expected.shape.end(), results[i].shape().begin(),
-                    results[i].shape().end(), fits)) {
+    const Extents& shape = results[i].shape();
+    bool fits = shape.size() == expected.shape.size();
+    for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+      const Dim& extent = expected.shape[axis];
+      const bool isDefinedHere = std::count(defined.begin(), defined.end(), extent) > 0;
+      if (isDefinedHere && !extent.isBoundBy(bindings))
+        bindSymbol(bindings, symbolOf(extent), shape[axis]);
+      fits = extent.evaluate(bindings) == shape[axis];
+    }
+    if (!fits) {
       fail("{}: it gives {}, but {} is expected", operation.describe(),
            results[i].type().toString(), expected.toString());
     }

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "ir/requirements.h"
-#include "mir/ir/op_traits.h"
 #include "mir/ir/walks.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -71,8 +71,8 @@ Graph Graph::clone(const Bindings& fixed) const {
     for (const Value operand : operation->operands())
       operands.push_back(copies.at(operand.output()));
     copy.setCurrentSources(operation->sources());
-    const Operation& added =
-        copy.add(substitute(operation->op(), fixed), std::move(operands)).producer();
+    Operation& added = copy.add(substitute(operation->op(), fixed), std::move(operands)).producer();
+    added.algorithm_ = operation->algorithm_;
     for (size_t i = 0; i < added.resultCount(); ++i) {
       added.result(i).setName(operation->result(i).name());
       copies[operation->result(i).output()] = added.result(i);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mir/dims/symbols.h"
 #include "mir/graph.h"
 #include "mir/support/format.h"
 
@@ -86,29 +87,32 @@ void checkRequirements(const Graph& graph, const Bindings& bindings) {
   }
 }
 
-Bindings bindInputs(const Graph& graph, std::span<const Tensor> inputs, Bindings outer) {
+void addInputBindings(const Graph& graph, std::span<const Tensor> inputs, Bindings& bindings) {
   if (inputs.size() != graph.inputs().size()) {
     fail("the model takes {} inputs, but {} were given", graph.inputs().size(), inputs.size());
   }
-  Bindings bindings = std::move(outer);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const NamedValue& input = graph.inputs()[i];
     checkType(input, inputs[i], bindings);
     for (int64_t axis = 0; axis < input.value.rank(); ++axis) {
-      const std::optional<std::string_view> symbol = input.value.extent(axis).symbolName();
-      if (!symbol) continue;
+      const SymbolId symbol = symbolOf(input.value.extent(axis));
+      if (symbol == nullptr) continue;
       const int64_t extent = inputs[i].shape()[axis];
-      const int64_t earlier = bindings.find(*symbol).value_or(extent);
+      const int64_t earlier = findSymbol(bindings, symbol).value_or(extent);
       if (earlier != extent) {
-        fail("{} is {} in input {} but {} in input {}", quote(*symbol), earlier,
+        fail("{} is {} in input {} but {} in input {}", quote(symbol->name), earlier,
              quote(firstInputWith(graph, input.value.extent(axis)).name), extent,
              quote(input.name));
       }
-      bindings.set(*symbol, extent);
+      bindSymbol(bindings, symbol, extent);
     }
   }
   checkRequirements(graph, bindings);
-  return bindings;
+}
+
+Bindings bindInputs(const Graph& graph, std::span<const Tensor> inputs, Bindings outer) {
+  addInputBindings(graph, inputs, outer);
+  return outer;
 }
 
 }  // namespace mir

@@ -13,4 +13,7 @@ void checkRequirement(const Requirement& requirement, const Bindings& bindings);
 /// Checks those of the graph's requirements whose symbols are all bound.
 void checkRequirements(const Graph& graph, const Bindings& bindings);
 
+/// bindInputs, in place.
+void addInputBindings(const Graph& graph, std::span<const Tensor> inputs, Bindings& bindings);
+
 }  // namespace mir

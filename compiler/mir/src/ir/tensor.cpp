@@ -16,15 +16,17 @@ void checkCount(const Tensor& tensor, size_t count) {
 }
 
 // Comparing mapped weights leaves none of them in memory.
-bool haveSameBytes(std::string_view a, std::string_view b) {
+bool haveSameBytes(const Tensor& a, const Tensor& b) {
   constexpr size_t kLarge = size_t{1} << 20;
   if (a.data() == b.data()) return true;
-  if (a.size() < kLarge) return a == b;
+  if (a.byteSize() < kLarge) return bytesOf(a) == bytesOf(b);
+  const MappedFile right = storageOf(b);
   bool same = true;
-  forEachChunk(a, [&](std::string_view chunk) {
-    const std::string_view other = b.substr(chunk.data() - a.data(), chunk.size());
+  forEachChunk(storageOf(a), [&](std::string_view chunk) {
+    const size_t offset = chunk.data() - bytesOf(a).data();
+    const std::string_view other = right.bytes.substr(offset, chunk.size());
     same = same && chunk == other;
-    releasePages(other);
+    releasePages({other, right.owner});
   });
   return same;
 }
@@ -184,7 +186,7 @@ Tensor Tensor::reshaped(Extents shape) const {
 bool Tensor::operator==(const Tensor& other) const {
   return element_ == other.element_ && shape_ == other.shape_ && container_ == other.container_ &&
          std::equal(items().begin(), items().end(), other.items().begin(), other.items().end()) &&
-         haveSameBytes(bytesOf(*this), bytesOf(other));
+         haveSameBytes(*this, other);
 }
 
 }  // namespace mir

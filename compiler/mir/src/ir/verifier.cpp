@@ -1,9 +1,9 @@
 #include <set>
 
-#include "ir/attributes.h"
 #include "mir/graph.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
+#include "ops/attributes.h"
 
 namespace mir {
 namespace {

@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "mir/ir/axes.h"
-#include "mir/ir/extent_folding.h"
-#include "mir/ir/op_traits.h"
-#include "mir/ir/work.h"
+#include "mir/ops/cost.h"
+#include "mir/ops/traits.h"
+#include "mir/passes/extent_folding.h"
 #include "mir/support/files.h"
 #include "mir/support/spill.h"
 #include "passes/matching.h"
@@ -153,7 +153,7 @@ class ConstantFolder {
     if (sharesElements) return result;
     for (const auto& chain : chains) {
       const Tensor& weight = chain.back()->as<ops::Constant>()->value;
-      if (weight.size() > kSmallTensor) releasePages(bytesOf(weight));
+      if (weight.size() > kSmallTensor) releasePages(storageOf(weight));
     }
     return spilled(std::move(result));
   }

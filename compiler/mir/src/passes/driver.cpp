@@ -3,13 +3,30 @@
 #include <set>
 #include <unordered_map>
 
-#include "ir/attributes.h"
 #include "mir/builder.h"
-#include "mir/passes.h"
+#include "mir/passes/lowering.h"
 #include "mir/support/format.h"
+#include "ops/attributes.h"
 
 namespace mir {
 namespace {
+
+// What the rule would replace. Whatever it added is still in the graph.
+Rewrite propose(const Rule& rule, Operation& root) {
+  const auto describe = [&] {
+    return fmt::format("rule {} on node {}", quote(rule.name), quoteAll(root.sources()));
+  };
+  Rewrite rewrite = withErrorContext(describe, [&] { return rule.apply(root); });
+  std::erase_if(rewrite.replacements, [](const auto& pair) { return pair.first == pair.second; });
+  return rewrite;
+}
+
+void eraseUnusedSince(Graph& graph, size_t id) {
+  const std::vector<Operation*> recent = graph.operationsSince(id);
+  for (auto it = recent.rbegin(); it != recent.rend(); ++it) {
+    if (!(*it)->isUsed()) graph.erase(**it);
+  }
+}
 
 class Driver {
  public:
@@ -22,13 +39,7 @@ class Driver {
     graph_.eraseUnused();
     const size_t firingLimit = 1000 + 200 * graph_.nextId();
     // A change wakes only its neighbours, but a rule may look further, so sweep until all is quiet.
-    for (size_t before = SIZE_MAX; std::exchange(before, firings_) != firings_;) {
-      nearMisses_.clear();
-      for (Operation* operation : graph_.operations()) enqueue(*operation);
-      while (step()) {
-        if (firings_ > firingLimit)
-          fail("the rules never settle; {} keeps firing", quote(lastFired_));
-      }
+    while (sweep(firingLimit)) {
     }
     if (remarks_ != nullptr)
       remarks_->insert(remarks_->end(), nearMisses_.begin(), nearMisses_.end());
@@ -40,6 +51,18 @@ class Driver {
     std::vector<Rule> rules;
     std::set<std::pair<size_t, size_t>> pending;
   };
+
+  // Offers every operation to the rules. Returns whether any fired.
+  bool sweep(size_t firingLimit) {
+    const size_t firingsBefore = firings_;
+    nearMisses_.clear();
+    for (Operation* operation : graph_.operations()) enqueue(*operation);
+    while (step()) {
+      if (firings_ > firingLimit)
+        fail("the rules never settle; {} keeps firing", quote(lastFired_));
+    }
+    return firings_ > firingsBefore;
+  }
 
   // A replacement takes the position of what it replaces, so that work goes in the model's order.
   size_t positionOf(const Operation& operation) {
@@ -73,16 +96,11 @@ class Driver {
 
   bool tryRule(const Rule& rule, Operation& root) {
     const size_t firstNew = graph_.nextId();
-    Rewrite rewrite = withErrorContext(
-        [&] {
-          return fmt::format("rule {} on node {}", quote(rule.name), quoteAll(root.sources()));
-        },
-        [&] { return rule.apply(root); });
-    std::erase_if(rewrite.replacements, [](const auto& pair) { return pair.first == pair.second; });
+    Rewrite rewrite = propose(rule, root);
     if (rewrite.replacements.empty()) {
       if (!rewrite.reason.empty())
         nearMisses_.push_back({rule.name, root.sources(), std::move(rewrite.reason)});
-      eraseUnusedSince(firstNew);
+      eraseUnusedSince(graph_, firstNew);
       return false;
     }
     ++firings_;
@@ -109,7 +127,7 @@ class Driver {
       replacedIds.push_back(from.producer().id());
       replacementIds.push_back(to.producer().id());
     }
-    eraseUnusedSince(firstNew);
+    eraseUnusedSince(graph_, firstNew);
     const std::vector<std::string> sources = eraseDead(std::move(replacedIds));
 
     const std::vector<Operation*> created = graph_.operationsSince(firstNew);
@@ -124,13 +142,6 @@ class Driver {
       enqueue(*survivor);
     }
     if (remarks_ != nullptr) remarks_->push_back({rule.name, sources, {}});
-  }
-
-  void eraseUnusedSince(size_t id) {
-    const std::vector<Operation*> recent = graph_.operationsSince(id);
-    for (auto it = recent.rbegin(); it != recent.rend(); ++it) {
-      if (!(*it)->isUsed()) graph_.erase(**it);
-    }
   }
 
   // Erases those that are unused and all that only they used. Returns their sources in model order.
@@ -170,25 +181,54 @@ class Driver {
   std::string lastFired_;
 };
 
-// Each body gets its own copy of the rules, made before they have seen any graph.
-void optimizeWithBodies(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
-  const auto optimized = [&](const Graph& body) {
-    Graph copy = body.clone();
-    optimizeWithBodies(copy, rules, remarks);
-    return copy;
-  };
+// False only if none of them would. Asking costs far less than copying the graph. The rules are a
+// copy, because they may remember what they have seen.
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+bool mayFire(std::vector<Rule> rules, Graph& graph) {
   for (Operation* operation : graph.operations()) {
-    if (!bodiesOf(operation->op()).empty())
-      graph.replaceOp(*operation, withBodies(operation->op(), optimized));
+    if (!bodiesOf(operation->op()).empty()) return true;
+    for (const Rule& rule : rules) {
+      const size_t firstNew = graph.nextId();
+      const bool fires = !propose(rule, *operation).replacements.empty();
+      eraseUnusedSince(graph, firstNew);
+      if (fires) return true;
+    }
   }
-  Driver(graph, std::move(rules), remarks).run();
+  return false;
 }
 
 }  // namespace
 
+// Each body gets its own copy of the rules, made before they have seen any graph.
+void applyRules(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
+  const auto rewritten = [&](const Graph& body) {
+    Graph copy = body.clone();
+    applyRules(copy, rules, remarks);
+    return copy;
+  };
+  for (Operation* operation : graph.operations()) {
+    if (!bodiesOf(operation->op()).empty())
+      graph.replaceOp(*operation, withBodies(operation->op(), rewritten));
+  }
+  Driver(graph, std::move(rules), remarks).run();
+}
+
 void optimize(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
-  optimizeWithBodies(graph, std::move(rules), remarks);
+  applyRules(graph, std::move(rules), remarks);
   verify(graph);
+}
+
+std::optional<Graph> loweredCopy(Graph& graph, std::vector<Rule> rules,
+                                 std::vector<Remark>* remarks) {
+  if (rules.empty()) return std::nullopt;
+  if (remarks == nullptr && !mayFire(rules, graph)) return std::nullopt;
+  Graph copy = graph.clone();
+  std::vector<Remark> made;
+  applyRules(copy, std::move(rules), &made);
+  if (remarks != nullptr) remarks->insert(remarks->end(), made.begin(), made.end());
+  const auto isFiring = [](const Remark& remark) { return remark.reason.empty(); };
+  if (std::none_of(made.begin(), made.end(), isFiring)) return std::nullopt;
+  return copy;
 }
 
 }  // namespace mir

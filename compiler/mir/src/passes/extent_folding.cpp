@@ -1,12 +1,12 @@
-#include "mir/ir/extent_folding.h"
+#include "mir/passes/extent_folding.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "mir/builder.h"
-#include "mir/ir/dim_logic.h"
-#include "mir/ir/op_traits.h"
-#include "mir/ir/work.h"
+#include "mir/dims/logic.h"
+#include "mir/ops/cost.h"
+#include "mir/ops/traits.h"
 
 namespace mir {
 namespace {

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/attributes.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
@@ -116,7 +115,8 @@ Rewrite fuseEpilogue(Operation& root) {
     Op op = owner.op();
     Formula* epilogue = epilogueOf(op);
     if (epilogue == nullptr) continue;
-    if (reason = otherUseOf(inner, root); !reason.empty()) continue;
+    reason = otherUseOf(inner, root);
+    if (!reason.empty()) continue;
     const auto extras = owner.operands().begin() + static_cast<ptrdiff_t>(firstExtraOperand(op));
     std::vector<Value> operands(owner.operands().begin(), extras);
     if (inner.shape() != root.result().shape() &&

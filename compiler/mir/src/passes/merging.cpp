@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ir/attributes.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
+#include "ops/attributes.h"
 #include "passes/rules.h"
 
 namespace mir {

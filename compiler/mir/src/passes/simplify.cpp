@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "mir/ir/axes.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ir/functions.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
 

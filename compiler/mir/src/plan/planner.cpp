@@ -1,13 +1,11 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ir/attributes.h"
-#include "mir/builder.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
-#include "plan/arena.h"
+#include "plan/slots.h"
 #include "plan/views.h"
 
 namespace mir {
@@ -59,52 +57,9 @@ std::optional<Axes> orderWantedDownstream(Value value) {
   return view ? std::optional(view->order()) : std::nullopt;
 }
 
-void broadcastViews(std::span<View> views, const Shape& shape) {
-  for (View& view : views) view = broadcastView(view, shape);
-}
-
-// Gives each matrix operand the batch axes of the result.
-void broadcastBatches(std::span<View> matrices, const Shape& result) {
-  for (View& view : matrices) {
-    Shape shape = result;
-    std::copy(view.type.shape.end() - 2, view.type.shape.end(), shape.end() - 2);
-    view = broadcastView(view, shape);
-  }
-}
-
-// Moves permutations and broadcasts out of the op and into the step's views.
-void normalise(Step& step) {
-  const std::span<View> operands = step.operands;
-  View& result = step.results[0];
-  std::vector<ElementType> elements;
-  for (const View& view : operands) elements.push_back(view.type.element);
-
-  if (std::optional<Formula> formula = formulaOf(step.op, elements)) {
-    step.op = ops::Elementwise{std::move(*formula)};
-    broadcastViews(operands, result.type.shape);
-  }
-  if (epilogueOf(step.op) != nullptr) {
-    broadcastViews(operands.subspan(firstExtraOperand(step.op)), result.type.shape);
-  }
-  if (auto* product = std::get_if<ops::FullyConnected>(&step.op)) {
-    const Axes undo = inverse(std::exchange(product->permResult, {}));
-    operands[0] = transposeView(operands[0], std::exchange(product->permA, {}));
-    operands[1] = transposeView(operands[1], std::exchange(product->permB, {}));
-    for (View& extra : operands.subspan(2)) extra = transposeView(extra, undo);
-    result = transposeView(result, undo);
-    broadcastBatches(operands.first(2), result.type.shape);
-  }
-  if (std::holds_alternative<ops::Attention>(step.op)) {
-    broadcastBatches(operands.first(3), result.type.shape);
-    Shape scores = result.type.shape;
-    scores.back() = operands[1].type.shape[scores.size() - 2];
-    broadcastViews(operands.subspan(3), scores);
-  }
-  if (const auto* gather = std::get_if<ops::Gather>(&step.op)) {
-    const int64_t trailing = operands[0].type.rank() - gather->axis - (std::ssize(operands) - 1);
-    const Shape& shape = result.type.shape;
-    broadcastViews(operands.subspan(1), {shape.begin() + gather->axis, shape.end() - trailing});
-  }
+// Still without its views.
+Step stepFor(const Operation& operation) {
+  return {.kind = std::string(nameOf(operation.op())), .op = operation.op(), .origin = &operation};
 }
 
 class Planner {
@@ -141,7 +96,11 @@ class Planner {
   }
 
   void defineDense(Value value, Buffer::Kind kind, size_t index = 0) {
-    plan_.buffers.push_back({kind, index, bytesOf(value.type()), &value.producer(), stage_});
+    plan_.buffers.push_back({.kind = kind,
+                             .index = index,
+                             .bytes = bytesOf(value.type()),
+                             .source = &value.producer(),
+                             .stage = stage_});
     if (value.type().container != Container::None) plan_.isStaged = true;
     views_[value.output()] =
         denseView(plan_.buffers.size() - 1, value.type(), rowMajor(value.type()));
@@ -173,7 +132,11 @@ class Planner {
   void copy(const View& from, const View& to, const Operation& origin, std::string kind = "Copy") {
     Formula identity;
     identity.operand(0, from.type.element);
-    plan_.steps.push_back({std::move(kind), ops::Elementwise{identity}, {from}, {to}, &origin});
+    plan_.steps.push_back({.kind = std::move(kind),
+                           .op = ops::Elementwise{identity},
+                           .operands = {from},
+                           .results = {to},
+                           .origin = &origin});
   }
 
   // Several readers that want the same layout share one copy.
@@ -188,20 +151,26 @@ class Planner {
   }
 
   void place(const Operation& operation) {
-    if (operation.as<ops::Input>() != nullptr) return;
-    if (operation.as<ops::Constant>() != nullptr)
-      return defineDense(operation.result(), Buffer::Kind::Constant);
-    if (operation.as<ops::Iota>() != nullptr || operation.as<ops::Dims>() != nullptr) {
-      return defineDense(operation.result(), Buffer::Kind::Table);
-    }
-    if (isView(operation.op())) {
-      views_[operation.result().output()] = placeView(operation);
-    } else if (const auto* concat = operation.as<ops::Concat>()) {
-      placeConcat(operation, concat->axis);
-    } else if (isDynamic(operation.op()) || operation.as<ops::Scan>() != nullptr) {
-      placeControl(operation);
-    } else {
-      placeKernel(operation);
+    switch (kindOf(operation.op())) {
+      case OpKind::Given:
+        // The inputs have been placed first.
+        if (operation.as<ops::Constant>() != nullptr)
+          defineDense(operation.result(), Buffer::Kind::Constant);
+        return;
+      case OpKind::Table:
+        return defineDense(operation.result(), Buffer::Kind::Table);
+      case OpKind::View:
+        views_[operation.result().output()] = placeView(operation);
+        return;
+      case OpKind::Kernel:
+      case OpKind::Random:
+        if (const auto* concat = operation.as<ops::Concat>())
+          return placeConcat(operation, concat->axis);
+        return placeKernel(operation);
+      case OpKind::Recurrent:
+      case OpKind::Dynamic:
+      case OpKind::Control:
+        return placeControl(operation);
     }
   }
 
@@ -215,13 +184,7 @@ class Planner {
   Axes suggestOrder(const Operation& operation) const {
     const Value result = operation.result();
     if (std::optional<Axes> order = orderWantedDownstream(result)) return *order;
-    // Other ops keep the layout of their largest operand, so that a layout stays put between
-    // layers.
-    if (operation.as<ops::FullyConnected>() != nullptr ||
-        operation.as<ops::Attention>() != nullptr || operation.as<ops::Gather>() != nullptr ||
-        operation.as<ops::Norm>() != nullptr) {
-      return rowMajor(result.type());
-    }
+    if (resultLayoutOf(operation.op()) == ResultLayout::RowMajor) return rowMajor(result.type());
     const View* largest = nullptr;
     for (const Value operand : operation.operands()) {
       const View& view = viewOf(operand);
@@ -256,7 +219,7 @@ class Planner {
   }
 
   void placeKernel(const Operation& operation) {
-    Step step = {std::string(nameOf(operation.op())), operation.op(), {}, {}, &operation};
+    Step step = stepFor(operation);
     for (size_t i = 0; i < operation.operands().size(); ++i) {
       const Value operand = operation.operand(i);
       const std::optional<Axes> order = policy_.operandOrder(operation, i, viewOf(operand));
@@ -266,7 +229,8 @@ class Planner {
       const Value result = operation.result(i);
       const Axes order = i == 0 ? policy_.resultOrder(operation, suggestOrder(operation))
                                 : rowMajor(result.type());
-      step.results.push_back(views_[result.output()] = allocate(result.type(), order));
+      views_[result.output()] = allocate(result.type(), order);
+      step.results.push_back(viewOf(result));
     }
     normalise(step);
     plan_.steps.push_back(std::move(step));
@@ -274,7 +238,7 @@ class Planner {
 
   // These take and give whole dense tensors, except that a Scan's slices may lie at any distance.
   void placeControl(const Operation& operation) {
-    Step step = {std::string(nameOf(operation.op())), operation.op(), {}, {}, &operation};
+    Step step = stepFor(operation);
     const auto* scan = operation.as<ops::Scan>();
     for (const Value operand : operation.operands()) {
       const int64_t position = std::ssize(step.operands);

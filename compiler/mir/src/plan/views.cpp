@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "mir/backend.h"
+#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
-#include "mir/ir/dim_logic.h"
+#include "mir/ops/traits.h"
 
 namespace mir {
 namespace {
@@ -28,6 +29,44 @@ std::vector<Run> runsFromInnermost(const View& view) {
     }
   }
   return runs;
+}
+
+void broadcastViews(std::span<View> views, const Shape& shape) {
+  for (View& view : views) view = broadcastView(view, shape);
+}
+
+// Gives each matrix operand the batch axes of the result.
+void broadcastBatches(std::span<View> matrices, const Shape& result) {
+  for (View& view : matrices) {
+    Shape shape = result;
+    std::copy(view.type.shape.end() - 2, view.type.shape.end(), shape.end() - 2);
+    view = broadcastView(view, shape);
+  }
+}
+
+void normaliseProduct(ops::FullyConnected& op, std::span<View> operands, View& result) {
+  operands[0] = transposeView(operands[0], op.permA);
+  operands[1] = transposeView(operands[1], op.permB);
+  const Axes undo = inverse(op.permResult);
+  for (View& extra : operands.subspan(2)) extra = transposeView(extra, undo);
+  result = transposeView(result, undo);
+  op.permA.clear();
+  op.permB.clear();
+  op.permResult.clear();
+  broadcastBatches(operands.first(2), result.type.shape);
+}
+
+void normaliseAttention(std::span<View> operands, const Shape& result) {
+  broadcastBatches(operands.first(3), result);
+  Shape scores = result;
+  scores.back() = operands[1].type.shape[scores.size() - 2];
+  broadcastViews(operands.subspan(3), scores);
+}
+
+void normaliseGather(const ops::Gather& op, std::span<View> operands, const Shape& result) {
+  const std::span<View> indices = operands.subspan(1);
+  const int64_t trailing = operands[0].type.rank() - op.axis - std::ssize(indices);
+  broadcastViews(indices, {result.begin() + op.axis, result.end() - trailing});
 }
 
 }  // namespace
@@ -124,6 +163,26 @@ std::optional<View> viewThrough(const View& view, const Op& op) {
   if (const auto* broadcast = std::get_if<ops::Broadcast>(&op))
     return broadcastView(view, broadcast->shape);
   return reshapeView(view, std::get<ops::Reshape>(op).shape);
+}
+
+void normalise(Step& step) {
+  const std::span<View> operands = step.operands;
+  View& result = step.results[0];
+  std::vector<ElementType> elements;
+  for (const View& view : operands) elements.push_back(view.type.element);
+
+  if (std::optional<Formula> formula = formulaOf(step.op, elements)) {
+    step.op = ops::Elementwise{std::move(*formula)};
+    broadcastViews(operands, result.type.shape);
+  }
+  if (epilogueOf(step.op) != nullptr)
+    broadcastViews(operands.subspan(firstExtraOperand(step.op)), result.type.shape);
+  if (auto* product = std::get_if<ops::FullyConnected>(&step.op))
+    normaliseProduct(*product, operands, result);
+  if (std::holds_alternative<ops::Attention>(step.op))
+    normaliseAttention(operands, result.type.shape);
+  if (const auto* gather = std::get_if<ops::Gather>(&step.op))
+    normaliseGather(*gather, operands, result.type.shape);
 }
 
 }  // namespace mir

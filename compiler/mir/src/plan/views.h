@@ -16,4 +16,7 @@ std::optional<View> reshapeView(const View& view, const Shape& shape);
 /// Whichever of those the view op asks for.
 std::optional<View> viewThrough(const View& view, const Op& op);
 
+/// Moves the op's permutations and broadcasts into the step's views, as Step describes.
+void normalise(Step& step);
+
 }  // namespace mir

@@ -136,7 +136,7 @@ std::optional<MappedFile> findInCache(std::string_view key) try {
   Trailer trailer = {};
   std::memcpy(&trailer, file.bytes.data() + file.bytes.size(), sizeof(Trailer));
   const bool isSealed = status.st_mtim.tv_sec == seal() && status.st_mtim.tv_nsec == 0;
-  if (trailer.key != wanted || (!isSealed && digestOf(file.bytes) != trailer.payload))
+  if (trailer.key != wanted || (!isSealed && digestOf(file) != trailer.payload))
     return std::nullopt;
   markUsedAndSeal(path);
   return file;

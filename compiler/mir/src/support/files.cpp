@@ -7,12 +7,11 @@
 
 #include <chrono>
 #include <fstream>
-#include <map>
-#include <mutex>
 #include <random>
 #include <system_error>
 
 #include "mir/support/format.h"
+#include "support/mapping.h"
 
 namespace mir {
 namespace {
@@ -39,17 +38,6 @@ class Descriptor {
  private:
   int number_;
 };
-
-struct Mappings {
-  std::mutex mutex;
-  std::map<const char*, size_t, std::greater<>> sizes;
-};
-
-// Never destroyed, because a static Session may outlive any other static.
-Mappings& mappings() {
-  static auto* instance = new Mappings;
-  return *instance;
-}
 
 // A second write within one tick of the file system's clock would leave the times as they are.
 std::string revisionOf(const struct stat& file) {
@@ -123,16 +111,9 @@ MappedFile mapFile(const fs::path& path) {
   if (size == 0) return {};
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (address == MAP_FAILED) throw Error(lastError());
-  const char* start = static_cast<const char*>(address);
-  const std::shared_ptr<void> owner(address, [start, size](void* mapped) {
-    const std::scoped_lock lock(mappings().mutex);
-    mappings().sizes.erase(start);
-    munmap(mapped, size);
-  });
-  std::string revision = revisionOf(status);
-  const std::scoped_lock lock(mappings().mutex);
-  mappings().sizes[start] = size;
-  return {{start, size}, owner, std::move(revision)};
+  const std::string_view bytes(static_cast<const char*>(address), size);
+  const std::shared_ptr<void> memory(address, [size](void* mapped) { munmap(mapped, size); });
+  return {bytes, Mapping{bytes, memory}.toOwner(), revisionOf(status)};
 }
 
 MappedFile mapCopy(std::string_view bytes, const fs::path& folder) {
@@ -141,14 +122,23 @@ MappedFile mapCopy(std::string_view bytes, const fs::path& folder) {
   return mapFile(file.path());
 }
 
-void releasePages(std::string_view bytes) {
-  const std::scoped_lock lock(mappings().mutex);
-  const auto mapping = mappings().sizes.lower_bound(bytes.data());
-  if (mapping == mappings().sizes.end()) return;
-  const auto& [start, size] = *mapping;
+struct TensorStorage {
+  static std::shared_ptr<const void> ownerOf(const Tensor& tensor) { return tensor.data_; }
+};
+
+MappedFile storageOf(const Tensor& tensor) {
+  return {bytesOf(tensor), TensorStorage::ownerOf(tensor)};
+}
+
+void releasePages(const MappedFile& region) {
+  const Mapping* mapping = Mapping::of(region);
+  if (mapping == nullptr) return;
+  const std::string_view bytes = region.bytes;
+  const char* start = mapping->file.data();
+  const size_t size = mapping->file.size();
   const size_t offset =
       reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
-  if (offset + bytes.size() > size) return;
+  if (offset > size || bytes.size() > size - offset) return;
   // A fault maps the pages around it too, up to a huge page's worth.
   constexpr size_t kReach = size_t{2} << 20;
   const size_t first = offset / kReach * kReach;
@@ -156,26 +146,25 @@ void releasePages(std::string_view bytes) {
   madvise(const_cast<char*>(start + first), end - first, MADV_DONTNEED);
 }
 
-void forEachChunk(std::string_view bytes, const std::function<void(std::string_view)>& visit) {
+void forEachChunk(const MappedFile& region, const std::function<void(std::string_view)>& visit) {
   constexpr size_t kChunk = size_t{8} << 20;
-  for (size_t offset = 0; offset < bytes.size(); offset += kChunk) {
-    const std::string_view chunk = bytes.substr(offset, kChunk);
+  for (size_t offset = 0; offset < region.bytes.size(); offset += kChunk) {
+    const std::string_view chunk = region.bytes.substr(offset, kChunk);
     visit(chunk);
-    releasePages(chunk);
+    releasePages({chunk, region.owner});
   }
 }
 
 void writeFileAtomically(const fs::path& path, const std::function<void(std::ostream&)>& write,
                          Durability durability) {
-  withErrorContext([&] { return "can't write " + path.string(); },
-                   [&] {
-                     std::error_code absent;
-                     // Renaming would replace a link or a device such as /dev/null itself.
-                     const fs::file_status status = fs::status(path, absent);
-                     if (fs::is_other(status)) return writeFile(path, write);
-                     replaceFile(fs::exists(status) ? fs::canonical(path) : path, write,
-                                 durability);
-                   });
+  const auto writeIt = [&] {
+    std::error_code absent;
+    // Renaming would replace a link or a device such as /dev/null itself.
+    const fs::file_status status = fs::status(path, absent);
+    if (fs::is_other(status)) return writeFile(path, write);
+    replaceFile(fs::exists(status) ? fs::canonical(path) : path, write, durability);
+  };
+  withErrorContext([&] { return "can't write " + path.string(); }, writeIt);
 }
 
 }  // namespace mir

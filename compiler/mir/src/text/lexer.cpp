@@ -4,8 +4,8 @@
 #include <charconv>
 #include <map>
 
-#include "mir/ir/dim_logic.h"
-#include "mir/ir/op_traits.h"
+#include "mir/dims/logic.h"
+#include "mir/ir/functions.h"
 #include "mir/support/format.h"
 
 namespace mir {

@@ -2,11 +2,11 @@
 #include <map>
 #include <unordered_map>
 
-#include "ir/attributes.h"
 #include "mir/builder.h"
-#include "mir/ir/op_traits.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 #include "mir/text.h"
+#include "ops/attributes.h"
 #include "text/base64.h"
 #include "text/lexer.h"
 #include "text/structure.h"

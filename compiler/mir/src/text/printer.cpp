@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/attributes.h"
 #include "mir/support/format.h"
 #include "mir/text.h"
+#include "ops/attributes.h"
 #include "text/base64.h"
 #include "text/structure.h"
 

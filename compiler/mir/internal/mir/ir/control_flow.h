@@ -10,10 +10,7 @@ namespace mir {
 /// Runs the op's body at this position among `bodiesOf`.
 using BodyRunner = std::function<std::vector<Tensor>(size_t body, std::span<const Tensor> inputs)>;
 
-/// Measure, Scan, If or Loop.
-bool isControlFlow(const Op& op);
-
-/// The results may share elements with the operands.
+/// For an op that `isControlFlow`. The results may share elements with the operands.
 std::vector<Tensor> runControlFlow(const Op& op, std::span<const Tensor> operands,
                                    const Bindings& bindings, const BodyRunner& runBody);
 

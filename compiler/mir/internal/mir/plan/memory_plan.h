@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -49,9 +52,21 @@ struct MemoryPlan : Plan {
     int64_t axis;
   };
   std::vector<Cache> caches;
+
+  /// The constants, in the forms in which kernels read them. See `packedWeights`.
+  struct PackedWeights {
+    std::mutex mutex;
+    std::map<std::pair<size_t, std::string>, std::shared_ptr<const std::byte>> byBufferAndLayout;
+  };
+  std::unique_ptr<PackedWeights> packedWeights = std::make_unique<PackedWeights>();
 };
 
 inline const MemoryPlan& memoryOf(const Plan& plan) { return static_cast<const MemoryPlan&>(plan); }
+
+/// What the backend's lowering chose for the step, or null. A copy has its origin only for a name.
+inline const BackendAlgorithm* algorithmOf(const Step& step) {
+  return step.kind == "Copy" ? nullptr : step.origin->algorithm();
+}
 
 MemoryPlan makePlan(const Graph& graph, const LayoutPolicy& policy, std::span<const Tie> ties = {});
 

@@ -15,12 +15,13 @@ namespace mir {
 using Digest = std::array<uint64_t, 2>;
 
 /// Leaves no page of a mapped file resident, so that checking weights costs no memory.
-Digest digestOf(std::string_view bytes);
+Digest digestOf(const MappedFile& region);
+inline Digest digestOf(std::string_view bytes) { return digestOf(MappedFile{bytes, nullptr}); }
 std::string toHex(const Digest& digest);
 
-/// Lets `knownDigest` answer for exactly these bytes, for as long as the returned owner lives.
-std::shared_ptr<const void> rememberDigest(const MappedFile& region, const Digest& digest);
+/// An owner for part of a mapped file, through which `knownDigest` answers for exactly those bytes.
+std::shared_ptr<const void> ownerWithDigest(const MappedFile& region, const Digest& digest);
 /// Doesn't read the bytes.
-std::optional<Digest> knownDigest(std::string_view bytes);
+std::optional<Digest> knownDigest(const MappedFile& region);
 
 }  // namespace mir

@@ -30,12 +30,15 @@ inline std::string_view bytesOf(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()), tensor.byteSize()};
 }
 
-/// If `bytes` lie in a mapped file, stops their pages from counting as this process's memory until
-/// they are read again.
-void releasePages(std::string_view bytes);
+/// The same with their owner, which knows whether they lie in a mapped file.
+MappedFile storageOf(const Tensor& tensor);
 
-/// Visits `bytes` a few megabytes at a time, releasing the pages behind it.
-void forEachChunk(std::string_view bytes, const std::function<void(std::string_view)>& visit);
+/// If the bytes lie in a mapped file, stops their pages from counting as this process's memory
+/// until they are read again.
+void releasePages(const MappedFile& region);
+
+/// Visits the bytes a few megabytes at a time, releasing the pages behind it.
+void forEachChunk(const MappedFile& region, const std::function<void(std::string_view)>& visit);
 
 /// Whether a file's contents must be on the disk before it takes its name.
 enum class Durability : uint8_t { Synced, Unsynced };

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "mir/element_type.h"
+
+/// The innermost part of a matrix product, c = a @ b, as the code around it sees it.
+namespace mir::cpu {
+
+/// Every microkernel's sums are this wide.
+inline constexpr int64_t kSumBytes = 4;
+/// A multiple of every microkernel's panel width.
+inline constexpr int64_t kChunkColumns = 128;
+
+/// What a product does to its sums before it stores them:
+/// relu(float(sum - offsets) * (scale * factors) + addends...). Null leaves a part out.
+struct Finish {
+  const int32_t* offsets = nullptr;  ///< One for each column.
+  bool keepsIntegers = false;        ///< Integer sums are stored after their offsets.
+  float scale = 1;
+  const float* factors = nullptr;  ///< One for each column, of integer sums only.
+  const float* addends[2] = {};
+  int64_t addendRows[2] = {};  ///< In floats, and 0 for a bias.
+  bool relu = false;
+};
+
+/// A weight that was taken out of its panel, and is multiplied alone.
+struct Outlier {
+  int32_t k;
+  int16_t column;
+  int16_t weight;
+};
+
+/// Within each run of this many steps, no 16-bit sum of one panel's products can overflow.
+struct PanelRuns {
+  int64_t steps;
+  const Outlier* outliers;
+  int64_t outlierCount;
+};
+
+/// With few rows, a large b that is not packed is read this many rows at a time, which the
+/// prefetchers can follow.
+inline constexpr int kStreamedDepth = 8;
+
+/// One call of a microkernel. Pitches count bytes.
+///
+/// b is a row of panels, each of `panelWidth` columns. A panel has a line for each step of the
+/// depth, in which each column has its `depthStep` elements together. A plain row-major matrix is
+/// such a b too, whose panels interleave.
+struct Block {
+  const std::byte* a = nullptr;
+  int64_t aPitch = 0;
+  const std::byte* b = nullptr;
+  int64_t bPitch = 0;  ///< From one step to the next.
+  int64_t panelPitch = 0;
+  std::byte* c = nullptr;
+  int64_t cPitch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t steps = 0;
+  bool accumulate = false;  ///< The sums start from c, not from 0.
+  /// If b is packed and probably not in cache, the panel that will be read after its last.
+  const std::byte* ahead = nullptr;
+  const Finish* finish = nullptr;   ///< Null leaves the raw sums.
+  const PanelRuns* runs = nullptr;  ///< For Packing::ByteRuns, one for each panel.
+};
+
+/// When and how b becomes panels.
+enum class Packing : uint8_t {
+  Optional,     ///< It also reads a plain row-major b. Each instruction set has one, for float32.
+  Required,     ///< During the run, unless b is constant.
+  AheadOfTime,  ///< It pays only if b is constant.
+  ByteRuns,     ///< Likewise, and only if the weights' values allow; see byte_runs.h.
+};
+
+struct Microkernel {
+  const char* name;
+  /// The elements that it reads, to which the operands are converted, and those that it sums in.
+  ElementType left;
+  ElementType right;
+  ElementType sums;
+  /// The sums that it keeps in registers.
+  int64_t tileRows;
+  int64_t panelWidth;
+  /// The elements of the depth that it takes at once: a power of two.
+  int64_t depthStep;
+  Packing packing;
+  bool flushesSubnormals;
+  /// Null if every CPU of its instruction set has the instructions that it uses.
+  bool (*isAvailable)();
+
+  void (*multiply)(const Block& block);
+
+  // These two are set only for Packing::Optional.
+
+  /// For a few rows and a transposed b, whose columns lie bPitch apart. It never accumulates.
+  void (*multiplyByDots)(const Block& block);
+  /// Copies a row-major b of the type `right` into panels.
+  void (*packRowMajor)(std::byte* panels, const std::byte* b, int64_t bPitch, int64_t depth,
+                       int64_t columns);
+};
+
+}  // namespace mir::cpu

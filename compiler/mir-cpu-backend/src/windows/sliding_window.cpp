@@ -1,0 +1,107 @@
+#include "windows/sliding_window.h"
+
+#include <algorithm>
+
+#include "mir/ir/axes.h"
+
+namespace mir::cpu {
+namespace {
+
+// How many of the taps start, start + dilation... lie below `limit`.
+int64_t tapsBelow(int64_t limit, int64_t start, int64_t dilation, int64_t kernel) {
+  const int64_t room = limit - start;
+  if (room <= 0) return 0;
+  return std::min(kernel, dilation == 1 ? room : (room + dilation - 1) / dilation);
+}
+
+}  // namespace
+
+Axes channelsLast(int64_t rank) {
+  Axes order = identityPermutation(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+SlidingWindow::SlidingWindow(const ops::Window& window, std::span<const int64_t> kernel,
+                             const Launch& launch)
+    : rank_(static_cast<int>(kernel.size())),
+      batchStride_(launch.operands[0].strides[0]),
+      positions_(launch.results[0].shape[0]) {
+  const BoundView& x = launch.operands[0];
+  for (int i = 0; i < rank_; ++i) {
+    axes_[i] = {.input = x.shape[i + 2],
+                .inputStride = x.strides[i + 2],
+                .output = launch.results[0].shape[i + 2],
+                .kernel = kernel[i],
+                .stride = window.strides[i],
+                .dilation = window.dilations[i],
+                .padBefore = window.padsBefore[i].evaluate(launch.bindings),
+                .padAfter = window.padsAfter[i].evaluate(launch.bindings)};
+    positions_ *= axes_[i].output;
+    taps_ *= kernel[i];
+  }
+}
+
+bool SlidingWindow::isPointwise() const {
+  return std::all_of(axes_.begin(), axes_.begin() + rank_, [](const Axis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.padAfter == 0;
+  });
+}
+
+SlidingWindow::Cursor SlidingWindow::cursorAt(int64_t position) const {
+  Cursor cursor;
+  for (int i = rank_; i-- > 0;) {
+    cursor.index[i] = position % axes_[i].output;
+    position /= axes_[i].output;
+  }
+  cursor.batch = position;
+  return cursor;
+}
+
+int64_t SlidingWindow::positionsAlike(const Cursor& cursor) const {
+  const Axis& axis = axes_[rank_ - 1];
+  const int64_t index = cursor.index[rank_ - 1];
+  const int64_t start = index * axis.stride - axis.padBefore;
+  const int64_t room = axis.input - 1 - (start + (axis.kernel - 1) * axis.dilation);
+  return start < 0 || room < 0 ? 1 : std::min(room / axis.stride + 1, axis.output - index);
+}
+
+void SlidingWindow::advance(Cursor& cursor, int64_t count) const {
+  cursor.index[rank_ - 1] += count - 1;
+  for (int i = rank_; i-- > 0;) {
+    ++cursor.index[i];
+    if (cursor.index[i] < axes_[i].output) return;
+    cursor.index[i] = 0;
+  }
+  ++cursor.batch;
+}
+
+SlidingWindow::Line SlidingWindow::line(const Cursor& cursor, int64_t number) const {
+  int64_t offset = cursor.batch * batchStride_;
+  for (int i = rank_ - 1; i-- > 0;) {
+    const Axis& axis = axes_[i];
+    // The outermost axis takes what is left, without a division.
+    const int64_t tap = i == 0 ? number : number % axis.kernel;
+    number = i == 0 ? 0 : number / axis.kernel;
+    const int64_t index = cursor.index[i] * axis.stride + tap * axis.dilation - axis.padBefore;
+    if (index < 0 || index >= axis.input) return {0, 0, 0};
+    offset += index * axis.inputStride;
+  }
+  const Axis& axis = axes_[rank_ - 1];
+  const int64_t start = cursor.index[rank_ - 1] * axis.stride - axis.padBefore;
+  const int64_t first = tapsBelow(0, start, axis.dilation, axis.kernel);
+  const int64_t last = tapsBelow(axis.input, start, axis.dilation, axis.kernel);
+  return {offset + (start + first * axis.dilation) * axis.inputStride, first, last};
+}
+
+int64_t SlidingWindow::tapsWithinPadding(const Cursor& cursor) const {
+  int64_t count = 1;
+  for (int i = 0; i < rank_; ++i) {
+    const Axis& axis = axes_[i];
+    count *= tapsBelow(axis.input + axis.padAfter, cursor.index[i] * axis.stride - axis.padBefore,
+                       axis.dilation, axis.kernel);
+  }
+  return count;
+}
+
+}  // namespace mir::cpu

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "mir/passes.h"
+
+namespace mir {
+
+/// `optimize`, without the check of the whole graph at its end.
+void applyRules(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks);
+
+/// A copy of the graph after a backend's rules, or nothing if none of them fires. The graph itself
+/// stays as it was, and so portable.
+std::optional<Graph> loweredCopy(Graph& graph, std::vector<Rule> rules,
+                                 std::vector<Remark>* remarks);
+
+}  // namespace mir

@@ -1,0 +1,102 @@
+#pragma once
+
+// Ops that copy elements to other positions.
+
+#include "ops/facts.h"
+
+namespace mir {
+
+/// The shape of data[:, ..., index0, index1, ...], where the indices start at `axis`.
+inline Shape gatheredShape(const Type& data, int64_t axis, std::span<const Type> indices,
+                           TypeChecker& checker) {
+  checkAxis(axis, data);
+  checkAxis(axis + std::ssize(indices) - 1, data);
+  for (const Type& index : indices) {
+    if (index.element != ElementType::I64 && index.element != ElementType::I32)
+      fail("indices must have type i32 or i64, not {}", nameOf(index.element));
+  }
+  Shape shape = checker.broadcast(indices);
+  shape.insert(shape.begin(), data.shape.begin(), data.shape.begin() + axis);
+  shape.insert(shape.end(), data.shape.begin() + axis + std::ssize(indices), data.shape.end());
+  return shape;
+}
+
+template <>
+struct Facts<ops::Concat> : MovesElements {
+  static constexpr OpKind kKind = OpKind::Kernel;
+  static constexpr ResultLayout kLayout = ResultLayout::OfLargestOperand;
+
+  static Type type(const ops::Concat& op, TypeChecker& checker) {
+    const std::span<const Type> parts = checker.takeAtLeast(1);
+    checkAxis(op.axis, parts[0]);
+    Type result = parts[0];
+    for (const Type& part : parts.subspan(1)) {
+      const auto what = [&] {
+        return fmt::format("{} and {} must agree except on axis {}", parts[0].toString(),
+                           part.toString(), op.axis);
+      };
+      if (part.element != result.element || part.rank() != result.rank()) throw Error(what());
+      for (int64_t axis = 0; axis < result.rank(); ++axis) {
+        Dim& extent = result.shape[axis];
+        if (axis == op.axis) {
+          extent = extent + part.shape[axis];
+        } else {
+          extent = checker.unify(extent, part.shape[axis], what);
+        }
+      }
+    }
+    return result;
+  }
+};
+
+template <>
+struct Facts<ops::Gather> {
+  static constexpr OpKind kKind = OpKind::Kernel;
+  static constexpr ResultLayout kLayout = ResultLayout::RowMajor;
+
+  static Type type(const ops::Gather& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.takeAtLeast(2);
+    return {in[0].element, gatheredShape(in[0], op.axis, in.subspan(1), checker)};
+  }
+
+  static Cost cost(const ops::Gather& /*op*/, const OpSizes& /*sizes*/) {
+    return {.flops = 0, .stepsPerResult = 1, .readsSparsely = true};
+  }
+
+  static rounding::Exact rounding(const ops::Gather& /*op*/, Shapes /*in*/) { return {}; }
+};
+
+template <>
+struct Facts<ops::Scatter> {
+  static constexpr OpKind kKind = OpKind::Kernel;
+  static constexpr ResultLayout kLayout = ResultLayout::OfLargestOperand;
+
+  static Type type(const ops::Scatter& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.takeAtLeast(3);
+    const Type& data = in[0];
+    const Type& updates = in[1];
+    checkSameElement(data, updates);
+    if (op.kind == ops::Reduction::Mean) fail("a scatter can't take the mean");
+    const Shape shape = gatheredShape(data, op.axis, in.subspan(2), checker);
+    const auto what = [&] {
+      return fmt::format("the updates {} must have the shape {}", updates.toString(),
+                         toString(shape));
+    };
+    if (shape.size() != updates.shape.size()) throw Error(what());
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      checker.unify(updates.shape[axis], shape[axis], what);
+    return data;
+  }
+
+  static Cost cost(const ops::Scatter& op, const OpSizes& sizes) {
+    return {.flops = op.reduces ? sizes.ofOperand(1) : 0, .stepsPerResult = 1};
+  }
+
+  // Every update may fall on one element.
+  static Rounding rounding(const ops::Scatter& op, Shapes in) {
+    if (!op.reduces) return rounding::Exact{};
+    return roundingOfReduction(op.kind, elementCount(in[1]));
+  }
+};
+
+}  // namespace mir

@@ -1,0 +1,120 @@
+#pragma once
+
+// Matrix products.
+
+#include "mir/builder.h"
+#include "mir/ir/axes.h"
+#include "ops/facts.h"
+#include "ops/families/reductions.h"
+
+namespace mir {
+
+struct MultipliesMatrices {
+  static constexpr OpKind kKind = OpKind::Kernel;
+  static constexpr ResultLayout kLayout = ResultLayout::RowMajor;
+
+  static Shape productShape(const Shape& a, const Shape& b, TypeChecker& checker) {
+    if (a.size() < 2 || b.size() < 2)
+      fail("a product needs matrices, not the shapes {} and {}", toString(a), toString(b));
+    checker.require(a.back(), Requirement::Relation::Equal, b[b.size() - 2], [&] {
+      return fmt::format("the inner dimensions of {} and {} must agree", toString(a), toString(b));
+    });
+    Shape shape = checker.broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
+    shape.insert(shape.end(), {a[a.size() - 2], b.back()});
+    return shape;
+  }
+};
+
+template <>
+struct Facts<ops::FullyConnected> : MultipliesMatrices {
+  static constexpr size_t kFirstExtraOperand = 2;
+  static constexpr auto kEpilogue = &ops::FullyConnected::epilogue;
+  static ElementType rawElement(ElementType first) {
+    return isByte(first) ? ElementType::I32 : first;
+  }
+
+  static Type type(const ops::FullyConnected& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.takeAtLeast(2);
+    const Type& a = in[0];
+    const Type& b = in[1];
+    checkNumeric(a);
+    if (!isByte(a.element) || !isByte(b.element)) checkSameElement(a, b);
+    if (op.scale != 1) checkFloat(a);
+    const Shape shape = productShape(permutedIfAsked(a.shape, op.permA),
+                                     permutedIfAsked(b.shape, op.permB), checker);
+    const Type raw = {rawElement(a.element), permutedIfAsked(shape, op.permResult)};
+    return checker.applyEpilogue(raw, op.epilogue, kFirstExtraOperand);
+  }
+
+  static Cost cost(const ops::FullyConnected& op, const OpSizes& sizes) {
+    const double depth = sizes.extent(0, op.permA.empty() ? -1 : op.permA.back());
+    return {.flops = 2 * depth * sizes.ofResult(), .stepsPerResult = depth};
+  }
+
+  static rounding::DotProduct rounding(const ops::FullyConnected& op, Shapes in) {
+    const Axes left = permuted(identityPermutation(std::ssize(in[0])), op.permA);
+    const Axes right = permuted(identityPermutation(std::ssize(in[1])), op.permB);
+    return {.leftAxis = left.back(), .rightAxis = right[right.size() - 2]};
+  }
+
+ private:
+  static bool isByte(ElementType type) { return isInteger(type) && bitsOf(type) == 8; }
+
+  static Shape permutedIfAsked(const Shape& shape, const Axes& perm) {
+    if (!perm.empty()) checkPermutation(perm, std::ssize(shape));
+    return permuted(shape, perm);
+  }
+};
+
+template <>
+struct Facts<ops::Attention> : MultipliesMatrices {
+  // Its formula changes the scores, and not the result.
+  static constexpr size_t kFirstExtraOperand = 3;
+  static constexpr std::nullptr_t kEpilogue = nullptr;
+  static ElementType rawElement(ElementType first) { return first; }
+
+  static Type type(const ops::Attention& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.takeAtLeast(3);
+    const Type& queries = in[0];
+    const Type& values = in[2];
+    checkFloat(queries);
+    checkSameElement(queries, in[1]);
+    checkSameElement(queries, values);
+    Shape keys = in[1].shape;
+    if (keys.size() >= 2) std::swap(keys[keys.size() - 2], keys.back());
+    const Type scores = {queries.element, productShape(queries.shape, keys, checker)};
+    checkSameElement(checker.applyEpilogue(scores, op.scores, kFirstExtraOperand), scores);
+    return {scores.element, productShape(scores.shape, values.shape, checker)};
+  }
+
+  static Cost cost(const ops::Attention& op, const OpSizes& sizes) {
+    const double keys = sizes.extent(1, -2);
+    const double depth = sizes.extent(1, -1);
+    const double valueWidth = sizes.extent(2, -1);
+    const double scores = sizes.ofResult() / std::max(valueWidth, 1.0) * keys;
+    const double flopsPerScore =
+        2 * depth + flopsOf(op.scores) + Facts<ops::Softmax>::kFlopsPerElement + 2 * valueWidth;
+    return {.flops = scores * flopsPerScore, .stepsPerResult = keys * depth};
+  }
+
+  static rounding::AsUnfused rounding(const ops::Attention& /*op*/, Shapes /*in*/) { return {}; }
+
+  static Value unfuse(const ops::Attention& op, Graph& graph, std::span<const Value> operands) {
+    const Value keys = operands[1];
+    const Value values = operands[2];
+    Axes swap = identityPermutation(keys.rank());
+    std::swap(swap[swap.size() - 2], swap.back());
+    const ops::FullyConnected first = {.scale = op.scale, .permB = swap, .epilogue = op.scores};
+    std::vector<Value> firstOperands = {operands[0], keys};
+    firstOperands.insert(firstOperands.end(), operands.begin() + kFirstExtraOperand,
+                         operands.end());
+    const Value scores = addUnfused(graph, first, std::move(firstOperands));
+
+    Value weights = graph.add(ops::Softmax{.axis = scores.rank() - 1}, {scores});
+    if (op.zeroNaN)
+      weights = select(apply(Function::IsNaN, {weights}), scalarLike(weights, 0), weights);
+    return fullyConnected(cast(weights, values.element()), values);
+  }
+};
+
+}  // namespace mir

@@ -1,0 +1,164 @@
+#include <algorithm>
+
+#include "mir/dims/symbols.h"
+#include "mir/plan/memory_plan.h"
+#include "mir/support/format.h"
+#include "runtime/output_pool.h"
+#include "runtime/runner/runner.h"
+
+namespace mir {
+
+class Context::State {
+ public:
+  explicit State(const Program& program)
+      : program_(program),
+        device_(CompiledProgram::of(program).backend->createDevice()),
+        executor_{*device_} {}
+
+  const std::vector<Extents>& bind(std::span<const Tensor> inputs) {
+    if (isBoundTo(inputs)) return outputShapes_;
+    isBound_ = false;
+    Bindings bindings = bindInputs(graph(), inputs);
+    static const SymbolId kCapacity = internSymbol(kCapacitySymbol);
+    bindSymbol(bindings, kCapacity, capacity_);
+    outputShapes_.clear();
+    for (const auto& [name, value] : graph().outputs()) {
+      const auto isKnown = [&](const Dim& extent) { return extent.isBoundBy(bindings); };
+      if (value.type().container != Container::None ||
+          !std::all_of(value.shape().begin(), value.shape().end(), isKnown)) {
+        fail("the shape of output {} is not known until the model has run", quote(name));
+      }
+      outputShapes_.push_back(evaluate(value.shape(), bindings));
+    }
+    if (isStaged()) return outputShapes_;
+    runner().bind(bindings);
+    inputShapes_.clear();
+    for (const Tensor& input : inputs) inputShapes_.push_back(input.shape());
+    isBound_ = true;
+    return outputShapes_;
+  }
+
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+    bind(inputs);
+    checkOutputs(outputs);
+    if (!isStaged()) return runner().run(inputs, outputs);
+    const std::vector<Tensor> results = runner().runInStages(inputs, {});
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].isOnDevice()) {
+        device_->upload(outputs[i].data(), results[i].data(), results[i].byteSize());
+      } else {
+        std::copy_n(results[i].data(), results[i].byteSize(), outputs[i].data());
+      }
+    }
+  }
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs) {
+    if (isStaged()) return runner().runInStages(inputs, {});
+    bind(inputs);
+    pools_.resize(outputShapes_.size());
+    std::vector<Tensor> outputs;
+    for (size_t i = 0; i < pools_.size(); ++i)
+      outputs.push_back(pools_[i].take(graph().outputs()[i].value.element(), outputShapes_[i]));
+    runner().run(inputs, outputs);
+    return outputs;
+  }
+
+  std::vector<Tensor> observe(std::span<const Tensor> inputs, const Observer& observer) {
+    const auto detach = [](Executor* executor) { executor->observer = nullptr; };
+    const std::unique_ptr<Executor, decltype(detach)> attached(&executor_, detach);
+    executor_.observer = &observer;
+    return run(inputs);
+  }
+
+  bool hasCaches() const { return !memoryOf(program_.plan()).caches.empty(); }
+  Device& device() const { return *device_; }
+
+  void setCapacity(int64_t capacity) {
+    isBound_ = isBound_ && capacity == capacity_;
+    capacity_ = capacity;
+  }
+
+  void releaseMemory() {
+    isBound_ = false;
+    pools_.clear();
+    runner_.reset();
+  }
+
+ private:
+  const Graph& graph() const { return *CompiledProgram::of(program_).lowered; }
+  bool isStaged() const { return memoryOf(program_.plan()).isStaged; }
+
+  Runner& runner() {
+    if (!runner_) runner_.emplace(program_, executor_, Runner::Caller::Host);
+    return *runner_;
+  }
+
+  bool isBoundTo(std::span<const Tensor> inputs) const {
+    if (!isBound_ || inputs.size() != inputShapes_.size()) return false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].shape() != inputShapes_[i] || inputs[i].container() != Container::None ||
+          inputs[i].element() != graph().inputs()[i].value.element()) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void checkOutputs(std::span<const Tensor> outputs) const {
+    if (outputs.size() != outputShapes_.size()) {
+      fail("the model has {} outputs, but {} were given", outputShapes_.size(), outputs.size());
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const auto& [name, value] = graph().outputs()[i];
+      if (outputs[i].element() != value.element() || outputs[i].shape() != outputShapes_[i] ||
+          outputs[i].container() != Container::None) {
+        fail("output {} has type {}, but {}{} is needed", quote(name), outputs[i].type().toString(),
+             nameOf(value.element()), listOf(outputShapes_[i]));
+      }
+    }
+  }
+
+  Program program_;
+  std::unique_ptr<Device> device_;
+  Executor executor_;
+  std::optional<Runner> runner_;  // It holds all the memory of a run.
+  bool isBound_ = false;
+  int64_t capacity_ = 0;
+  std::vector<Extents> inputShapes_;
+  std::vector<Extents> outputShapes_;
+  std::vector<OutputPool> pools_;
+};
+
+Context::Context(const Program& program) : Context(program, 0) {
+  if (state_->hasCaches()) fail("a program with ties runs through a Decoder, not a Context");
+}
+
+Context::Context(const Program& program, int64_t capacity)
+    : state_(std::make_unique<State>(program)) {
+  setCapacity(capacity);
+}
+
+void Context::setCapacity(int64_t capacity) { state_->setCapacity(capacity); }
+Device& Context::device() { return state_->device(); }
+
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+const std::vector<Extents>& Context::bind(std::span<const Tensor> inputs) {
+  return state_->bind(inputs);
+}
+
+void Context::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  state_->run(inputs, outputs);
+}
+
+std::vector<Tensor> Context::run(std::span<const Tensor> inputs) { return state_->run(inputs); }
+
+std::vector<Tensor> Context::observe(std::span<const Tensor> inputs, const Observer& observer) {
+  return state_->observe(inputs, observer);
+}
+
+void Context::releaseMemory() { state_->releaseMemory(); }
+
+}  // namespace mir

@@ -1,0 +1,99 @@
+#include "runtime/runner/stage_memory.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "mir/support/format.h"
+#include "mir/support/memory.h"
+
+namespace mir {
+namespace {
+
+size_t bytesOf(size_t buffer, const Frame& frame) {
+  return frame.plan().buffers[buffer].bytes.evaluate(frame.bindings);
+}
+
+void setAddress(BufferPlace& place, std::byte* address) {
+  place.ownedAddress = address;
+  place.address = address;
+}
+
+Tensor elementsOfTable(const Operation& source, const Bindings& bindings) {
+  Tensor table(source.result().element(), evaluate(source.result().shape(), bindings));
+  if (const auto* dims = source.as<ops::Dims>()) {
+    for (int64_t i = 0; i < table.size(); ++i)
+      table.set(i, Scalar::ofInteger(dims->values[i].evaluate(bindings)));
+  } else if (source.as<ops::Iota>() != nullptr) {
+    std::iota(table.elements<int64_t>().begin(), table.elements<int64_t>().end(), 0);
+  } else {
+    fail("{} is not a table", nameOf(source.op()));
+  }
+  return table;
+}
+
+}  // namespace
+
+size_t addAlignedBytes(size_t total, size_t bytes) {
+  size_t sum = 0;
+  if (__builtin_add_overflow(total, alignedSize(bytes), &sum)) fail("the tensors are too large");
+  return sum;
+}
+
+void StageMemory::adopt(size_t index, const Buffer& buffer) {
+  const bool lastsWholeRun = buffer.kind != Buffer::Kind::Scratch;
+  const size_t number = lastsWholeRun ? index : buffer.index;
+  regions_[{lastsWholeRun, number}].buffers.push_back(index);
+  if (buffer.kind == Buffer::Kind::Table) tables_.push_back(index);
+}
+
+void StageMemory::place(Frame& frame, size_t workspaceBytes) {
+  if (frame.device().wantsSeparateBuffers()) {
+    placeSeparately(frame, workspaceBytes);
+  } else {
+    placeInArena(frame, workspaceBytes);
+  }
+  for (const size_t buffer : tables_) {
+    const Tensor table = elementsOfTable(*frame.plan().buffers[buffer].source, frame.bindings);
+    frame.device().upload(frame.buffers[buffer].address, table.data(), table.byteSize());
+  }
+}
+
+void StageMemory::placeInArena(Frame& frame, size_t workspaceBytes) {
+  size_t end = 0;
+  for (auto& [key, region] : regions_) {
+    size_t largest = 0;
+    for (const size_t buffer : region.buffers) largest = std::max(largest, bytesOf(buffer, frame));
+    region.offset = end;
+    end = addAlignedBytes(end, largest);
+  }
+  reserve(frame.device(), addAlignedBytes(end, workspaceBytes));
+  for (const auto& [key, region] : regions_) {
+    for (const size_t buffer : region.buffers)
+      setAddress(frame.buffers[buffer], arena_.get() + region.offset);
+  }
+  workspace_ = arena_.get() + end;
+}
+
+void StageMemory::reserve(Device& device, size_t bytes) {
+  if (arena_ && bytes <= arenaBytes_) return;
+  // A decoder needs a little more at each step, and shouldn't reallocate at each.
+  constexpr size_t kMostHeadroom = size_t{64} << 20;
+  if (arena_) bytes += std::min(bytes / 4, kMostHeadroom);
+  arena_.reset();
+  arena_ = device.allocate(bytes);
+  arenaBytes_ = bytes;
+}
+
+void StageMemory::placeSeparately(Frame& frame, size_t workspaceBytes) {
+  for (const auto& [key, region] : regions_) {
+    for (const size_t buffer : region.buffers) {
+      BufferPlace& place = frame.buffers[buffer];
+      place.allocation = frame.device().allocate(bytesOf(buffer, frame));
+      setAddress(place, place.allocation.get());
+    }
+  }
+  arena_ = frame.device().allocate(workspaceBytes);
+  workspace_ = arena_.get();
+}
+
+}  // namespace mir

@@ -1,0 +1,34 @@
+#include "mir/dims/symbols.h"
+
+#include "support/graphs.h"
+
+namespace mir::test {
+namespace {
+
+TEST(Symbols, ANameHasOneIdWhereverItComesFrom) {
+  const std::string name = "batch";
+  EXPECT_EQ(symbolOf(Dim::symbol(name)), internSymbol("batch"));
+  EXPECT_NE(internSymbol("batch"), internSymbol("batches"));
+  EXPECT_EQ(symbolOf(Dim::symbol(name) + 1), nullptr);
+
+  Bindings bindings;
+  bindings.set(name, 3);
+  bindSymbol(bindings, internSymbol("batch"), 4);
+  EXPECT_THAT(std::vector(bindings.begin(), bindings.end()),
+              testing::ElementsAre(std::pair(name, 4)));
+}
+
+TEST(Symbols, TheOrderOfInterningDoesNotShow) {
+  const Dim late = Dim::symbol("order_z");
+  const Dim early = Dim::symbol("order_a");
+  EXPECT_EQ((late + early).toString(), "order_a + order_z");
+}
+
+TEST(Symbols, BindingsDifferByNameAndByValue) {
+  EXPECT_EQ(sizes({{"m", 1}, {"n", 2}}), sizes({{"m", 1}, {"n", 2}}));
+  EXPECT_NE(sizes({{"m", 1}}), sizes({{"n", 1}}));
+  EXPECT_NE(sizes({{"m", 1}}), sizes({{"m", 2}}));
+}
+
+}  // namespace
+}  // namespace mir::test
