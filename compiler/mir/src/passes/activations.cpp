@@ -19,12 +19,15 @@ struct Product {
 // Stops at `leaf`, which may itself be a product.
 void collectFactors(Value value, Value leaf, Product& into, int depth = 0) {
   constexpr int kDeepest = 4;
+  if (value == leaf || depth == kDeepest) {
+    into.factors.push_back(value);
+    return;
+  }
   const Operation& operation = value.producer();
-  const bool mayOpen = value != leaf && depth < kDeepest;
-  if (const std::optional<Scaling> scaling = mayOpen ? matchScaling(operation) : std::nullopt) {
+  if (const std::optional<Scaling> scaling = matchScaling(operation)) {
     into.coefficient *= scaling->factor;
     collectFactors(scaling->source, leaf, into, depth + 1);
-  } else if (mayOpen && operation.is(Function::Mul)) {
+  } else if (operation.is(Function::Mul)) {
     for (const Value operand : operation.operands()) collectFactors(operand, leaf, into, depth + 1);
   } else {
     into.factors.push_back(value);
@@ -38,7 +41,8 @@ Product factorsOf(Value value, Value leaf = {}) {
 }
 
 bool isClose(double actual, double expected, ElementType type) {
-  const double tolerance = (type == ElementType::F32 ? 8 : 1) * epsilonOf(type);
+  const int ulps = type == ElementType::F32 ? 8 : 1;
+  const double tolerance = ulps * epsilonOf(type);
   return std::abs(actual - expected) <= tolerance * std::abs(expected);
 }
 
@@ -49,11 +53,11 @@ bool isMonomial(Value value, double coefficient, Value x, size_t power) {
          product.factors == std::vector(power, x);
 }
 
+bool isOne(Value value) { return scalarValue(value) == 1; }
+
 // The argument of `function` in `value` = 1 + function(argument).
 Value argumentOfOnePlus(Value value, Function function) {
-  return argumentOf(
-      otherOperand(value, Function::Add, [](Value one) { return scalarValue(one) == 1; }),
-      function);
+  return argumentOf(otherOperand(value, Function::Add, isOne), function);
 }
 
 // Whether `root` is coefficient * x * gate.
@@ -68,11 +72,10 @@ bool isGated(Value root, double coefficient, Value x, Value gate) {
 // The x of gate = 1 + erf(x / sqrt(2)).
 Value inputOfErfGate(Value gate) {
   const Value argument = argumentOfOnePlus(gate, Function::Erf);
-  const std::optional<Scaling> scaling =
-      argument ? matchScaling(argument.producer()) : std::nullopt;
-  return scaling && isClose(scaling->factor, 1 / std::numbers::sqrt2, gate.element())
-             ? scaling->source
-             : Value();
+  if (!argument) return {};
+  const std::optional<Scaling> scaling = matchScaling(argument.producer());
+  if (!scaling || !isClose(scaling->factor, 1 / std::numbers::sqrt2, gate.element())) return {};
+  return scaling->source;
 }
 
 // The x of gate = 1 + tanh(k * (x + c * x^3)), or of the same with x * (1 + c * x^2) for the sum.
@@ -85,13 +88,16 @@ Value inputOfTanhGate(Value gate) {
   if (outer.factors.size() == 1 && outer.factors[0].producer().is(Function::Add)) {
     const Operation& sum = outer.factors[0].producer();
     for (const size_t i : {0, 1}) {
-      if (isMonomial(sum.operand(1 - i), kCubic, sum.operand(i), 3)) return sum.operand(i);
+      const Value x = sum.operand(i);
+      if (isMonomial(sum.operand(1 - i), kCubic, x, /*power=*/3)) return x;
     }
   }
-  for (size_t i = 0; outer.factors.size() == 2 && i < 2; ++i) {
-    const Value square = otherOperand(outer.factors[1 - i], Function::Add,
-                                      [](Value one) { return scalarValue(one) == 1; });
-    if (square && isMonomial(square, kCubic, outer.factors[i], 2)) return outer.factors[i];
+  if (outer.factors.size() == 2) {
+    for (const size_t i : {0, 1}) {
+      const Value x = outer.factors[i];
+      const Value square = otherOperand(outer.factors[1 - i], Function::Add, isOne);
+      if (square && isMonomial(square, kCubic, x, /*power=*/2)) return x;
+    }
   }
   return {};
 }

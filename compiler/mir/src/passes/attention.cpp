@@ -10,18 +10,23 @@
 namespace mir {
 namespace {
 
-// The p of Select(IsNaN(p), 0, p), which by now is one region; otherwise null.
-Value behindNaNGuard(Value value) {
+// Attention's operands. Those of its mask follow.
+constexpr size_t kQueries = 0;
+constexpr size_t kKeys = 1;
+constexpr size_t kValues = 2;
+
+// Whether `value` is Select(IsNaN(p), 0, p), which by now is one region.
+bool isNaNGuard(Value value) {
   const auto* region = value.definedBy<ops::Elementwise>();
-  if (region == nullptr || value.producer().operands().size() != 1) return {};
+  if (region == nullptr || value.producer().operands().size() != 1) return false;
   const Value weights = value.producer().operand(0);
-  if (!isFloat(weights.element())) return {};
+  if (!isFloat(weights.element())) return false;
   Formula guard;
   const int p = guard.operand(0, weights.element());
   const int isNaN = guard.call(Function::IsNaN, std::array{p});
   const int zero = guard.literal(Scalar::ofReal(0), weights.element());
   const int result = guard.call(Function::Select, std::array{isNaN, zero, p});
-  return region->formula == guard.endingAt(result) ? weights : Value();
+  return region->formula == guard.endingAt(result);
 }
 
 // The epilogue of `scores` in the type of its queries. A 16-bit model may widen its scores just for
@@ -32,11 +37,10 @@ std::optional<Formula> narrowScores(Value scores) {
   if (scores.element() == type) return epilogue;
   if (epilogue.empty() || scores.element() != accumulatorOf(type)) return std::nullopt;
   const Instruction& last = epilogue.instructions().back();
-  if (last.kind != Instruction::Kind::Call || last.function != Function::Cast ||
-      epilogue.instructions()[last.argumentSlots[0]].type != type) {
-    return std::nullopt;
-  }
-  return epilogue.endingAt(last.argumentSlots[0]);
+  if (last.kind != Instruction::Kind::Call || last.function != Function::Cast) return std::nullopt;
+  const int beforeCast = last.argumentSlots[0];
+  if (epilogue.instructions()[beforeCast].type != type) return std::nullopt;
+  return epilogue.endingAt(beforeCast);
 }
 
 // What `product` does after multiplying, done to `raw` by separate operations.
@@ -53,10 +57,11 @@ Value finishLike(const Operation& product, Value raw) {
 Rewrite fuseAttention(Operation& root) {
   const auto* second = root.as<ops::FullyConnected>();
   if (second == nullptr) return noMatch();
-  const Value guarded = behindNaNGuard(root.operand(0));
-  const bool isNarrowed = root.operand(0).definedBy<ops::Cast>() != nullptr;
-  const Value weights =
-      guarded || isNarrowed ? root.operand(0).producer().operand(0) : root.operand(0);
+  // A NaN guard or a Cast may stand between the softmax and the second product.
+  const Value left = root.operand(0);
+  const bool isGuarded = isNaNGuard(left);
+  const bool isNarrowed = left.definedBy<ops::Cast>() != nullptr;
+  const Value weights = isGuarded || isNarrowed ? left.producer().operand(0) : left;
   const auto* softmax = weights.definedBy<ops::Softmax>();
   if (softmax == nullptr || softmax->log) return noMatch();
   const Value scores = weights.producer().operand(0);
@@ -68,27 +73,34 @@ Rewrite fuseAttention(Operation& root) {
   if (softmax->axis != weights.rank() - 1 || !second->permA.empty() || !first->permResult.empty()) {
     return declined(fmt::format("{} does not normalise over the keys", nameInModel(weights)));
   }
-  if (std::count(root.operands().begin(), root.operands().end(), root.operand(0)) > 1)
-    return noMatch();
-  for (const std::string& why :
-       {otherUseOf(root.operand(0), root), otherUseOf(scores, weights.producer()),
-        weights != root.operand(0) ? otherUseOf(weights, root.operand(0).producer()) : ""}) {
-    if (!why.empty()) return declined(why);
+  if (std::count(root.operands().begin(), root.operands().end(), left) > 1) return noMatch();
+  if (std::string why = otherUseOf(left, root); !why.empty()) return declined(why);
+  if (std::string why = otherUseOf(scores, weights.producer()); !why.empty()) return declined(why);
+  if (weights != left) {
+    if (std::string why = otherUseOf(weights, left.producer()); !why.empty()) return declined(why);
   }
   std::vector<Value> operands = scores.producer().operands();
-  const ElementType type = root.operand(0).element();
+  const ElementType type = left.element();
   const std::optional<Formula> formula = narrowScores(scores);
-  if (!formula || operands[0].element() != type)
+  if (!formula || operands[kQueries].element() != type)
     return declined("the scores are converted to another type");
   if (second->scale != 1 && accumulatorOf(type) != type) {
     return declined("the second product's scale must be applied before rounding");
   }
 
-  operands[0] = transpose(operands[0], first->permA);
-  operands[1] = transposeMatrices(transpose(operands[1], first->permB));
-  operands.insert(operands.begin() + 2, transpose(root.operand(1), second->permB));
-  const ops::Attention attention = {first->scale, *formula, static_cast<bool>(guarded)};
+  operands[kQueries] = transpose(operands[kQueries], first->permA);
+  operands[kKeys] = transposeMatrices(transpose(operands[kKeys], first->permB));
+  operands.insert(operands.begin() + kValues, transpose(root.operand(1), second->permB));
+  const ops::Attention attention = {
+      .scale = first->scale, .scores = *formula, .zeroNaN = isGuarded};
   return replaced(root, finishLike(root, root.graph().add(attention, std::move(operands))));
+}
+
+// [..., heads, T, D]  ->  [..., groups, repeats, T, D]
+Shape withHeadsSplit(Shape shape, const Dim& groups, const Dim& repeats) {
+  shape[shape.size() - 3] = repeats;
+  shape.insert(shape.end() - 3, groups);
+  return shape;
 }
 
 // `repeated` as [..., groups, repeats, T, D], if it was made by merging those two axes of a
@@ -102,21 +114,18 @@ Value behindHeadRepeat(Value repeated) {
   const Value expanded = merged.producer().operand(0);
   if (expanded.definedBy<ops::Broadcast>() == nullptr || expanded.rank() != merged.rank() + 1)
     return {};
-  const auto split = [&](Shape shape) {
-    shape[shape.size() - 3] = expanded.extent(-3);
-    shape.insert(shape.end() - 3, expanded.extent(-4));
-    return shape;
-  };
-  return split(merged.shape()) == expanded.shape() ? broadcastTo(expanded, split(repeated.shape()))
-                                                   : Value();
+  const Dim& groups = expanded.extent(-4);
+  const Dim& repeats = expanded.extent(-3);
+  if (withHeadsSplit(merged.shape(), groups, repeats) != expanded.shape()) return {};
+  return broadcastTo(expanded, withHeadsSplit(repeated.shape(), groups, repeats));
 }
 
 // Attention(q, repeat(k), repeat(v))  ->  Attention with the heads as [groups, repeats], along
 // which k and v broadcast. Otherwise every decoding step would copy the whole cache.
 Rewrite groupQueries(Operation& root) {
   if (root.as<ops::Attention>() == nullptr) return noMatch();
-  const Value keys = behindHeadRepeat(root.operand(1));
-  const Value values = behindHeadRepeat(root.operand(2));
+  const Value keys = behindHeadRepeat(root.operand(kKeys));
+  const Value values = behindHeadRepeat(root.operand(kValues));
   if (!keys || !values || keys.extent(-4) != values.extent(-4) ||
       keys.extent(-3) != values.extent(-3))
     return noMatch();
@@ -125,16 +134,19 @@ Rewrite groupQueries(Operation& root) {
 
   std::vector<Value> operands = root.operands();
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (i == 1 || i == 2 || operands[i].rank() < 3) continue;
-    Shape shape = operands[i].shape();
-    const bool isShared = operands[i].extent(-3) == 1;
-    if (!isShared && operands[i].extent(-3) != groups * repeats) return noMatch();
-    shape[shape.size() - 3] = isShared ? 1 : repeats;
-    shape.insert(shape.end() - 3, isShared ? 1 : groups);
-    operands[i] = reshape(operands[i], shape);
+    const Value operand = operands[i];
+    if (i == kKeys || i == kValues || operand.rank() < 3) continue;
+    const Dim& heads = operand.extent(-3);
+    if (heads == 1) {
+      operands[i] = reshape(operand, withHeadsSplit(operand.shape(), 1, 1));
+    } else if (heads == groups * repeats) {
+      operands[i] = reshape(operand, withHeadsSplit(operand.shape(), groups, repeats));
+    } else {
+      return noMatch();
+    }
   }
-  operands[1] = keys;
-  operands[2] = values;
+  operands[kKeys] = keys;
+  operands[kValues] = values;
   return replaced(root,
                   reshape(root.graph().add(root.op(), std::move(operands)), root.result().shape()));
 }

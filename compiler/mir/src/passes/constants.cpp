@@ -21,19 +21,32 @@ constexpr int64_t kSmallTensor = 4096;
 // Up to this size it takes about as much room as the operation that it replaces.
 constexpr int64_t kTinyTensor = 64;
 constexpr int64_t kLeastReduction = 32;
-constexpr int64_t kLeastRoom = 16 * kSmallTensor;
+constexpr int64_t kLeastBudget = 16 * kSmallTensor;
 
-// Collects the views between a Constant and `value`, outermost first. False if there is no
-// Constant.
-bool isViewOfConstant(Value value, std::vector<const Operation*>& chain) {
+// The views that lead from a Constant to a value, outermost first, and then the Constant.
+using ViewChain = std::vector<const Operation*>;
+
+std::optional<ViewChain> matchViewOfConstant(Value value) {
   constexpr size_t kLongestChain = 8;
-  for (; chain.size() < kLongestChain; value = value.producer().operand(0)) {
+  ViewChain chain;
+  while (chain.size() < kLongestChain) {
     const Op& op = value.producer().op();
     chain.push_back(&value.producer());
-    if (!isView(op)) return value.definedBy<ops::Constant>() != nullptr;
-    if (!isStatic(op)) return false;
+    if (value.definedBy<ops::Constant>() != nullptr) return chain;
+    if (!isView(op) || !isStatic(op)) return std::nullopt;
+    value = value.producer().operand(0);
   }
-  return false;
+  return std::nullopt;
+}
+
+// Whether the chain's Constant would be dead without `root`.
+bool isReadOnlyBy(const ViewChain& chain, const Operation& root) {
+  const Operation* reader = &root;
+  for (const Operation* link : chain) {
+    if (link->result().soleUser() != reader) return false;
+    reader = link;
+  }
+  return true;
 }
 
 int64_t sizeOf(Value value) { return elementCount(*staticExtents(value.shape())); }
@@ -42,7 +55,7 @@ int64_t bytesIn(Value value) {
   return sizeOf(value) * static_cast<int64_t>(bytesOf(value.element()));
 }
 
-Tensor materialise(const std::vector<const Operation*>& chain, Evaluator evaluator) {
+Tensor materialise(const ViewChain& chain, Evaluator evaluator) {
   Tensor tensor = chain.back()->as<ops::Constant>()->value;
   for (auto view = chain.rbegin() + 1; view != chain.rend(); ++view) {
     tensor = evaluator((*view)->op(), {&tensor, 1})[0];
@@ -51,17 +64,19 @@ Tensor materialise(const std::vector<const Operation*>& chain, Evaluator evaluat
 }
 
 // Whether a Reshape of these views is more than strides can express, and so a copy on every run.
-bool needsCopy(const std::vector<const Operation*>& chain, const Shape& shape) {
+bool needsCopy(const ViewChain& chain, const Shape& shape) {
   const Type& whole = chain.back()->result().type();
   std::optional<View> view = denseView(0, whole, identityPermutation(whole.rank()));
-  for (auto next = chain.rbegin() + 1; next != chain.rend() && view; ++next)
+  for (auto next = chain.rbegin() + 1; next != chain.rend(); ++next) {
     view = viewThrough(*view, (*next)->op());
-  return !view || !reshapeView(*view, shape);
+    if (!view) return true;
+  }
+  return !reshapeView(*view, shape);
 }
 
 // The constants that an operation reads, each through a few views.
 struct ConstantOperands {
-  std::vector<std::vector<const Operation*>> chains;
+  std::vector<ViewChain> chains;
   int64_t stored = 0;  // The elements of the constants, counting each constant once.
   int64_t freed = 0;   // Those that nothing else reads.
   int64_t freedBytes = 0;
@@ -72,17 +87,15 @@ std::optional<ConstantOperands> constantOperandsOf(const Operation& root) {
   ConstantOperands found;
   std::unordered_set<const Operation*> counted;
   for (const Value operand : root.operands()) {
-    std::vector<const Operation*>& chain = found.chains.emplace_back();
-    if (!isViewOfConstant(operand, chain)) return std::nullopt;
-    const Operation* reader = &root;
-    for (const Operation* link : chain) {
+    const std::optional<ViewChain> chain = matchViewOfConstant(operand);
+    if (!chain) return std::nullopt;
+    found.chains.push_back(*chain);
+    for (const Operation* link : *chain)
       found.largest = std::max(found.largest, sizeOf(link->result()));
-      reader = reader != nullptr && link->result().soleUser() == reader ? link : nullptr;
-    }
-    if (!counted.insert(chain.back()).second) continue;
-    const Value weight = chain.back()->result();
+    if (!counted.insert(chain->back()).second) continue;
+    const Value weight = chain->back()->result();
     found.stored += sizeOf(weight);
-    if (reader == nullptr) continue;
+    if (!isReadOnlyBy(*chain, root)) continue;
     found.freed += sizeOf(weight);
     found.freedBytes += bytesIn(weight);
   }
@@ -124,29 +137,31 @@ class ConstantFolder {
     }
     if (!isAffordable(workOf(root), static_cast<double>(stored)))
       return declined("it would take too long");
-    if (grows && !makeRoom(root.graph(), size - freed))
+    if (grows && !trySpendBudget(root.graph(), size - freed))
       return declined("its operands are used elsewhere, and enough has been copied already");
     return replaced(root, constant(root.graph(), evaluate(op, chains, sharesElements)));
   }
 
  private:
   // A weight that several layers share, or take slices of, outlives its folding. Leaving that work
-  // to every run would be slow, so there is a little room for it.
-  bool makeRoom(const Graph& graph, int64_t growth) {
-    if (!room_) {
-      int64_t total = 0;
-      for (const Operation* operation : graph.operationsSince(0)) {
-        if (const auto* weight = operation->as<ops::Constant>()) total += weight->value.size();
-      }
-      room_ = std::max(total / 8, kLeastRoom);
-    }
-    if (growth > *room_) return false;
-    *room_ -= growth;
+  // to every run would be slow, so the constants may grow by a small share.
+  bool trySpendBudget(const Graph& graph, int64_t growth) {
+    if (!budget_) budget_ = growthBudgetOf(graph);
+    if (growth > *budget_) return false;
+    *budget_ -= growth;
     return true;
   }
 
-  Tensor evaluate(const Op& op, std::span<const std::vector<const Operation*>> chains,
-                  bool sharesElements) const {
+  static int64_t growthBudgetOf(const Graph& graph) {
+    constexpr int64_t kElementsPerCopy = 8;
+    int64_t total = 0;
+    for (const Operation* operation : graph.operationsSince(0)) {
+      if (const auto* weight = operation->as<ops::Constant>()) total += weight->value.size();
+    }
+    return std::max(total / kElementsPerCopy, kLeastBudget);
+  }
+
+  Tensor evaluate(const Op& op, std::span<const ViewChain> chains, bool sharesElements) const {
     std::vector<Tensor> operands;
     for (const auto& chain : chains) operands.push_back(materialise(chain, evaluator_));
     Tensor result = evaluator_(op, operands)[0];
@@ -160,7 +175,7 @@ class ConstantFolder {
 
   Evaluator evaluator_;
   Takes takes_;
-  std::optional<int64_t> room_;  // How many elements the constants may still gain.
+  std::optional<int64_t> budget_;  // How many elements the constants may still gain.
 };
 
 }  // namespace

@@ -23,18 +23,25 @@ Rewrite foldPadIntoConv(Operation& root) {
   const auto* concat = root.operand(0).definedBy<ops::Concat>();
   if (concat == nullptr || concat->axis < 2) return noMatch();
   ops::Conv op = *root.as<ops::Conv>();
-  std::vector<Value> operands = root.operands();
-  operands[0] = {};
+  const int64_t spatialAxis = concat->axis - 2;
+  Dim& before = op.window.padsBefore[spatialAxis];
+  Dim& after = op.window.padsAfter[spatialAxis];
+  Value x;
   for (const Value part : root.operand(0).producer().operands()) {
     if (!isZeros(part)) {
-      if (std::exchange(operands[0], part))
+      if (x)
         return declined(fmt::format("{} doesn't pad with zeros", nameInModel(root.operand(0))));
-      continue;
+      x = part;
+    } else if (x) {
+      after = after + part.extent(concat->axis);
+    } else {
+      before = before + part.extent(concat->axis);
     }
-    Dim& pad = (operands[0] ? op.window.padsAfter : op.window.padsBefore)[concat->axis - 2];
-    pad = pad + part.extent(concat->axis);
   }
-  return operands[0] ? replaced(root, root.graph().add(op, operands)) : noMatch();
+  if (!x) return noMatch();
+  std::vector<Value> operands = root.operands();
+  operands[0] = x;
+  return replaced(root, root.graph().add(op, operands));
 }
 
 // Whether `value` is a constant that varies at most along the channels of a tensor of `shape`.
@@ -49,36 +56,53 @@ bool isPerChannel(Value value, const Shape& shape) {
 
 // Anything else could make a finite result infinite or NaN, or the reverse, once it is regrouped.
 bool isOrdinary(Value constant) {
+  constexpr double kLargest = 1e18;
   const std::vector<double> values = constant.definedBy<ops::Constant>()->value.toReals();
   return std::all_of(values.begin(), values.end(), [](double x) {
-    return x == 0 || (std::abs(x) >= FLT_MIN && std::abs(x) <= 1e18);
+    return x == 0 || (std::abs(x) >= FLT_MIN && std::abs(x) <= kLargest);
   });
+}
+
+// input + constant, input - constant or input * constant, with a constant for each channel.
+struct AffineStep {
+  Function function;
+  Value input;
+  Value constant;
+};
+
+std::optional<AffineStep> matchAffineStep(const Operation& operation) {
+  const Function function = operation.as<ops::Apply>()->function;
+  if (function != Function::Add && function != Function::Sub && function != Function::Mul)
+    return std::nullopt;
+  const Shape& shape = operation.result().shape();
+  const Value left = operation.operand(0);
+  const Value right = operation.operand(1);
+  if (function != Function::Sub && isPerChannel(left, shape))
+    return AffineStep{.function = function, .input = right, .constant = left};
+  if (isPerChannel(right, shape))
+    return AffineStep{.function = function, .input = left, .constant = right};
+  return std::nullopt;
 }
 
 // ((Conv(x, w) + bias) - mean) * scale + shift  ->  Conv(x, w * scale) + one bias,
 // and likewise for any chain of sums and products with a constant for each channel.
 Rewrite foldBatchNormIntoConv(Operation& root) {
   constexpr size_t kLongestChain = 6;
-  std::vector<std::pair<Function, Value>> steps;
+  std::vector<AffineStep> steps;
   std::string reason;
   Value value = root.result();
   while (steps.size() < kLongestChain && value.definedBy<ops::Apply>() != nullptr) {
-    const Operation& step = value.producer();
-    const Function function = step.as<ops::Apply>()->function;
-    if (function != Function::Add && function != Function::Sub && function != Function::Mul)
-      return noMatch();
-    const size_t known =
-        function != Function::Sub && isPerChannel(step.operand(0), value.shape()) ? 0 : 1;
-    if (!isPerChannel(step.operand(known), value.shape())) return noMatch();
-    steps.emplace_back(function, step.operand(known));
-    value = step.operand(1 - known);
-    if (reason.empty()) reason = otherUseOf(value, step);
+    const std::optional<AffineStep> step = matchAffineStep(value.producer());
+    if (!step) return noMatch();
+    steps.push_back(*step);
+    if (reason.empty()) reason = otherUseOf(step->input, value.producer());
+    value = step->input;
   }
   const auto* conv = value.definedBy<ops::Conv>();
-  if (conv == nullptr || !conv->epilogue.empty() || value.type() != root.result().type() ||
-      steps.empty() || (steps.size() == 1 && steps[0].first != Function::Mul)) {
+  if (conv == nullptr || !conv->epilogue.empty() || value.type() != root.result().type())
     return noMatch();
-  }
+  const bool isLoneBias = steps.size() == 1 && steps[0].function != Function::Mul;
+  if (steps.empty() || isLoneBias) return noMatch();
   Value weights = value.producer().operand(1);
   if (!reason.empty()) return declined(reason);
   if (weights.definedBy<ops::Constant>() == nullptr)
@@ -86,15 +110,15 @@ Rewrite foldBatchNormIntoConv(Operation& root) {
   if (accumulatorOf(weights.element()) != weights.element())
     return declined("scaled weights would lose precision in 16 bits");
   if (!std::all_of(steps.begin(), steps.end(),
-                   [](const auto& step) { return isOrdinary(step.second); })) {
+                   [](const AffineStep& step) { return isOrdinary(step.constant); })) {
     return declined("a constant is huge, subnormal or not a number");
   }
 
   Value bias;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     const Value operand =
-        step->first == Function::Sub ? apply(Function::Neg, {step->second}) : step->second;
-    if (step->first == Function::Mul) {
+        step->function == Function::Sub ? apply(Function::Neg, {step->constant}) : step->constant;
+    if (step->function == Function::Mul) {
       weights = weights * alongAxis(operand, 0, weights.rank());
       if (bias) bias = bias * operand;
     } else {

@@ -15,10 +15,7 @@ Value argumentOf(Value value, Function function) {
 }
 
 Value otherOperand(Value value, Function function, const std::function<bool(Value)>& matches) {
-  if (!value || !value.producer().is(function)) return {};
-  const Operation& operation = value.producer();
-  if (matches(operation.operand(1))) return operation.operand(0);
-  return matches(operation.operand(0)) ? operation.operand(1) : Value();
+  return matchCommuted(value, function, matches).other;
 }
 
 std::optional<Scaling> matchScaling(const Operation& operation) {

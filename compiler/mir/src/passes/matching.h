@@ -16,6 +16,26 @@ std::optional<double> scalarValue(Value value);
 /// The operand of `value` if it is the result of the unary `function`; otherwise null.
 Value argumentOf(Value value, Function function);
 
+template <class Found>
+struct CommutedMatch {
+  Found found = {};  ///< What the matcher returned for one operand.
+  Value other;       ///< The other operand; null if neither matched.
+};
+
+/// If `value` is the commutative `function` of two operands, tries `match` on the second and then
+/// on the first. `match` returns what it found, such as a Value or an optional.
+template <class Matcher>
+auto matchCommuted(Value value, Function function, const Matcher& match) {
+  using Match = CommutedMatch<decltype(match(value))>;
+  if (!value || !value.producer().is(function)) return Match{};
+  const Operation& operation = value.producer();
+  for (const size_t i : {1, 0}) {
+    if (const auto found = match(operation.operand(i)))
+      return Match{found, operation.operand(1 - i)};
+  }
+  return Match{};
+}
+
 /// If `value` is the commutative `function` of two operands, one of which satisfies `matches`,
 /// the other one; otherwise null.
 Value otherOperand(Value value, Function function, const std::function<bool(Value)>& matches);

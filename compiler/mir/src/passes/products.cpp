@@ -21,9 +21,9 @@ bool isFoldable(double scale, ElementType type) {
 std::string whyScaleCannotFold(double factor, double existing, ElementType type) {
   for (const double scale : {factor, factor * existing}) {
     if (isFoldable(scale, type)) continue;
+    const bool isCombined = scale != factor && !std::isnan(factor);
     return fmt::format("the {}scale {} is not a finite, nonzero, normal {}",
-                       scale == factor || std::isnan(factor) ? "" : "combined ", scale,
-                       nameOf(accumulatorOf(type)));
+                       isCombined ? "combined " : "", scale, nameOf(accumulatorOf(type)));
   }
   return "";
 }
@@ -38,6 +38,11 @@ bool isIntegerScaling(const Operation& operation) {
 Axes composed(const Axes& first, const Axes& second) {
   Axes both = first.empty() ? second : permuted(first, second);
   return isIdentity(both) ? Axes() : both;
+}
+
+// Those of a product's operands that follow its two matrices.
+std::span<Value> epilogueOperands(std::vector<Value>& operands) {
+  return std::span(operands).subspan(2);
 }
 
 // FullyConnected(a, b) * s  ->  FullyConnected(a, b, scale * s)
@@ -90,9 +95,9 @@ Rewrite foldScaleBeforeProduct(Operation& root) {
     constexpr size_t kLongestChain = 8;
     std::vector<const Operation*> views;
     Value value = root.operand(i);
-    for (; isView(value.producer().op()) && views.size() < kLongestChain;
-         value = value.producer().operand(0)) {
+    while (isView(value.producer().op()) && views.size() < kLongestChain) {
       views.push_back(&value.producer());
+      value = value.producer().operand(0);
     }
     if (isIntegerScaling(value.producer()))
       reason = "a scale can't be folded into integer arithmetic";
@@ -125,7 +130,7 @@ Rewrite foldTransposeAfterProduct(Operation& root) {
   ops::FullyConnected op = *product.definedBy<ops::FullyConnected>();
   op.permResult = composed(op.permResult, swap->perm);
   std::vector<Value> operands = product.producer().operands();
-  for (Value& extra : std::span(operands).subspan(2))
+  for (Value& extra : epilogueOperands(operands))
     extra = transpose(withRank(extra, product.rank()), swap->perm);
   return replaced(root, root.graph().add(op, operands));
 }
@@ -144,7 +149,7 @@ Rewrite hoistReshapeAboveProduct(Operation& root) {
   rows.pop_back();
   if (mir::product(rows) != mir::product(std::span(product.shape()).first(product.rank() - 1)))
     return noMatch();
-  for (Value& extra : std::span(operands).subspan(2)) {
+  for (Value& extra : epilogueOperands(operands)) {
     const Dim size = mir::product(extra.shape());
     if (extra.rank() > 0 && size != extra.extent(-1)) return noMatch();
     if (extra.rank() > 1) extra = reshape(extra, {size});
@@ -152,6 +157,26 @@ Rewrite hoistReshapeAboveProduct(Operation& root) {
   rows.push_back(operands[0].extent(-1));
   operands[0] = reshape(operands[0], rows);
   return replaced(root, root.graph().add(*op, operands));
+}
+
+// For each axis before a squeeze, the axis that it becomes, unless it is dropped.
+using KeptAxes = std::vector<std::optional<size_t>>;
+
+// Matches if `to` is `from` without some axes of extent 1.
+std::optional<KeptAxes> matchSqueeze(const Shape& from, const Shape& to) {
+  if (from.size() <= to.size()) return std::nullopt;
+  KeptAxes kept(from.size());
+  size_t next = 0;
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (next < to.size() && to[next] == from[axis]) {
+      kept[axis] = next;
+      ++next;
+    } else if (from[axis] != 1) {
+      return std::nullopt;
+    }
+  }
+  if (next != to.size()) return std::nullopt;
+  return kept;
 }
 
 // f(Reshape(FullyConnected), ...)  ->  Reshape(f(FullyConnected, Reshape(...))), if the Reshape
@@ -165,22 +190,14 @@ Rewrite sinkSqueezeBelowElementwise(Operation& root) {
       continue;
     const Value product = squeezed.producer().operand(0);
     if (product.definedBy<ops::FullyConnected>() == nullptr || !product.hasOneUse()) continue;
-    // For each axis of the product, the axis of `shape` that it becomes, if any.
-    std::vector<std::optional<size_t>> kept;
-    size_t next = 0;
-    bool onlyDropsOnes = product.rank() > squeezed.rank();
-    for (const Dim& extent : product.shape()) {
-      const bool stays = next < shape.size() && shape[next] == extent;
-      kept.push_back(stays ? std::optional(next++) : std::nullopt);
-      onlyDropsOnes = onlyDropsOnes && (stays || extent == 1);
-    }
-    if (!onlyDropsOnes || next != shape.size()) continue;
+    const std::optional<KeptAxes> kept = matchSqueeze(product.shape(), shape);
+    if (!kept) continue;
 
     std::vector<Value> operands;
     for (const Value operand : root.operands()) {
       const Shape padded = withRank(operand, squeezed.rank()).shape();
       Shape widened;
-      for (const std::optional<size_t>& axis : kept) widened.push_back(axis ? padded[*axis] : 1);
+      for (const std::optional<size_t>& axis : *kept) widened.push_back(axis ? padded[*axis] : 1);
       operands.push_back(operand == squeezed ? product : reshape(operand, widened));
     }
     return replaced(root, reshape(root.graph().add(root.op(), operands), shape));

@@ -8,8 +8,8 @@
 namespace mir {
 namespace {
 
-// The x of Concat(Neg(x[..., half:]), x[..., :half]).
-Value behindHalfRotation(Value value) {
+// The x of rotate_half(x) = Concat(Neg(x[..., half:]), x[..., :half]).
+Value inputOfRotateHalf(Value value) {
   const auto* concat = value.definedBy<ops::Concat>();
   if (concat == nullptr || concat->axis != value.rank() - 1 ||
       value.producer().operands().size() != 2)
@@ -18,44 +18,66 @@ Value behindHalfRotation(Value value) {
   const Value lower = value.producer().operand(1);
   const Dim& half = lower.extent(-1);
   const auto isHalf = [&](Value part, const Dim& start) {
-    const auto* slice = part ? part.definedBy<ops::Slice>() : nullptr;
+    const auto* slice = part.definedBy<ops::Slice>();
     return slice != nullptr && slice->axis == concat->axis && slice->step == 1 &&
            slice->start == start && slice->extent == half;
   };
-  if (!isHalf(upper, half) || !isHalf(lower, 0)) return {};
+  if (!upper || !isHalf(upper, half) || !isHalf(lower, 0)) return {};
   const Value x = lower.producer().operand(0);
   return upper.producer().operand(0) == x && x.shape() == value.shape() ? x : Value();
 }
 
-// x * cos + Concat(Neg(x[..., half:]), x[..., :half]) * sin  ->  one region over [..., 2, half],
-// where exchanging the halves is a view.
-Rewrite recogniseRotary(Operation& root) {
-  if (!root.is(Function::Add) || !isFloat(root.result().element())) return noMatch();
+struct Rotary {
+  Value x;
+  Value cos;
+  Value sin;
+};
+
+// x * cos + rotate_half(x) * sin, in any order.
+std::optional<Rotary> matchRotary(const Operation& sum) {
+  if (!sum.is(Function::Add) || !isFloat(sum.result().element())) return std::nullopt;
   for (const size_t i : {0, 1}) {
-    Value x;
-    const Value sin = otherOperand(root.operand(i), Function::Mul, [&](Value rotated) {
-      return static_cast<bool>(x = behindHalfRotation(rotated));
-    });
-    const Value cos = sin ? otherOperand(root.operand(1 - i), Function::Mul,
-                                         [&](Value same) { return same == x; })
-                          : Value();
-    if (!cos || sin.rank() == 0 || cos.rank() == 0 || sin.extent(-1) != x.extent(-1) ||
-        cos.extent(-1) != x.extent(-1))
-      continue;
-    const auto inHalves = [](Value whole) {
-      Shape shape = whole.shape();
-      shape.back() = floorDiv(shape.back(), 2);
-      shape.insert(shape.end() - 1, 2);
-      return reshape(whole, shape);
-    };
-    const Value halves = inHalves(x);
-    const Value signs =
-        constant(root.graph(), Tensor::ofReals(x.element(), {2, 1}, std::array{-1.0, 1.0}));
-    const Value exchanged = slice(halves, x.rank() - 1, 1, 2, -1);
-    return replaced(root, reshape(halves * inHalves(cos) + exchanged * signs * inHalves(sin),
-                                  root.result().shape()));
+    const auto rotated = matchCommuted(sum.operand(i), Function::Mul, inputOfRotateHalf);
+    const Value x = rotated.found;
+    if (!x) continue;
+    const Value sin = rotated.other;
+    const Value cos =
+        otherOperand(sum.operand(1 - i), Function::Mul, [&](Value factor) { return factor == x; });
+    if (!cos || sin.rank() == 0 || cos.rank() == 0) continue;
+    if (sin.extent(-1) == x.extent(-1) && cos.extent(-1) == x.extent(-1))
+      return Rotary{.x = x, .cos = cos, .sin = sin};
   }
-  return noMatch();
+  return std::nullopt;
+}
+
+// [..., 2 * half]  ->  [..., 2, half]
+Value inHalves(Value whole) {
+  Shape shape = whole.shape();
+  shape.back() = floorDiv(shape.back(), 2);
+  shape.insert(shape.end() - 1, 2);
+  return reshape(whole, shape);
+}
+
+// x * cos + rotate_half(x) * sin  ->  one region over [..., 2, half], where exchanging the halves
+// is a view.
+Rewrite recogniseRotary(Operation& root) {
+  const std::optional<Rotary> rotary = matchRotary(root);
+  if (!rotary) return noMatch();
+  const auto [x, cos, sin] = *rotary;
+  const Value halves = inHalves(x);
+  const Value signs =
+      constant(root.graph(), Tensor::ofReals(x.element(), {2, 1}, std::array{-1.0, 1.0}));
+  const Value exchanged = slice(halves, x.rank() - 1, /*start=*/1, /*extent=*/2, /*step=*/-1);
+  const Value sum = halves * inHalves(cos) + exchanged * signs * inHalves(sin);
+  return replaced(root, reshape(sum, root.result().shape()));
+}
+
+// Whether its only reader is a Reshape that adds an axis, and that feeds another operation.
+bool isSplitIntoHeads(Value value) {
+  const Operation* reader = value.soleUser();
+  if (reader == nullptr || reader->as<ops::Reshape>() == nullptr) return false;
+  const Value heads = reader->result();
+  return heads.rank() > value.rank() && !heads.uses().empty() && heads.uses()[0].user != nullptr;
 }
 
 // A linear layer with constant weights whose result is only ever split into heads.
@@ -64,38 +86,39 @@ struct Projection {
   Value bias;  // May be null.
 };
 
-std::optional<Projection> matchProjection(const Operation* operation, Value input) {
-  const auto* op = operation != nullptr ? operation->as<ops::FullyConnected>() : nullptr;
-  if (op == nullptr || operation->operand(0) != input || !op->permA.empty() ||
+std::optional<Projection> matchProjection(const Operation& operation, Value input) {
+  const auto* op = operation.as<ops::FullyConnected>();
+  if (op == nullptr || operation.operand(0) != input || !op->permA.empty() ||
       !op->permResult.empty() || !isFloat(input.element()))
     return std::nullopt;
-  const Value result = operation->result();
-  const Operation* reader = result.soleUser();
-  if (operation->operand(1).rank() != 2 ||
-      operation->operand(1).definedBy<ops::Constant>() == nullptr || reader == nullptr ||
-      reader->as<ops::Reshape>() == nullptr || reader->result().rank() <= result.rank() ||
-      reader->result().uses().empty() || reader->result().uses()[0].user == nullptr) {
-    return std::nullopt;
-  }
-  if (op->epilogue.empty()) return Projection{operation, {}};
+  const Value weights = operation.operand(1);
+  if (weights.rank() != 2 || weights.definedBy<ops::Constant>() == nullptr) return std::nullopt;
+  const Value result = operation.result();
+  if (!isSplitIntoHeads(result)) return std::nullopt;
+  if (op->epilogue.empty()) return Projection{&operation, {}};
   const std::optional<PeeledCall> sum = peel(op->epilogue, Function::Add);
   if (!sum || !sum->rest.empty()) return std::nullopt;
-  const Value bias = operation->operand(1 + sum->operand);
+  const Value bias = operation.operand(1 + sum->operand);
   if (bias.definedBy<ops::Constant>() == nullptr || bias.rank() == 0 ||
       bias.extent(-1) != result.extent(-1) || product(bias.shape()) != result.extent(-1))
     return std::nullopt;
-  return Projection{operation, bias};
+  return Projection{&operation, bias};
+}
+
+// A bias that changes nothing: adding -0 keeps even the sign of a zero.
+Value neutralBias(Graph& graph, ElementType element, int64_t size) {
+  return constant(graph, Tensor::ofReals(element, {size}, std::vector(size, -0.0)));
 }
 
 // x @ Wq + bq, x @ Wk + bk, x @ Wv + bv  ->  slices of x @ [Wq Wk Wv] + [bq bk bv]
 Rewrite mergeProjections(Operation& root) {
-  if (root.operands().empty() || !matchProjection(&root, root.operand(0))) return noMatch();
+  if (root.operands().empty() || !matchProjection(root, root.operand(0))) return noMatch();
   const Value x = root.operand(0);
   const double scale = root.as<ops::FullyConnected>()->scale;
   std::vector<Projection> siblings;
   for (const Use& use : x.uses()) {
-    const std::optional<Projection> sibling =
-        use.index == 0 ? matchProjection(use.user, x) : std::nullopt;
+    if (use.user == nullptr || use.index != 0) continue;
+    const std::optional<Projection> sibling = matchProjection(*use.user, x);
     if (sibling && use.user->as<ops::FullyConnected>()->scale == scale)
       siblings.push_back(*sibling);
   }
@@ -106,18 +129,19 @@ Rewrite mergeProjections(Operation& root) {
 
   std::vector<Value> weights;
   std::vector<Value> biases;
+  bool hasBias = false;
   for (const auto& [product, bias] : siblings) {
     weights.push_back(transpose(product->operand(1), product->as<ops::FullyConnected>()->permB));
-    const Extents size = {*weights.back().extent(1).constant()};
-    // Adding -0 changes nothing, not even the sign of a zero.
-    biases.push_back(bias ? reshape(bias, {size[0]})
-                          : constant(root.graph(), Tensor::ofReals(x.element(), size,
-                                                                   std::vector(size[0], -0.0))));
+    const int64_t size = *weights.back().extent(1).constant();
+    if (bias) {
+      biases.push_back(reshape(bias, {size}));
+      hasBias = true;
+    } else {
+      biases.push_back(neutralBias(root.graph(), x.element(), size));
+    }
   }
   Value merged = root.graph().add(ops::FullyConnected{.scale = scale}, {x, concat(weights, 1)});
-  if (std::any_of(siblings.begin(), siblings.end(),
-                  [](const Projection& p) { return static_cast<bool>(p.bias); }))
-    merged = merged + concat(biases, 0);
+  if (hasBias) merged = merged + concat(biases, 0);
   Rewrite rewrite;
   Dim start = 0;
   for (const Projection& sibling : siblings) {

@@ -29,24 +29,30 @@ std::optional<double> neutralElement(Function function, ElementType type) {
   return std::nullopt;
 }
 
+// Select(true, x, y), x * 1, x - 0 and the like  ->  x
+Rewrite removeIdentityFunction(const Operation& root, Function function) {
+  const Value first = root.operand(0);
+  if (function == Function::Select) {
+    const std::optional<double> condition = scalarValue(first);
+    if (!condition) return noMatch();
+    return replacedByBroadcastOf(root, root.operand(*condition != 0 ? 1 : 2));
+  }
+  const std::optional<double> neutral = neutralElement(function, first.element());
+  if (!neutral) return noMatch();
+  const auto isNeutral = [&](Value x) {
+    return isExactly(x, *neutral) && !std::signbit(*scalarValue(x));
+  };
+  const Value second = root.operand(1);
+  if (isNeutral(second)) return replacedByBroadcastOf(root, first);
+  if (isCommutative(function) && isNeutral(first)) return replacedByBroadcastOf(root, second);
+  return noMatch();
+}
+
 Rewrite removeIdentity(Operation& root) {
   if (root.operands().empty()) return noMatch();
+  if (const auto* apply = root.as<ops::Apply>())
+    return removeIdentityFunction(root, apply->function);
   const Value first = root.operand(0);
-  if (const auto* apply = root.as<ops::Apply>()) {
-    if (const std::optional<double> flag = scalarValue(first);
-        flag && apply->function == Function::Select) {
-      return replacedByBroadcastOf(root, root.operand(*flag != 0 ? 1 : 2));
-    }
-    const std::optional<double> neutral = neutralElement(apply->function, first.element());
-    if (!neutral) return noMatch();
-    const auto isNeutral = [&](Value x) {
-      return isExactly(x, *neutral) && !std::signbit(*scalarValue(x));
-    };
-    if (isNeutral(root.operand(1))) return replacedByBroadcastOf(root, first);
-    if (isCommutative(apply->function) && isNeutral(first))
-      return replacedByBroadcastOf(root, root.operand(1));
-    return noMatch();
-  }
   if (root.operands().size() != 1 || first.type() != root.result().type()) return noMatch();
   const auto* transpose = root.as<ops::Transpose>();
   const auto* slice = root.as<ops::Slice>();
