@@ -13,15 +13,21 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-// A value that more boxes than this read, such as a mask, is named in them instead of wired to
-// them.
-constexpr size_t kMostWires = 6;
+// A value that more nodes than this read, such as a mask, is named in them instead of having an
+// edge to each.
+constexpr size_t kMostEdges = 6;
 
-// Safe to print, and short enough for a box. The end of a name says the most.
-std::string shortened(std::string_view name, size_t most = 56) {
+constexpr size_t kLongestName = 56;
+constexpr size_t kLongestType = 96;
+
+// Safe to print, and short enough for a node. The end of a name says the most.
+std::string shortened(std::string_view name, size_t most = kLongestName) {
+  // A control character is escaped anyway, so as the quotation mark it adds no escapes.
+  constexpr char kMark = '\x7f';
   const bool isLong = name.size() > most;
-  const std::string text = quote(isLong ? name.substr(name.size() - most) : name, '\x7f');
-  return (isLong ? "..." : "") + text.substr(1, text.size() - 2);
+  const std::string quoted = quote(isLong ? name.substr(name.size() - most) : name, kMark);
+  const std::string escaped = quoted.substr(1, quoted.size() - 2);
+  return isLong ? "..." + escaped : escaped;
 }
 
 std::string dotString(const Lines& lines) {
@@ -36,15 +42,17 @@ std::string dotString(const Lines& lines) {
   return '"' + text + '"';
 }
 
-std::string typeText(Value value) { return shortened(value.type().toString(), 96); }
+std::string typeText(Value value) { return shortened(value.type().toString(), kLongestType); }
 
 std::string formulaSummary(const Formula& formula) {
   constexpr size_t kMostNamed = 6;
   std::string text;
   size_t calls = 0;
   for (const Instruction& instruction : formula.instructions()) {
-    if (instruction.kind == Instruction::Kind::Call && calls++ < kMostNamed)
+    if (instruction.kind != Instruction::Kind::Call) continue;
+    if (calls < kMostNamed)
       text += fmt::format("{}{}", text.empty() ? "" : ", ", nameOf(instruction.function));
+    ++calls;
   }
   return calls > kMostNamed ? fmt::format("{} and {} more", text, calls - kMostNamed) : text;
 }
@@ -98,9 +106,12 @@ struct Origin {
 
   explicit Origin(Value seen) : value(seen) {
     constexpr int kMostNamed = 4;
-    for (int count = 0; isView(value.producer().op()); value = value.producer().operand(0)) {
-      if (count++ < kMostNamed)
-        views = fmt::format("{}{}{}", nameOf(value.producer().op()), count > 1 ? ", " : "", views);
+    int count = 0;
+    while (isView(value.producer().op())) {
+      if (count < kMostNamed)
+        views = fmt::format("{}{}{}", nameOf(value.producer().op()), count > 0 ? ", " : "", views);
+      ++count;
+      value = value.producer().operand(0);
     }
   }
   bool isKnown() const {
@@ -121,12 +132,13 @@ class Drawing {
       for (const Value operand : operation->operands())
         readers_[Origin(operand).value.output()].insert(operation);
     }
-    for (const auto& [name, value] : graph.inputs()) addPort(idOf(value.producer()), name, value);
-    for (const Operation* operation : work) addBox(*operation);
+    for (const auto& [name, value] : graph.inputs())
+      addInputOrOutput(idOf(value.producer()), name, value);
+    for (const Operation* operation : work) addNode(*operation);
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       const auto& [name, value] = graph.outputs()[i];
-      addPort(fmt::format("out{}", i), name, value);
-      if (!Origin(value).isKnown()) addWire(value, fmt::format("out{}", i));
+      addInputOrOutput(fmt::format("out{}", i), name, value);
+      if (!Origin(value).isKnown()) addEdge(value, fmt::format("out{}", i));
     }
   }
 
@@ -136,32 +148,37 @@ class Drawing {
            "color=gray]\n"
            "  node [fontname=Helvetica, fontsize=11, shape=box, style=\"rounded,filled\"]\n"
            "  edge [fontname=Helvetica, fontsize=9, fontcolor=gray30]\n";
-    size_t number = 0;
-    for (const auto& [layer, boxes] : layers_) {
-      out << (layer.empty() ? boxes
-                            : fmt::format("  subgraph cluster{} {{\n  label={}\n{}  }}\n", number++,
-                                          dotString({shortened(layer)}), boxes));
+    size_t clusters = 0;
+    for (const auto& [layer, nodes] : layers_) {
+      if (layer.empty()) {
+        out << nodes;
+        continue;
+      }
+      out << fmt::format("  subgraph cluster{} {{\n  label={}\n{}  }}\n", clusters,
+                         dotString({shortened(layer)}), nodes);
+      ++clusters;
     }
-    out << wires_ << "}\n";
+    out << edges_ << "}\n";
   }
 
  private:
   std::string idOf(const Operation& operation) {
-    return fmt::format("n{}", ids_.try_emplace(&operation, ids_.size()).first->second);
+    ids_.try_emplace(&operation, ids_.size());
+    return fmt::format("n{}", ids_.at(&operation));
   }
 
-  bool isShared(Value value) { return readers_[value.output()].size() > kMostWires; }
+  bool isShared(Value value) { return readers_[value.output()].size() > kMostEdges; }
 
-  void addPort(const std::string& id, const std::string& name, Value value) {
+  void addInputOrOutput(const std::string& id, const std::string& name, Value value) {
     layers_[""] += fmt::format("  {} [label={}, shape=ellipse, fillcolor=\"#fff6c8\"]\n", id,
                                dotString({shortened(name), typeText(value)}));
   }
 
-  void addWire(Value value, const std::string& to) {
+  void addEdge(Value value, const std::string& to) {
     const Origin origin(value);
     Lines label = {" " + typeText(value)};
     if (!origin.views.empty()) label.insert(label.begin(), " " + origin.views);
-    wires_ +=
+    edges_ +=
         fmt::format("  {} -> {} [label={}]\n", idOf(origin.value.producer()), to, dotString(label));
   }
 
@@ -178,7 +195,7 @@ class Drawing {
     return "constant " + typeText(value);
   }
 
-  void addBox(const Operation& operation) {
+  void addNode(const Operation& operation) {
     const std::string id = idOf(operation);
     Lines lines = attributeLines(operation.op());
     lines.insert(lines.begin(), std::string(nameOf(operation.op())));
@@ -188,10 +205,11 @@ class Drawing {
       if (origin.isKnown()) {
         lines.push_back(knownText(origin.value));
         names.push_back(origin.value.name());
-      } else if (isShared(origin.value) && !wired_.insert(origin.value.output()).second) {
+      } else if (isShared(origin.value) && withEdge_.contains(origin.value.output())) {
         lines.push_back("reads " + sharedName(origin.value));
       } else {
-        addWire(operand, id);
+        addEdge(operand, id);
+        withEdge_.insert(origin.value.output());
       }
     }
     for (size_t i = 0; i < operation.resultCount(); ++i) {
@@ -210,9 +228,9 @@ class Drawing {
 
   std::map<const Operation*, size_t> ids_;
   std::map<const Output*, std::set<const Operation*>> readers_;
-  std::set<const Output*> wired_;
+  std::set<const Output*> withEdge_;
   std::map<std::string, std::string> layers_;
-  std::string wires_;
+  std::string edges_;
 };
 
 }  // namespace

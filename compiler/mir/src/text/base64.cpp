@@ -13,6 +13,10 @@ namespace {
 constexpr std::string_view kDigits =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
+constexpr int kByteBits = 8;
+constexpr int kDigitBits = 6;
+constexpr uint32_t kDigitMask = (1 << kDigitBits) - 1;
+
 constexpr std::array<int8_t, 256> kDigitValues = [] {
   std::array<int8_t, 256> values = {};
   values.fill(-1);
@@ -28,27 +32,39 @@ void writeBase64(std::span<const std::byte> bytes, std::ostream& out) {
   uint32_t pending = 0;
   int bits = 0;
   for (const std::byte byte : bytes) {
-    pending = pending << 8 | std::to_integer<uint32_t>(byte);
-    for (bits += 8; bits >= 6; bits -= 6) text += kDigits[pending >> (bits - 6) & 63];
-    if (text.size() >= kChunk) out << std::exchange(text, {});
+    pending = (pending << kByteBits) | std::to_integer<uint32_t>(byte);
+    bits += kByteBits;
+    while (bits >= kDigitBits) {
+      bits -= kDigitBits;
+      text += kDigits[(pending >> bits) & kDigitMask];
+    }
+    if (text.size() >= kChunk) {
+      out << text;
+      text.clear();
+    }
   }
-  if (bits > 0) text += kDigits[pending << (6 - bits) & 63];
+  if (bits > 0) text += kDigits[(pending << (kDigitBits - bits)) & kDigitMask];
   out << text;
 }
 
 void readBase64(std::string_view text, std::span<std::byte> bytes) {
   while (text.ends_with('=')) text.remove_suffix(1);
-  if (text.size() * 6 / 8 != bytes.size()) {
-    fail("the data has {} bytes, but its type needs {}", text.size() * 6 / 8, bytes.size());
-  }
+  const size_t encodedBytes = text.size() * kDigitBits / kByteBits;
+  if (encodedBytes != bytes.size())
+    fail("the data has {} bytes, but its type needs {}", encodedBytes, bytes.size());
   uint32_t pending = 0;
   int bits = 0;
   size_t next = 0;
   for (const char digit : text) {
     const int8_t value = kDigitValues[static_cast<unsigned char>(digit)];
     if (value < 0) fail("the data is not base64");
-    pending = pending << 6 | static_cast<uint8_t>(value);
-    if ((bits += 6) >= 8) bytes[next++] = static_cast<std::byte>(pending >> (bits -= 8));
+    pending = (pending << kDigitBits) | static_cast<uint8_t>(value);
+    bits += kDigitBits;
+    if (bits >= kByteBits) {
+      bits -= kByteBits;
+      bytes[next] = static_cast<std::byte>(pending >> bits);
+      ++next;
+    }
   }
 }
 

@@ -12,12 +12,24 @@ namespace mir {
 namespace {
 
 constexpr int kMaxNesting = 200;
+// The end of a line reads as the start of a comment.
+constexpr char kComment = '#';
 
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
 bool isWordCharacter(char c) { return isDigit(c) || isIdentifier({&c, 1}); }
 
 void checkNesting(int depth) {
   if (depth > kMaxNesting) fail("an expression is nested more than {} deep", kMaxNesting);
+}
+
+// The byte of the \xHH that starts `text`.
+char hexEscape(std::string_view text) {
+  const std::string_view digits = text.substr(2, 2);
+  unsigned char byte = 0;
+  const char* end = std::from_chars(digits.begin(), digits.end(), byte, 16).ptr;
+  if (text[1] != 'x' || end - digits.begin() != 2)
+    fail(R"(a string may only have the escapes \\, \" and \xHH)");
+  return static_cast<char>(byte);
 }
 
 }  // namespace
@@ -30,10 +42,10 @@ struct Lexer::FormulaScope {
 
 char Lexer::peek() {
   rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r"), rest_.size()));
-  return rest_.empty() ? '#' : rest_[0];
+  return rest_.empty() ? kComment : rest_[0];
 }
 
-bool Lexer::atEnd() { return peek() == '#'; }
+bool Lexer::atEnd() { return peek() == kComment; }
 
 bool Lexer::accept(std::string_view token) {
   const bool found = isWordCharacter(peek()) ? peekWord() == token : rest_.starts_with(token);
@@ -46,8 +58,9 @@ void Lexer::expect(std::string_view token) {
 }
 
 void Lexer::unexpected(std::string_view wanted) {
+  constexpr size_t kMostQuoted = 20;
   fail("expected {}, but found {}", wanted,
-       atEnd() ? "the end of the line" : quote(rest_.substr(0, 20)));
+       atEnd() ? "the end of the line" : quote(rest_.substr(0, kMostQuoted)));
 }
 
 std::string_view Lexer::peekWord() {
@@ -65,7 +78,10 @@ std::string_view Lexer::word() {
 std::string_view Lexer::rawString() {
   expect("\"");
   size_t length = 0;
-  while (length < rest_.size() && rest_[length] != '"') length += rest_[length] == '\\' ? 2 : 1;
+  while (length < rest_.size() && rest_[length] != '"') {
+    const bool isEscape = rest_[length] == '\\';
+    length += isEscape ? 2 : 1;
+  }
   if (length >= rest_.size()) fail("a string has no closing quote");
   const std::string_view text = rest_.substr(0, length);
   rest_.remove_prefix(length + 1);
@@ -74,20 +90,18 @@ std::string_view Lexer::rawString() {
 
 std::string Lexer::string() {
   std::string text;
-  const std::string_view raw = rawString();
-  for (size_t i = 0; i < raw.size(); ++i) {
-    if (raw[i] != '\\' || raw[++i] == '\\' || raw[i] == '"') {
-      text += raw[i];
-      continue;
+  std::string_view raw = rawString();
+  while (!raw.empty()) {
+    if (raw[0] != '\\') {
+      text += raw[0];
+      raw.remove_prefix(1);
+    } else if (raw[1] == '\\' || raw[1] == '"') {
+      text += raw[1];
+      raw.remove_prefix(2);
+    } else {
+      text += hexEscape(raw);
+      raw.remove_prefix(4);
     }
-    const std::string_view digits = raw.substr(i + 1, 2);
-    unsigned char byte = 0;
-    if (raw[i] != 'x' ||
-        std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.begin() + 2) {
-      fail(R"(a string may only have the escapes \\, \" and \xHH)");
-    }
-    text += static_cast<char>(byte);
-    i += 2;
   }
   return text;
 }
@@ -129,11 +143,12 @@ Dim Lexer::dim() { return dimSum(0); }
 
 Dim Lexer::dimSum(int depth) {
   Dim sum = 0;
-  for (bool first = true; first || accept("+") || peek() == '-'; first = false) {
+  // A minus is left for the next term, as its sign.
+  do {
     Dim term = dimFactor(depth);
     while (accept("*")) term = term * dimFactor(depth);
     sum = sum + term;
-  }
+  } while (accept("+") || peek() == '-');
   return sum;
 }
 
@@ -161,18 +176,21 @@ Shape Lexer::shape() {
   return shape;
 }
 
+ElementType Lexer::itemType() {
+  expect("<");
+  const ElementType item = elementType();
+  expect(">");
+  return item;
+}
+
 Type Lexer::type() {
-  const bool isOptional = accept("optional");
-  if (isOptional) expect("<");
-  const bool isSequence = accept("sequence");
-  if (isSequence) expect("<");
-  if (isOptional || isSequence) {
-    const ElementType item = elementType();
+  if (accept("sequence")) return {itemType(), {}, Container::Sequence};
+  if (accept("optional")) {
+    expect("<");
+    const bool isSequence = accept("sequence");
+    const ElementType item = isSequence ? itemType() : elementType();
     expect(">");
-    if (!isOptional || !isSequence)
-      return {item, {}, isOptional ? Container::Optional : Container::Sequence};
-    expect(">");
-    return {item, {}, Container::OptionalSequence};
+    return {item, {}, isSequence ? Container::OptionalSequence : Container::Optional};
   }
   const ElementType element = elementType();
   return {element, peek() == '[' ? shape() : Shape()};

@@ -40,11 +40,16 @@ class Lexer {
   /// `operands` gives the types of $0, $1...
   Formula formula(std::span<const ElementType> operands);
 
-  /// Calls `item` for each comma-separated item up to `close`.
+  /// Calls `item` for each of one or more comma-separated items.
+  void list(auto&& item) {
+    do {
+      item();
+    } while (accept(","));
+  }
+  /// The same for any number of items, up to `close`.
   void listUntil(std::string_view close, auto&& item) {
     if (accept(close)) return;
-    do item();
-    while (accept(","));
+    list(item);
     expect(close);
   }
 
@@ -53,6 +58,8 @@ class Lexer {
 
   template <class Number>
   Number number();
+  /// The `<f32>` of `sequence<f32>`.
+  ElementType itemType();
   Dim dimSum(int depth);
   Dim dimFactor(int depth);
   int expression(FormulaScope& scope, int depth);

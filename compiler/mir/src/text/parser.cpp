@@ -26,7 +26,8 @@ class Parser {
 
   Graph parse(std::string_view text) {
     unclaimedBytes_ = std::ssize(text);
-    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
     for (size_t number = 1; !text.empty(); ++number) {
       const size_t length = std::min(text.find('\n'), text.size());
       line_ = Lexer(text.substr(0, length));
@@ -44,11 +45,8 @@ class Parser {
 
  private:
   void statement() {
-    if (!std::exchange(sawHeader_, true)) {
-      line_.expect("mir");
-      const int64_t version = line_.integer();
-      if (version != 1)
-        fail("this is version {} of the text form, and this release reads version 1", version);
+    if (!sawHeader_) {
+      header();
     } else if (line_.accept("input")) {
       const Label label = readLabel();
       line_.expect(":");
@@ -71,21 +69,34 @@ class Parser {
     if (!line_.atEnd()) line_.unexpected("the end of the line");
   }
 
+  void header() {
+    line_.expect("mir");
+    const int64_t version = line_.integer();
+    if (version != 1)
+      fail("this is version {} of the text form, and this release reads version 1", version);
+    sawHeader_ = true;
+  }
+
   void beginBody() {
     constexpr size_t kDeepest = 64;
     if (enclosing_.size() == kDeepest) fail("bodies are nested more than {} deep", kDeepest);
     line_.expect("^");
-    enclosing_.push_back({line_.integer(), std::exchange(graph_, std::make_shared<Graph>()),
-                          std::exchange(values_, {})});
+    const int64_t number = line_.integer();
+    enclosing_.push_back({number, std::move(graph_), std::move(values_)});
+    graph_ = std::make_shared<Graph>();
+    values_.clear();
   }
 
   void endBody() {
     if (enclosing_.empty()) fail("there is no body to end");
     Enclosing& outer = enclosing_.back();
-    const Body body = std::exchange(graph_, std::move(outer.graph));
-    if (!bodies_.emplace(std::pair(enclosing_.size() - 1, outer.number), body).second)
-      fail("body ^{} is defined twice", outer.number);
-    bodies_.erase(bodies_.lower_bound({enclosing_.size(), INT64_MIN}), bodies_.end());
+    const size_t outerDepth = enclosing_.size() - 1;
+    const std::pair key = {outerDepth, outer.number};
+    if (bodies_.contains(key)) fail("body ^{} is defined twice", outer.number);
+    bodies_[key] = graph_;
+    // The bodies that were defined inside this one go out of scope.
+    bodies_.erase(bodies_.lower_bound({outerDepth + 1, INT64_MIN}), bodies_.end());
+    graph_ = std::move(outer.graph);
     values_ = std::move(outer.values);
     enclosing_.pop_back();
   }
@@ -124,8 +135,10 @@ class Parser {
     line_.expect("=");
     Tensor& tensor = awaited.mapped();
     readBase64(line_.rawString(), {tensor.data(), tensor.byteSize()});
-    for (int64_t i = 0; tensor.element() == ElementType::Bool && i < tensor.size(); ++i)
-      tensor.set(i, tensor.at(i));
+    if (tensor.element() == ElementType::Bool) {
+      // Any byte but 0 becomes 1.
+      for (int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, tensor.at(i));
+    }
   }
 
   void operation() {
@@ -135,17 +148,12 @@ class Parser {
     std::optional<Op> op = opNamed(name);
     if (!op) fail("there is no operation {}", quote(name));
     std::vector<Value> operands;
-    if (line_.peek() == '%' || line_.atNumber() || elementTypeNamed(line_.peekWord())) {
-      do operands.push_back(readOperand(operands));
-      while (line_.accept(","));
-    }
+    if (atOperand()) line_.list([&] { operands.push_back(readOperand(operands)); });
     if (line_.accept("{")) line_.listUntil("}", [&] { attribute(*op, operands); });
     std::vector<Type> declared;
-    for (bool more = line_.accept(":"); more; more = line_.accept(","))
-      declared.push_back(line_.type());
+    if (line_.accept(":")) line_.list([&] { declared.push_back(line_.type()); });
     std::vector<std::string> sources;
-    for (bool more = line_.accept("from"); more; more = line_.accept(","))
-      sources.push_back(line_.string());
+    if (line_.accept("from")) line_.list([&] { sources.push_back(line_.string()); });
 
     graph_->setCurrentSources(std::move(sources));
     const Operation& added = graph_->add(std::move(*op), std::move(operands)).producer();
@@ -158,6 +166,10 @@ class Parser {
       }
       define(labels[i], added.result(i));
     }
+  }
+
+  bool atOperand() {
+    return line_.peek() == '%' || line_.atNumber() || elementTypeNamed(line_.peekWord());
   }
 
   // A bare number is a scalar of the type of the operand before it.
@@ -244,7 +256,8 @@ class Parser {
     line_.expect("(");
     line_.listUntil(")", [&] {
       const Scalar value = line_.scalar(type.element);
-      if (count++ < tensor.size()) tensor.set(count - 1, value);
+      if (count < tensor.size()) tensor.set(count, value);
+      ++count;
     });
     if (count != tensor.size())
       fail("{} needs {} values, not {}", type.toString(), tensor.size(), count);

@@ -47,7 +47,8 @@ std::string formulaText(const Formula& formula) {
                          text);
       if (reads[texts.size()] > 1) {
         definitions += fmt::format("t{} = {}; ", named, text);
-        text = fmt::format("t{}", named++);
+        text = fmt::format("t{}", named);
+        ++named;
       }
     }
     texts.push_back(std::move(text));
@@ -84,20 +85,25 @@ class Printer {
   }
 
  private:
-  const std::string& define(Value value, const std::string& name) {
-    std::string label = std::to_string(unnamed_);
-    if (!name.empty() && takenNames_.insert(name).second) {
-      label = isIdentifier(name) ? name : quote(name, '"');
-    } else {
+  // Returns the value's label: its name, or a number if it has none or the name is taken.
+  std::string define(Value value, const std::string& name) {
+    std::string label = "%";
+    if (name.empty() || takenNames_.contains(name)) {
+      label += std::to_string(unnamed_);
       ++unnamed_;
+    } else {
+      label += isIdentifier(name) ? name : quote(name, '"');
+      takenNames_.insert(name);
     }
-    return labels_[value.output()] = "%" + label;
+    labels_[value.output()] = label;
+    return label;
   }
 
   void print(const Operation& operation) {
     for (const Body& body : bodiesOf(operation.op())) {
       bodyNumbers_[body] = numbered_.bodies;
-      out_ << indent_ << "body ^" << std::to_string(numbered_.bodies++) << '\n';
+      out_ << indent_ << "body ^" << std::to_string(numbered_.bodies) << '\n';
+      ++numbered_.bodies;
       Printer(out_, numbered_, indent_ + "  ").print(*body);
       out_ << indent_ << "end\n";
     }
@@ -167,9 +173,8 @@ class Printer {
     for (int64_t i = 0; i < tensor.size(); ++i) {
       elements += (i > 0 ? ", " : "") + scalarText(tensor.at(i), tensor.element());
     }
-    return (tensor.shape().empty() ? std::string(nameOf(tensor.element()))
-                                   : tensor.type().toString()) +
-           "(" + elements + ")";
+    if (tensor.shape().empty()) return fmt::format("{}({})", nameOf(tensor.element()), elements);
+    return fmt::format("{}({})", tensor.type().toString(), elements);
   }
 
   std::ostream& out_;
