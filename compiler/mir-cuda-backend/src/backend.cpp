@@ -29,9 +29,9 @@ bool isBlasMatrix(const View& view, std::array<int64_t, 2> axes) {
 Axes orderForBlas(Axes order, const Shape& shape, std::array<int64_t, 2> axes) {
   const auto innermost =
       std::find_if(order.rbegin(), order.rend(), [&](int64_t axis) { return shape[axis] != 1; });
-  if (innermost == order.rend() || *innermost == axes[0] || *innermost == axes[1] ||
-      shape[axes[0]] == 1 || shape[axes[1]] == 1)
-    return order;
+  if (innermost == order.rend() || *innermost == axes[0] || *innermost == axes[1]) return order;
+  const bool isVector = shape[axes[0]] == 1 || shape[axes[1]] == 1;
+  if (isVector) return order;
   std::erase(order, axes[1]);
   order.push_back(axes[1]);
   return order;

@@ -12,7 +12,7 @@ void Arguments::addDivisor(int64_t value) {
   const uint64_t shift = std::min<uint64_t>(std::bit_width(divisor - 1), 31);
   const uint64_t power = uint64_t{1} << shift;
   const uint64_t multiplier = divisor > power ? 0 : ((power - divisor) << 32) / divisor + 1;
-  add(divisor, shift << 32 | multiplier);
+  add(divisor, (shift << 32) | multiplier);
 }
 
 Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
@@ -24,19 +24,26 @@ Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
   const int outerAxes = lead.rank - 1;
   const int64_t length = extentOf(lead, -1);
   const int64_t count = withoutAxes(lead, outerAxes, 1).size();
-  const Rows rows = {count, length, ceilDivide(length, width),
-                     outerAxes == 0 || lead.strides[outerAxes - 1] == 0 ||
-                         std::abs(strideOf(lead, -1)) <= std::abs(strideOf(lead, -2))};
+  const bool isContiguous = outerAxes == 0 || strideOf(lead, -2) == 0 ||
+                            std::abs(strideOf(lead, -1)) <= std::abs(strideOf(lead, -2));
+  const Rows rows = {.count = count,
+                     .length = length,
+                     .packs = ceilDivide(length, width),
+                     .isContiguous = isContiguous};
 
   for (const BoundView& view : views) add(view.data);
   for (const BoundView& view : views) add(byteStrideOf(view, -1));
   add(length, length == 0 ? 0 : count);
   addDivisor(rows.packs);
   add(int64_t{outerAxes});
-  for (int i = 0; i < static_cast<int>(kMaxRank); ++i) {
-    const int outer = outerAxes - 1 - i;
-    addDivisor(outer >= 0 ? lead.shape[outer] : 1);
-    for (const BoundView& view : views) add(outer >= 0 ? byteStrideOf(view, outer) : 0);
+  for (int outer = outerAxes - 1; outer >= 0; --outer) {
+    addDivisor(lead.shape[outer]);
+    for (const BoundView& view : views) add(byteStrideOf(view, outer));
+  }
+  // A Layout has room for kMaxRank axes.
+  for (size_t unused = outerAxes; unused < kMaxRank; ++unused) {
+    addDivisor(1);
+    for (size_t i = 0; i < views.size(); ++i) add(int64_t{0});
   }
   return rows;
 }
@@ -44,7 +51,7 @@ Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
 Rows Arguments::addLayout(Views views, int width) {
   views.simplify(views[0].rank);
   for (BoundView& view : views) {
-    if (view.rank == 0) view = withAxis(view, 0, 1, 0);
+    if (view.rank == 0) view = withAxis(view, 0, /*extent=*/1, /*stride=*/0);
   }
   return addLayoutAlong(views, views[0].rank - 1, width);
 }

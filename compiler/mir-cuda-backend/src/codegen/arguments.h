@@ -20,7 +20,7 @@ class Arguments {
  public:
   template <class... Words>
   Arguments& add(Words... words) {
-    ((words_.at(size_++) = std::bit_cast<int64_t>(words)), ...);
+    (addWord(std::bit_cast<int64_t>(words)), ...);
     return *this;
   }
 
@@ -33,6 +33,11 @@ class Arguments {
   size_t bytes() const { return size_ * sizeof(int64_t); }
 
  private:
+  void addWord(int64_t word) {
+    words_.at(size_) = word;
+    ++size_;
+  }
+  /// Adds a Divisor of device/layout.cuh.
   void addDivisor(int64_t value);
 
   std::array<int64_t, 512> words_;  // A kernel takes at most 4 KiB.

@@ -90,8 +90,10 @@ std::optional<std::string> defineFunction(std::string_view name, Function functi
   std::string parameters = (function == Select ? "bool" : value) + " x";
   for (size_t i = 1; i < arity; ++i) parameters += fmt::format(", {} {}", value, "xyz"[i]);
   std::string locals = fmt::format("  [[maybe_unused]] typedef {} T;\n", value);
-  for (size_t i = 0; !isFloat(type) && i < std::min<size_t>(arity, 2); ++i)
-    locals += fmt::format("  [[maybe_unused]] const auto {} = bitsOf({});\n", "ab"[i], "xy"[i]);
+  if (!isFloat(type)) {
+    locals += "  [[maybe_unused]] const auto a = bitsOf(x);\n";
+    if (arity > 1) locals += "  [[maybe_unused]] const auto b = bitsOf(y);\n";
+  }
   return fmt::format("DEVICE auto {}({}) {{\n{}  return {};\n}}\n", name, parameters, locals,
                      expression);
 }

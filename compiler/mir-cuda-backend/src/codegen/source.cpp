@@ -66,13 +66,18 @@ bool isSupported(const Formula& formula) {
 std::string_view typeName(ElementType type) { return type == Bool ? "b8" : nameOf(type); }
 
 ElementType bitsTypeOf(ElementType type) {
-  return std::array{U8, U16, U32, U64}[std::countr_zero(bytesOf(type))];
+  constexpr std::array kByLog2Bytes = {U8, U16, U32, U64};
+  return kByLog2Bytes[std::countr_zero(bytesOf(type))];
 }
 
 Source::Source(std::initializer_list<std::string_view> files, int width)
     : files_(files), width_(width) {}
 
-int Source::widthFor(ElementType type) { return std::min<int>(16 / bytesOf(type), 8); }
+int Source::widthFor(ElementType type) {
+  constexpr size_t kVectorBytes = 16;
+  constexpr int kMostLanes = 8;
+  return std::min<int>(kVectorBytes / bytesOf(type), kMostLanes);
+}
 
 Source& Source::type(std::string_view name, ElementType element) {
   given_ += fmt::format("using {} = {};\n", name, typeName(element));
@@ -122,7 +127,8 @@ Source& Source::formula(const Formula& formula, ElementType raw, size_t firstExt
       expression = fmt::format("rounded<{}>({}(r{}))", result, name,
                                fmt::join(instruction.arguments(), ", r"));
     }
-    body += fmt::format("    const auto r{} = {};\n", count++, expression);
+    body += fmt::format("    const auto r{} = {};\n", count, expression);
+    ++count;
   }
   given_ += fmt::format(
       "template <class At>\n"

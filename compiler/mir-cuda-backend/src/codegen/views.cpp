@@ -15,12 +15,12 @@ void Views::simplify(int axes) {
     for (BoundView& view : *this) view = withoutAxes(view, axis, 1);
     --axes;
   };
-  for (int axis = axes; axis-- > 0;) {
+  for (int axis = axes - 1; axis >= 0; --axis) {
     if (lead.shape[axis] == 1) drop(axis);
   }
   // An insertion sort is stable and needs no memory. A broadcast axis goes outermost.
   const auto key = [&](int axis) {
-    return static_cast<uint64_t>(std::abs(lead.strides[axis]) - 1);
+    return lead.strides[axis] == 0 ? INT64_MAX : std::abs(lead.strides[axis]);
   };
   for (int next = 1; next < axes; ++next) {
     for (int axis = next; axis > 0 && key(axis - 1) < key(axis); --axis) {
@@ -39,12 +39,13 @@ void Views::simplify(int axes) {
 }
 
 BoundView withAxis(BoundView view, int axis, int64_t extent, int64_t stride) {
-  for (int i = view.rank++; i > axis; --i) {
+  for (int i = view.rank; i > axis; --i) {
     view.shape.at(i) = view.shape[i - 1];
     view.strides[i] = view.strides[i - 1];
   }
   view.shape.at(axis) = extent;
   view.strides[axis] = stride;
+  ++view.rank;
   return view;
 }
 
@@ -71,10 +72,11 @@ BoundView withAxisSplit(BoundView view, int axis, int64_t outer) {
 std::optional<BoundView> flattenedFrom(BoundView view, int first) {
   int64_t extent = 1;
   int64_t stride = 1;
-  for (int axis = view.rank; axis-- > first; extent *= view.shape[axis]) {
+  for (int axis = view.rank - 1; axis >= first; --axis) {
     if (view.shape[axis] == 1) continue;
     if (extent == 1) stride = view.strides[axis];
     if (view.strides[axis] != stride * extent) return std::nullopt;
+    extent *= view.shape[axis];
   }
   view.rank = first;
   return withAxis(view, first, extent, stride);
@@ -87,18 +89,18 @@ BoundView sliced(BoundView view, int axis, int64_t start, int64_t extent) {
 }
 
 BoundView denseLike(BoundView view, ElementType element, int64_t rowMultiple) {
-  view = stationaryLike(view, element, nullptr);
+  view = zeroStridedLike(view, element, nullptr);
   int64_t stride = 1;
-  for (int axis = view.rank; axis-- > 0;) {
+  for (int axis = view.rank - 1; axis >= 0; --axis) {
     view.strides[axis] = stride;
     stride *= view.shape[axis];
-    if (axis == view.rank - 1) stride = ceilDivide(stride, rowMultiple) * rowMultiple;
+    if (axis == view.rank - 1) stride = roundUp(stride, rowMultiple);
   }
   return view;
 }
 
-BoundView stationaryLike(BoundView view, ElementType element, std::byte* data) {
-  return {data, element, view.rank, view.shape};
+BoundView zeroStridedLike(BoundView view, ElementType element, std::byte* data) {
+  return {.data = data, .element = element, .rank = view.rank, .shape = view.shape};
 }
 
 }  // namespace mir::cuda

@@ -13,7 +13,10 @@ class Views {
  public:
   Views(std::initializer_list<BoundView> first, std::span<const BoundView> rest = {});
 
-  void add(const BoundView& view) { items_.at(size_++) = view; }
+  void add(const BoundView& view) {
+    items_.at(size_) = view;
+    ++size_;
+  }
   size_t size() const { return size_; }
   BoundView& operator[](size_t index) { return items_[index]; }
   const BoundView& operator[](size_t index) const { return items_[index]; }
@@ -57,6 +60,6 @@ BoundView sliced(BoundView view, int axis, int64_t start, int64_t extent);
 /// Row-major, with no data. Rows are padded to a multiple of `rowMultiple` elements.
 BoundView denseLike(BoundView view, ElementType element, int64_t rowMultiple = 1);
 /// The same shape with every stride 0.
-BoundView stationaryLike(BoundView view, ElementType element, std::byte* data);
+BoundView zeroStridedLike(BoundView view, ElementType element, std::byte* data);
 
 }  // namespace mir::cuda

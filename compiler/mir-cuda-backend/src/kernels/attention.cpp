@@ -7,16 +7,23 @@
 namespace mir::cuda {
 namespace {
 
+// q, k and v. The mask's operands follow.
+constexpr size_t kFixedOperands = 3;
+// The views of device/one_query.cuh that precede the mask's: the result, the scores, q, k and v.
+constexpr size_t kFixedViews = 5;
+
 class AttentionKernel : public QueuedKernel {
  public:
   AttentionKernel(const ops::Attention& op, const Step& step, ElementType element)
       : QueuedKernel(step),
         scale_(op.scale),
         matmul_(element, element, element),
-        softmax_(element, {.zeroNaN = op.zeroNaN}, op.scores, step.operands.size() - 3),
-        oneQuery_(Source({"rows", "one_query"}, 1)
-                      .constant("kZeroNaN", op.zeroNaN)
-                      .formula(op.scores, element, 5, step.operands.size() - 3)) {}
+        softmax_(element, {.zeroNaN = op.zeroNaN}, op.scores,
+                 step.operands.size() - kFixedOperands),
+        oneQuery_(
+            Source({"rows", "one_query"}, 1)
+                .constant("kZeroNaN", op.zeroNaN)
+                .formula(op.scores, element, kFixedViews, step.operands.size() - kFixedOperands)) {}
 
  private:
   // Long sequences go a slice of queries at a time, so that memory grows with length, not its
@@ -27,6 +34,10 @@ class AttentionKernel : public QueuedKernel {
     const int64_t queries = result.shape[axis];
     if (queries == 1) return enqueueOneQuery(queue, launch);
 
+    const BoundView& q = launch.operands[0];
+    const BoundView& k = launch.operands[1];
+    const BoundView& v = launch.operands[2];
+    const std::span<const BoundView> extras = launch.operands.subspan(kFixedOperands);
     const int64_t bytesPerQuery =
         sliced(scoresOf(result, launch), axis, 0, 1).size() * bytesOf(result.element);
     const int64_t slice =
@@ -37,12 +48,12 @@ class AttentionKernel : public QueuedKernel {
       const BoundView scores = inner.scratch(scoresOf(part(result), launch));
       if (scores.size() > 0) {
         matmul_.enqueue(inner,
-                        {scores, part(launch.operands[0]), transposed(launch.operands[1]), scale_});
+                        {.result = scores, .a = part(q), .b = transposed(k), .scale = scale_});
         Views views = {scores, scores};
-        for (const BoundView& extra : launch.operands.subspan(3)) views.add(part(extra));
+        for (const BoundView& extra : extras) views.add(part(extra));
         softmax_.enqueue(inner, views, axis + 1);
       }
-      matmul_.enqueue(inner, {part(result), scores, launch.operands[2]});
+      matmul_.enqueue(inner, {.result = part(result), .a = scores, .b = v});
     }
   }
 
@@ -52,28 +63,31 @@ class AttentionKernel : public QueuedKernel {
     const BoundView& k = launch.operands[1];
     const BoundView& v = launch.operands[2];
     const BoundView scores = queue.scratch(scoresOf(result, launch));
-    if (scores.size() == 0) return matmul_.enqueue(queue, {result, scores, v});
+    if (scores.size() == 0) return matmul_.enqueue(queue, {.result = result, .a = scores, .b = v});
 
     // The first element of each row of `matrix`, for each of the scores.
     const auto alongKeys = [&](const BoundView& matrix, int64_t step) {
-      return BoundView{
-          matrix.data, matrix.element, scores.rank, scores.shape,
-          withAxis(withoutAxes(matrix, matrix.rank - 1, 1), matrix.rank - 1, 0, step).strides};
+      BoundView view = scores;
+      view.data = matrix.data;
+      view.element = matrix.element;
+      view.strides = matrix.strides;
+      view.strides[matrix.rank - 1] = step;
+      return view;
     };
     const Views views({alongKeys(result, 0), scores, alongKeys(q, 0), alongKeys(k, strideOf(k, -2)),
                        alongKeys(v, strideOf(v, -2))},
-                      launch.operands.subspan(3));
+                      launch.operands.subspan(kFixedOperands));
     Arguments arguments;
-    const Rows rows = arguments.addLayoutAlong(views, scores.rank - 1, 1);
+    const Rows rows = arguments.addLayoutAlong(views, scores.rank - 1, oneQuery_.width());
     arguments.add(extentOf(q, -1), extentOf(v, -1));
     arguments.add(strideOf(result, -1), strideOf(q, -1), strideOf(k, -1), strideOf(v, -1), scale_);
-    queue.launch(oneQuery_, {rows.count}, arguments);
+    queue.launch(oneQuery_, {.blocks = rows.count}, arguments);
   }
 
-  // Rows are padded to 16 bytes, which tensor cores and vector loads need.
   static BoundView scoresOf(BoundView result, const Launch& launch) {
+    constexpr size_t kRowAlignment = 16;  // In bytes. Tensor cores and vector loads need it.
     result.shape[result.rank - 1] = extentOf(launch.operands[1], -2);
-    return denseLike(result, result.element, 16 / bytesOf(result.element));
+    return denseLike(result, result.element, kRowAlignment / bytesOf(result.element));
   }
 
   double scale_;

@@ -1,5 +1,6 @@
 // A convolution is a matrix product of the filters and the input, which is unfolded into one column
-// for each window unless it is that already. Thin groups, as in a depthwise one, are done directly.
+// for each window (im2col) unless it is that already. Thin groups, as in a depthwise one, are done
+// directly.
 
 #include <algorithm>
 
@@ -11,6 +12,11 @@
 namespace mir::cuda {
 namespace {
 
+// The input and the weights. The epilogue's operands follow.
+constexpr size_t kFixedOperands = 2;
+// The views of device/conv.cuh that precede the epilogue's: the result, the planes and the filters.
+constexpr size_t kFixedViews = 3;
+
 class ConvKernel : public QueuedKernel {
  public:
   ConvKernel(const ops::Conv& op, const Step& step, ElementType element)
@@ -19,10 +25,11 @@ class ConvKernel : public QueuedKernel {
         spatialAxes_(std::ssize(op.window.strides)),
         unfold_(ops::Pooling::Sum, element, op.window),
         matmul_(element, element, element),
-        epilogue_(op.epilogue, element, step.operands.size() - 2),
+        epilogue_(op.epilogue, element, step.operands.size() - kFixedOperands),
         direct_(Source({"window", "conv"}, 1)
                     .constant("kSpatial", spatialAxes_)
-                    .formula(op.epilogue, element, 3, step.operands.size() - 2)) {}
+                    .formula(op.epilogue, element, kFixedViews,
+                             step.operands.size() - kFixedOperands)) {}
 
  private:
   void enqueue(Queue queue, const Launch& launch) const override {
@@ -40,7 +47,7 @@ class ConvKernel : public QueuedKernel {
     } else {
       enqueueUnfolded(queue, launch, raw, *filters);
     }
-    epilogue_.enqueue(queue, result, raw, launch.operands.subspan(2));
+    epilogue_.enqueue(queue, result, raw, launch.operands.subspan(kFixedOperands));
   }
 
   bool isPointwise(const Launch& launch) const {
@@ -56,9 +63,11 @@ class ConvKernel : public QueuedKernel {
   // filters: [out, depth] and columns: [batch, groups * depth, positions].
   void multiply(const Queue& queue, const BoundView& raw, const BoundView& filters,
                 const BoundView& columns) const {
-    matmul_.enqueue(queue, {withAxisSplit(*flattenedFrom(raw, 2), 1, op_.groups),
-                            withAxis(withAxisSplit(filters, 0, op_.groups), 0, raw.shape[0], 0),
-                            withAxisSplit(columns, 1, op_.groups)});
+    const int64_t images = raw.shape[0];
+    const BoundView groupedFilters = withAxisSplit(filters, 0, op_.groups);
+    matmul_.enqueue(queue, {.result = withAxisSplit(*flattenedFrom(raw, 2), 1, op_.groups),
+                            .a = withAxis(groupedFilters, 0, images, /*stride=*/0),
+                            .b = withAxisSplit(columns, 1, op_.groups)});
   }
 
   // Goes by whole images while they fit in a slice, and by lines of one image otherwise.
@@ -73,8 +82,8 @@ class ConvKernel : public QueuedKernel {
       for (int64_t line = 0; line < lines; line += linesAtOnce) {
         const BoundView part = sliced(sliced(raw, 0, image, imagesAtOnce), 2, line, linesAtOnce);
         Queue inner = queue;
-        const BoundView columns =
-            unfold(inner, launch, sliced(launch.operands[0], 0, image, imagesAtOnce), part, line);
+        const BoundView images = sliced(launch.operands[0], 0, image, imagesAtOnce);
+        const BoundView columns = unfold(inner, launch, images, part, line);
         multiply(inner, part, filters, columns);
       }
     }
@@ -89,7 +98,7 @@ class ConvKernel : public QueuedKernel {
       unfolded = withAxis(unfolded, 2 + i, launch.operands[1].shape[2 + i], 0);
     unfolded = queue.scratch(denseLike(unfolded, x.element));
 
-    BoundView planes = stationaryLike(unfolded, x.element, x.data);
+    BoundView planes = zeroStridedLike(unfolded, x.element, x.data);
     std::copy_n(x.strides.begin(), 2, planes.strides.begin());
     Views windows = {unfolded, planes};
     addCoordinates(windows, 2 + spatialAxes_, op_.window.strides);
@@ -98,23 +107,23 @@ class ConvKernel : public QueuedKernel {
 
     const int64_t positions = withoutAxes(part, 0, 2).size();
     const int64_t depth = unfolded.strides[0] / positions;
-    return {unfolded.data,
-            x.element,
-            3,
-            {x.shape[0], depth, positions},
-            {depth * positions, positions, 1}};
+    return {.data = unfolded.data,
+            .element = x.element,
+            .rank = 3,
+            .shape = {x.shape[0], depth, positions},
+            .strides = {depth * positions, positions, 1}};
   }
 
   void enqueueDirect(const Queue& queue, const Launch& launch) const {
     const BoundView& x = launch.operands[0];
     const BoundView& weights = launch.operands[1];
     const BoundView result = withAxisSplit(launch.results[0], 1, op_.groups);
-    BoundView planes = stationaryLike(result, x.element, x.data);
+    BoundView planes = zeroStridedLike(result, x.element, x.data);
     planes.strides = {x.strides[0], x.strides[1] * weights.shape[1]};
-    BoundView filters = stationaryLike(result, x.element, weights.data);
+    BoundView filters = zeroStridedLike(result, x.element, weights.data);
     filters.strides = {0, weights.strides[0] * result.shape[2], weights.strides[0]};
     Views windows = {result, planes, filters};
-    for (const BoundView& extra : launch.operands.subspan(2))
+    for (const BoundView& extra : launch.operands.subspan(kFixedOperands))
       windows.add(withAxisSplit(extra, 1, op_.groups));
     addCoordinates(windows, 3, op_.window.strides);
     Views taps = {withoutAxes(weights, 0, 2)};

@@ -13,16 +13,18 @@ bool isCopy(const Formula& formula) {
 
 Source sourceOf(std::string_view file, int width, const Formula& formula, ElementType raw,
                 size_t extras) {
+  constexpr size_t kFixedViews = 2;  // The result and the raw operand.
   Source source({file}, width);
-  return isCopy(formula) ? source.formula({}, bitsTypeOf(raw), 2, extras)
-                         : source.formula(formula, raw, 2, extras);
+  if (isCopy(formula)) return source.formula({}, bitsTypeOf(raw), kFixedViews, extras);
+  return source.formula(formula, raw, kFixedViews, extras);
 }
 
 // The widest register sets the width, or a comparison of doubles would hold eight of each.
 int widthOf(const Formula& formula, ElementType raw) {
+  constexpr int kMostWideLanes = 4;
   int width = Source::widthFor(raw);
   for (const Instruction& instruction : formula.instructions()) {
-    if (bytesOf(instruction.type) == 8) width = std::min(width, 4);
+    if (bytesOf(instruction.type) == sizeof(double)) width = std::min(width, kMostWideLanes);
   }
   return width;
 }
@@ -52,13 +54,13 @@ void ElementwisePass::enqueue(const Queue& queue, const BoundView& result, const
                               std::span<const BoundView> extras) const {
   if (isEmpty_ && result.data == raw.data && result.strides == raw.strides) return;
   const Views views({result, raw}, extras);
-  if (extras.empty() && enqueueTransposing(queue, views)) return;
+  if (extras.empty() && tryEnqueueTransposing(queue, views)) return;
   Arguments arguments;
   const Rows rows = arguments.addLayout(views, direct_.width());
   queue.launch(direct_, Grid::overPacks(rows), arguments);
 }
 
-bool ElementwisePass::enqueueTransposing(const Queue& queue, Views views) const {
+bool ElementwisePass::tryEnqueueTransposing(const Queue& queue, Views views) const {
   constexpr int kTile = 32;
   views.simplify(views[0].rank);
   const int last = views[0].rank - 1;
@@ -77,8 +79,10 @@ bool ElementwisePass::enqueueTransposing(const Queue& queue, Views views) const 
   arguments.addLayout({planesOf(views[0]), planesOf(views[1])});
   arguments.add(rows, columns, views[0].strides[down], views[1].strides[last]);
   const int64_t tiles = ceilDivide(rows, kTile) * ceilDivide(columns, kTile);
-  queue.launch(transposing_, {planesOf(views[0]).size() * tiles, kTile, kBlockThreads / kTile},
-               arguments);
+  const Grid grid = {.blocks = planesOf(views[0]).size() * tiles,
+                     .threadsX = kTile,
+                     .threadsY = kBlockThreads / kTile};
+  queue.launch(transposing_, grid, arguments);
   return true;
 }
 

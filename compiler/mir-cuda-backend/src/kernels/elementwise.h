@@ -14,7 +14,7 @@ class ElementwisePass {
                std::span<const BoundView> extras) const;
 
  private:
-  bool enqueueTransposing(const Queue& queue, Views views) const;
+  bool tryEnqueueTransposing(const Queue& queue, Views views) const;
 
   bool isEmpty_;
   GeneratedKernel direct_;

@@ -28,10 +28,11 @@ std::optional<Gemm::Matrix> transposeOf(const BoundView& view) {
   const int64_t batchStride = view.rank > 2 ? strideOf(view, -3) : 0;
   if (batchStride < 0 || std::max(extentOf(view, -1), extentOf(view, -2)) > INT_MAX)
     return std::nullopt;
-  if (const auto pitch = rowPitchOf(view)) return {{view.data, false, *pitch, batchStride}};
-  if (const auto pitch = rowPitchOf(transposed(view)))
-    return {{view.data, true, *pitch, batchStride}};
-  return std::nullopt;
+  const bool isTransposed = !rowPitchOf(view);
+  const std::optional<int64_t> pitch = rowPitchOf(isTransposed ? transposed(view) : view);
+  if (!pitch) return std::nullopt;
+  return Gemm::Matrix{
+      .data = view.data, .isTransposed = isTransposed, .pitch = *pitch, .batchStride = batchStride};
 }
 
 // Batches that share one b become more rows of one product, as in [batch, sequence, k] @ [k, n].
@@ -74,9 +75,9 @@ bool attachAddend(Gemm& gemm, const BoundView& view) {
 // With a scale of 0 cuBLAS reads nothing, and so would lose NaNs.
 bool suitsBlas(const Product& product) {
   const ElementType element = product.result.element;
-  return isFloat(element) && extentOf(product.a, -1) > 0 &&
-         (element == ElementType::F64 ? std::isnormal(product.scale)
-                                      : std::isnormal(static_cast<float>(product.scale)));
+  if (!isFloat(element) || extentOf(product.a, -1) == 0) return false;
+  if (element == ElementType::F64) return std::isnormal(product.scale);
+  return std::isnormal(static_cast<float>(product.scale));
 }
 
 }  // namespace
@@ -87,10 +88,10 @@ Views batchesOf(const Product& product) {
   return views;
 }
 
-std::optional<GemmForm> gemmFormOf(const Product& product, const Finish& finish) {
+std::optional<GemmForm> gemmFormOf(const Product& product, const BlasEpilogue& epilogue) {
   if (!suitsBlas(product)) return std::nullopt;
   Views views = {product.result, product.a, product.b};
-  for (const BoundView* addend : finish.addends) {
+  for (const BoundView* addend : epilogue.addends) {
     if (addend != nullptr) views.add(*addend);
   }
   // A column-major result is the row-major result of the transposed product.
@@ -105,7 +106,7 @@ std::optional<GemmForm> gemmFormOf(const Product& product, const Finish& finish)
   const std::optional<Gemm::Matrix> a = transposeOf(views[kA]);
   const std::optional<Gemm::Matrix> b = transposeOf(views[kB]);
   if (!result || result->isTransposed || !a || !b) return std::nullopt;
-  const Views batches = batchesOf({views[kResult], views[kB], views[kA]});
+  const Views batches = batchesOf({.result = views[kResult], .a = views[kB], .b = views[kA]});
   Gemm gemm = {.element = product.result.element,
                .rows = extentOf(views[kResult], -1),
                .columns = extentOf(views[kResult], -2),
@@ -115,7 +116,7 @@ std::optional<GemmForm> gemmFormOf(const Product& product, const Finish& finish)
                .a = *b,
                .b = *a,
                .result = *result,
-               .hasRelu = finish.hasRelu};
+               .hasRelu = epilogue.hasRelu};
   for (size_t i = kFirstAddend; i < views.size(); ++i) {
     if (!attachAddend(gemm, views[i])) return std::nullopt;
   }

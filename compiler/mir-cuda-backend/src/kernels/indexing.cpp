@@ -6,13 +6,14 @@ namespace {
 
 Source sourceOf(std::string_view file, int width, ElementType element,
                 std::span<const View> indices) {
-  int wide = 0;
-  for (size_t i = 0; i < indices.size(); ++i)
-    wide |= indices[i].type.element == ElementType::I64 ? 1 << i : 0;
+  int wideMask = 0;
+  for (size_t i = 0; i < indices.size(); ++i) {
+    if (indices[i].type.element == ElementType::I64) wideMask |= 1 << i;
+  }
   return Source({"indices", file}, width)
       .type("T", bitsTypeOf(element))
       .constant("kIndices", std::ssize(indices))
-      .constant("kWideIndices", wide);
+      .constant("kWideIndices", wideMask);
 }
 
 // What Gather and Scatter share. `picked` is the former's result and the latter's updates.
@@ -33,7 +34,7 @@ struct Indexing {
   }
 
   BoundView asPicked(const BoundView& index) const {
-    BoundView spread = stationaryLike(picked, index.element, index.data);
+    BoundView spread = zeroStridedLike(picked, index.element, index.data);
     for (int i = 0; i < index.rank; ++i)
       spread.strides[end() - index.rank + i] = index.shape[i] == 1 ? 0 : index.strides[i];
     return spread;
@@ -59,8 +60,10 @@ class GatherKernel : public QueuedKernel {
 
  private:
   void enqueue(Queue queue, const Launch& launch) const override {
-    const Indexing indexing = {launch.operands[0], launch.results[0], launch.operands.subspan(1),
-                               axis_};
+    const Indexing indexing = {.data = launch.operands[0],
+                               .picked = launch.results[0],
+                               .indices = launch.operands.subspan(1),
+                               .axis = axis_};
     Arguments arguments;
     const Rows rows = indexing.addTo(arguments, {indexing.picked, indexing.dataAsPicked()},
                                      kernel_.width(), queue, step());
@@ -85,7 +88,10 @@ class ScatterKernel : public QueuedKernel {
   void enqueue(Queue queue, const Launch& launch) const override {
     const BoundView& result = launch.results[0];
     copy_.enqueue(queue, result, launch.operands[0], {});
-    const Indexing all = {result, launch.operands[1], launch.operands.subspan(2), axis_};
+    const Indexing all = {.data = result,
+                          .picked = launch.operands[1],
+                          .indices = launch.operands.subspan(2),
+                          .axis = axis_};
     if (all.picked.size() == 0) return;
     std::byte* winners = queue.scratch(
         elementCount(std::span(result.shape).subspan(axis_, all.count())) * sizeof(uint64_t));
@@ -98,14 +104,16 @@ class ScatterKernel : public QueuedKernel {
     const BoundView positions =
         withoutAxes(denseLike(once, ElementType::U8), all.end(), once.rank - all.end());
     for (const Phase phase : {Phase::Clear, Phase::Claim, Phase::Write}) {
-      const Indexing indexing = {result, phase == Phase::Write ? all.picked : once, all.indices,
-                                 axis_};
+      const BoundView& updates = phase == Phase::Write ? all.picked : once;
+      const Indexing indexing = {
+          .data = result, .picked = updates, .indices = all.indices, .axis = axis_};
       BoundView data = indexing.dataAsPicked();
-      data.shape = indexing.picked.shape;
+      data.shape = updates.shape;
       Arguments arguments;
-      const Rows rows = indexing.addTo(
-          arguments, {indexing.picked, data, indexing.asPicked(positions)}, 1, queue, step());
-      queue.launch(kernel_, Grid::overPacks(rows), arguments.add(winners, phase));
+      const Rows rows = indexing.addTo(arguments, {updates, data, indexing.asPicked(positions)},
+                                       kernel_.width(), queue, step());
+      arguments.add(winners, phase);
+      queue.launch(kernel_, Grid::overPacks(rows), arguments);
     }
   }
 

@@ -15,12 +15,14 @@ ElementType sumTypeOf(ElementType result) {
   return bytesOf(result) == 8 ? ElementType::U64 : ElementType::U32;
 }
 
-// Given lists, cuBLAS can't see the addresses, and assumes that they are as aligned as the pitches.
-bool suitsLists(const GemmForm& form) {
+// Given pointer arrays, cuBLAS can't see the addresses, and assumes that they are as aligned as the
+// pitches.
+bool suitsPointerArrays(const GemmForm& form) {
+  constexpr uint64_t kAlignment = 16;
   const auto isAligned = [](const BoundView& view) {
     uint64_t bits = addressOf(view.data);
     for (int axis = 0; axis < view.rank; ++axis) bits |= byteStrideOf(view, axis);
-    return bits % 16 == 0;
+    return bits % kAlignment == 0;
   };
   return std::all_of(form.batches.begin(), form.batches.end(), isAligned);
 }
@@ -46,12 +48,13 @@ Matmul::Matmul(ElementType a, ElementType b, ElementType result)
                  .type("Sum", sumTypeOf(result))) {}
 
 void Matmul::enqueue(Queue queue, const Product& product) const {
-  if (!enqueueFused(queue, product, {}) && !enqueuePlain(queue, product))
-    enqueueTiled(queue, product);
+  if (tryEnqueueFused(queue, product, {})) return;
+  if (tryEnqueuePlain(queue, product)) return;
+  enqueueTiled(queue, product);
 }
 
-bool Matmul::enqueueFused(Queue queue, const Product& product, const Finish& finish) {
-  const std::optional<GemmForm> form = gemmFormOf(product, finish);
+bool Matmul::tryEnqueueFused(Queue queue, const Product& product, const BlasEpilogue& epilogue) {
+  const std::optional<GemmForm> form = gemmFormOf(product, epilogue);
   if (!form || form->batches[0].rank > 1 || form->gemm.batches > kMostBatches) return false;
   Blas& blas = queue.device().blas();
   std::byte* workspace = queue.scratch(blas.workspaceBytes());
@@ -60,7 +63,7 @@ bool Matmul::enqueueFused(Queue queue, const Product& product, const Finish& fin
   return true;
 }
 
-bool Matmul::enqueuePlain(Queue queue, const Product& product) const {
+bool Matmul::tryEnqueuePlain(Queue queue, const Product& product) const {
   const std::optional<GemmForm> form = gemmFormOf(product);
   if (!form) return false;
   Gemm gemm = form->gemm;
@@ -76,19 +79,21 @@ bool Matmul::enqueuePlain(Queue queue, const Product& product) const {
 
   // Scratch is taken before alignment is asked about, since a caller's may differ from a
   // rehearsal's.
-  const size_t listBytes = gemm.batches * sizeof(void*);
-  std::byte* lists = queue.scratch(3 * listBytes);
-  if (!suitsLists(*form)) return false;
+  const std::array matrices = {&gemm.result, &gemm.a, &gemm.b};
+  const size_t arrayBytes = gemm.batches * sizeof(void*);
+  std::byte* arrays = queue.scratch(matrices.size() * arrayBytes);
+  if (!suitsPointerArrays(*form)) return false;
   Arguments arguments;
   const Rows rows = arguments.addLayout(form->batches);
-  queue.launch(addresses_, Grid::overPacks(rows), arguments.add(lists));
+  arguments.add(arrays);
+  queue.launch(addresses_, Grid::overPacks(rows), arguments);
   if (queue.isRehearsal()) return true;
-  for (Gemm::Matrix* matrix : {&gemm.result, &gemm.a, &gemm.b}) {
-    matrix->data = std::exchange(lists, lists + listBytes);
-    matrix->batchStride = 1;
+  for (size_t i = 0; i < matrices.size(); ++i) {
+    matrices[i]->data = arrays + i * arrayBytes;
+    matrices[i]->batchStride = 1;
   }
   inRunsOfBatches(gemm, sizeof(void*),
-                  [&](const Gemm& run) { blas.multiplyListed(run, workspace); });
+                  [&](const Gemm& run) { blas.multiplyPointerArrays(run, workspace); });
   return true;
 }
 
@@ -103,8 +108,10 @@ void Matmul::enqueueTiled(const Queue& queue, const Product& product) const {
   arguments.add(rows, columns, extentOf(product.a, -1));
   for (const BoundView& matrix : {product.result, product.a, transposed(product.b)})
     arguments.add(strideOf(matrix, -2), strideOf(matrix, -1));
+  arguments.add(product.scale);
   const int64_t tiles = ceilDivide(rows, kTile) * ceilDivide(columns, kTile);
-  queue.launch(tiled_, {batches[0].size() * tiles, kSide, kSide}, arguments.add(product.scale));
+  const Grid grid = {.blocks = batches[0].size() * tiles, .threadsX = kSide, .threadsY = kSide};
+  queue.launch(tiled_, grid, arguments);
 }
 
 }  // namespace mir::cuda

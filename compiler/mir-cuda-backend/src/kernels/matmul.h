@@ -13,7 +13,7 @@ struct Product {
 };
 
 /// What cuBLASLt can do to a product on its way out: relu(product + addends).
-struct Finish {
+struct BlasEpilogue {
   std::array<const BoundView*, 2> addends = {};  ///< Null, or of the result's shape.
   bool hasRelu = false;
 };
@@ -26,10 +26,10 @@ class Matmul {
 
   void enqueue(Queue queue, const Product& product) const;
   /// Launches nothing, and returns false, unless cuBLASLt does it all in one call.
-  static bool enqueueFused(Queue queue, const Product& product, const Finish& finish);
+  static bool tryEnqueueFused(Queue queue, const Product& product, const BlasEpilogue& epilogue);
 
  private:
-  bool enqueuePlain(Queue queue, const Product& product) const;
+  bool tryEnqueuePlain(Queue queue, const Product& product) const;
   void enqueueTiled(const Queue& queue, const Product& product) const;
 
   GeneratedKernel addresses_;

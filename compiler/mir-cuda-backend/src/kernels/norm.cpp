@@ -4,6 +4,9 @@
 namespace mir::cuda {
 namespace {
 
+// The result and the input. The epilogue's views follow.
+constexpr size_t kFixedViews = 2;
+
 class NormKernel : public QueuedKernel {
  public:
   NormKernel(const ops::Norm& op, const Step& step, ElementType element)
@@ -11,7 +14,7 @@ class NormKernel : public QueuedKernel {
         epsilon_(op.epsilon),
         kernel_(Source({"rows", "norm"}, Source::widthFor(element))
                     .constant("kCentered", op.centered)
-                    .formula(op.epilogue, element, 2, step.operands.size() - 1)) {}
+                    .formula(op.epilogue, element, kFixedViews, step.operands.size() - 1)) {}
 
  private:
   void enqueue(Queue queue, const Launch& launch) const override {
@@ -19,7 +22,8 @@ class NormKernel : public QueuedKernel {
     Arguments arguments;
     const Rows rows =
         arguments.addLayoutAlong({{result}, launch.operands}, result.rank - 1, kernel_.width());
-    queue.launch(kernel_, Grid::overRows(rows), arguments.add(epsilon_));
+    arguments.add(epsilon_);
+    queue.launch(kernel_, Grid::overRows(rows), arguments);
   }
 
   double epsilon_;

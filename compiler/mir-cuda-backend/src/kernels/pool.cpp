@@ -29,7 +29,7 @@ class PoolKernel : public QueuedKernel {
   void enqueue(Queue queue, const Launch& launch) const override {
     const BoundView& result = launch.results[0];
     const BoundView& x = launch.operands[0];
-    BoundView planes = stationaryLike(result, x.element, x.data);
+    BoundView planes = zeroStridedLike(result, x.element, x.data);
     std::copy_n(x.strides.begin(), 2, planes.strides.begin());
     Views windows = {result, planes};
     addCoordinates(windows, 2, op_.window.strides);
@@ -44,7 +44,7 @@ class PoolKernel : public QueuedKernel {
 
 void addCoordinates(Views& views, int first, std::span<const int64_t> steps) {
   for (size_t i = 0; i < steps.size(); ++i) {
-    BoundView coordinate = stationaryLike(views[0], ElementType::U8, nullptr);
+    BoundView coordinate = zeroStridedLike(views[0], ElementType::U8, nullptr);
     coordinate.strides[first + i] = steps[i];
     views.add(coordinate);
   }

@@ -61,8 +61,13 @@ class ReduceKernel : public QueuedKernel {
     const BoundView& result = launch.results[0];
     BoundView kept = launch.operands[0];
     BoundView reduced = kept;
-    for (int axis = 0; axis < kept.rank; ++axis)
-      (std::binary_search(axes_.begin(), axes_.end(), axis) ? kept : reduced).shape[axis] = 1;
+    for (int axis = 0; axis < kept.rank; ++axis) {
+      if (std::binary_search(axes_.begin(), axes_.end(), axis)) {
+        kept.shape[axis] = 1;
+      } else {
+        reduced.shape[axis] = 1;
+      }
+    }
     const int64_t count = reduced.size();
 
     // A few long rows would leave most of the GPU idle, and make long chains of rounding.
@@ -70,15 +75,25 @@ class ReduceKernel : public QueuedKernel {
     constexpr int64_t kEnoughRows = 1 << 16;
     constexpr int64_t kMostParts = 1024;
     const int parts = std::min({count / kLeastPart, kEnoughRows / result.size(), kMostParts});
-    if (parts < 2) return enqueuePass(queue, whole_, {kept, reduced, result}, count);
+    if (parts < 2) {
+      enqueuePass(queue, whole_, {.kept = kept, .reduced = reduced, .result = result}, count);
+      return;
+    }
 
     BoundView totals = denseLike(result, totalTypeOf(result.element));
     for (int64_t& stride : totals.strides) stride *= parts;
     const auto width = static_cast<int64_t>(bytesOf(totals.element));
     totals.data = queue.scratch(result.size() * parts * width);
-    enqueuePass(queue, intoParts_, {kept, reduced, totals, parts, width}, count);
-    enqueuePass(queue, ofParts_, {totals, {totals.data, totals.element, 1, {parts}, {1}}, result},
-                count);
+    const Pass intoParts = {
+        .kept = kept, .reduced = reduced, .result = totals, .parts = parts, .partStride = width};
+    enqueuePass(queue, intoParts_, intoParts, count);
+
+    const BoundView alongParts = {.data = totals.data,
+                                  .element = totals.element,
+                                  .rank = 1,
+                                  .shape = {parts},
+                                  .strides = {1}};
+    enqueuePass(queue, ofParts_, {.kept = totals, .reduced = alongParts, .result = result}, count);
   }
 
   static int64_t leastStride(const BoundView& view) {

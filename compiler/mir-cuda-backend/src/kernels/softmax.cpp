@@ -5,6 +5,9 @@
 namespace mir::cuda {
 namespace {
 
+// The result and the operand. The formula's views follow.
+constexpr size_t kFixedViews = 2;
+
 class SoftmaxKernel : public QueuedKernel {
  public:
   SoftmaxKernel(const ops::Softmax& op, const Step& step)
@@ -25,7 +28,7 @@ SoftmaxPass::SoftmaxPass(ElementType element, Options options, const Formula& be
     : kernel_(Source({"rows", "softmax"}, Source::widthFor(element))
                   .constant("kLog", options.log)
                   .constant("kZeroNaN", options.zeroNaN)
-                  .formula(before, element, 2, extras)) {}
+                  .formula(before, element, kFixedViews, extras)) {}
 
 void SoftmaxPass::enqueue(const Queue& queue, const Views& views, int axis) const {
   Arguments arguments;

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <tuple>
 
 #include "runtime/cublas.h"
 
@@ -63,46 +64,50 @@ class Factor {
   alignas(double) std::array<std::byte, sizeof(double)> bytes_ = {};
 };
 
-// A, B, C and D.
-std::array<Gemm::Matrix, 4> matricesOf(const Gemm& gemm) {
-  return {gemm.a, gemm.b, gemm.addend.data != nullptr ? gemm.addend : gemm.result, gemm.result};
+// cuBLASLt computes D = alpha * A @ B + beta * C. Without an addend, beta is 0.
+const Gemm::Matrix& matrixC(const Gemm& gemm) {
+  return gemm.addend.data != nullptr ? gemm.addend : gemm.result;
 }
 
-// The largest power of two, up to 256, that divides the address of every column.
+// The largest power of two, up to a limit, that divides the address of every column.
 uint32_t alignmentOf(const Gemm::Matrix& matrix, ElementType element) {
-  const uint64_t bits =
-      addressOf(matrix.data) | (matrix.pitch | matrix.batchStride) * bytesOf(element);
-  return uint32_t{1} << std::countr_zero(bits | 256);
+  constexpr uint64_t kMostAlignment = 256;
+  const uint64_t strideBits = (matrix.pitch | matrix.batchStride) * bytesOf(element);
+  return uint32_t{1} << std::countr_zero(addressOf(matrix.data) | strideBits | kMostAlignment);
 }
 
-std::array<uint32_t, 4> alignmentsOf(const Gemm& gemm) {
-  const std::array<Gemm::Matrix, 4> matrices = matricesOf(gemm);
-  std::array<uint32_t, 4> alignments = {};
-  for (size_t i = 0; i < 4; ++i) alignments[i] = alignmentOf(matrices[i], gemm.element);
-  // The bias has no setting of its own, and is read as D is written.
-  alignments[3] = std::min(alignments[3], alignmentOf({gemm.bias}, gemm.element));
-  return alignments;
+struct Alignments {
+  uint32_t a, b, c, d, bias;
+};
+
+Alignments alignmentsOf(const Gemm& gemm) {
+  const uint32_t bias = alignmentOf({.data = gemm.bias}, gemm.element);
+  return {.a = alignmentOf(gemm.a, gemm.element),
+          .b = alignmentOf(gemm.b, gemm.element),
+          .c = alignmentOf(matrixC(gemm), gemm.element),
+          // The bias has no setting of its own, and is read as D is written.
+          .d = std::min(alignmentOf(gemm.result, gemm.element), bias),
+          .bias = bias};
 }
 
 // All of a Gemm that cuBLASLt's choice of algorithm depends on. It looks at the bias's address.
-using Key = std::array<int64_t, 23>;
+auto keyOf(const Gemm& gemm) {
+  const auto layoutOf = [](const Gemm::Matrix& matrix, uint32_t alignment) {
+    return std::tuple(matrix.isTransposed, matrix.pitch, matrix.batchStride, alignment);
+  };
+  const Alignments alignments = alignmentsOf(gemm);
+  const std::array layouts = {layoutOf(gemm.a, alignments.a), layoutOf(gemm.b, alignments.b),
+                              layoutOf(matrixC(gemm), alignments.c),
+                              layoutOf(gemm.result, alignments.d)};
+  return std::tuple(gemm.element, gemm.rows, gemm.columns, gemm.depth, gemm.batches,
+                    epilogueOf(gemm), alignments.bias, layouts);
+}
+using Key = decltype(keyOf(Gemm()));
 
-Key keyOf(const Gemm& gemm) {
-  Key key = {static_cast<int64_t>(gemm.element),
-             gemm.rows,
-             gemm.columns,
-             gemm.depth,
-             gemm.batches,
-             epilogueOf(gemm),
-             alignmentOf({gemm.bias}, gemm.element)};
-  const std::array<uint32_t, 4> alignments = alignmentsOf(gemm);
-  size_t i = 0;
-  for (const Gemm::Matrix& matrix : matricesOf(gemm)) {
-    const std::array<int64_t, 4> words = {matrix.isTransposed ? 1 : 0, matrix.pitch,
-                                          matrix.batchStride, alignments[i]};
-    std::copy(words.begin(), words.end(), key.begin() + 7 + 4 * i++);
-  }
-  return key;
+size_t workspaceBytesFor(const Gpu& gpu) {
+  constexpr int kHopper = 90;
+  constexpr size_t kMiB = 1 << 20;
+  return gpu.architecture() >= kHopper ? 32 * kMiB : 4 * kMiB;
 }
 
 Owned<cublasLtMatrixLayout_t> describe(const Gemm& gemm, const Gemm::Matrix& matrix, int64_t rows,
@@ -126,11 +131,11 @@ Owned<cublasLtMatmulPreference_t> preferenceFor(const Gemm& gemm, uint64_t works
   // The other ways to split the depth add their parts up in the result's type.
   set(setter, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  const std::array<uint32_t, 4> alignments = alignmentsOf(gemm);
-  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments[0]);
-  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignments[1]);
-  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignments[2]);
-  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignments[3]);
+  const Alignments alignments = alignmentsOf(gemm);
+  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments.a);
+  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignments.b);
+  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignments.c);
+  set(setter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignments.d);
   return preference;
 }
 
@@ -161,13 +166,14 @@ struct Blas::State {
 
   Choice choose(const Gemm& gemm) const {
     const CublasLt& api = cublasLt();
-    Choice choice = {make<cublasLt, &CublasLt::cublasLtMatmulDescDestroy>(
-                         api.cublasLtMatmulDescCreate, computeTypeOf(gemm.element, precision),
-                         dataTypeOf(accumulatorOf(gemm.element))),
-                     describe(gemm, gemm.a, gemm.rows, gemm.depth),
-                     describe(gemm, gemm.b, gemm.depth, gemm.columns),
-                     describe(gemm, matricesOf(gemm)[2], gemm.rows, gemm.columns),
-                     describe(gemm, gemm.result, gemm.rows, gemm.columns)};
+    auto operation = make<cublasLt, &CublasLt::cublasLtMatmulDescDestroy>(
+        api.cublasLtMatmulDescCreate, computeTypeOf(gemm.element, precision),
+        dataTypeOf(accumulatorOf(gemm.element)));
+    Choice choice = {.operation = std::move(operation),
+                     .a = describe(gemm, gemm.a, gemm.rows, gemm.depth),
+                     .b = describe(gemm, gemm.b, gemm.depth, gemm.columns),
+                     .c = describe(gemm, matrixC(gemm), gemm.rows, gemm.columns),
+                     .d = describe(gemm, gemm.result, gemm.rows, gemm.columns)};
     const auto setter = api.cublasLtMatmulDescSetAttribute;
     set(setter, choice.operation, CUBLASLT_MATMUL_DESC_TRANSA, operationOf(gemm.a));
     set(setter, choice.operation, CUBLASLT_MATMUL_DESC_TRANSB, operationOf(gemm.b));
@@ -202,8 +208,7 @@ struct Blas::State {
 };
 
 Blas::Blas(const Gpu& gpu, CUstream stream)
-    : state_(
-          new State{stream, gpu.precision(), size_t{gpu.architecture() >= 90 ? 32U : 4U} << 20}) {}
+    : state_(new State{stream, gpu.precision(), workspaceBytesFor(gpu)}) {}
 Blas::~Blas() = default;
 
 size_t Blas::workspaceBytes() const { return state_->workspaceBytes; }
@@ -217,7 +222,7 @@ void Blas::multiplyFused(const Gemm& gemm, std::byte* workspace) {
   const Factor beta(gemm.addend.data != nullptr ? 1 : 0, gemm.element);
   check(cublasLt().cublasLtMatmul(state_->lt.get(), choice.operation.get(), alpha.address(),
                                   gemm.a.data, choice.a.get(), gemm.b.data, choice.b.get(),
-                                  beta.address(), matricesOf(gemm)[2].data, choice.c.get(),
+                                  beta.address(), matrixC(gemm).data, choice.c.get(),
                                   gemm.result.data, choice.d.get(), &choice.best.algo, workspace,
                                   workspaceBytes(), state_->stream),
         "multiply");
@@ -235,27 +240,30 @@ void Blas::preparePlain() {
 
 void Blas::multiplyPlain(const Gemm& gemm, std::byte* workspace) {
   const cudaDataType type = dataTypeOf(gemm.element);
+  const Factor alpha(gemm.scale, gemm.element);
+  const Factor beta(0, gemm.element);
   check(cublas().cublasGemmStridedBatchedEx(
             state_->plainWith(workspace), operationOf(gemm.a), operationOf(gemm.b), gemm.rows,
-            gemm.columns, gemm.depth, Factor(gemm.scale, gemm.element).address(), gemm.a.data, type,
-            gemm.a.pitch, gemm.a.batchStride, gemm.b.data, type, gemm.b.pitch, gemm.b.batchStride,
-            Factor(0, gemm.element).address(), gemm.result.data, type, gemm.result.pitch,
-            gemm.result.batchStride, gemm.batches, computeTypeOf(gemm.element, state_->precision),
-            CUBLAS_GEMM_DEFAULT),
+            gemm.columns, gemm.depth, alpha.address(), gemm.a.data, type, gemm.a.pitch,
+            gemm.a.batchStride, gemm.b.data, type, gemm.b.pitch, gemm.b.batchStride, beta.address(),
+            gemm.result.data, type, gemm.result.pitch, gemm.result.batchStride, gemm.batches,
+            computeTypeOf(gemm.element, state_->precision), CUBLAS_GEMM_DEFAULT),
         "multiply");
 }
 
-void Blas::multiplyListed(const Gemm& gemm, std::byte* workspace) {
+void Blas::multiplyPointerArrays(const Gemm& gemm, std::byte* workspace) {
   const cudaDataType type = dataTypeOf(gemm.element);
-  const auto list = [](const Gemm::Matrix& matrix) {
+  const Factor alpha(gemm.scale, gemm.element);
+  const Factor beta(0, gemm.element);
+  const auto pointers = [](const Gemm::Matrix& matrix) {
     return reinterpret_cast<void**>(matrix.data);
   };
   check(cublas().cublasGemmBatchedEx(
             state_->plainWith(workspace), operationOf(gemm.a), operationOf(gemm.b), gemm.rows,
-            gemm.columns, gemm.depth, Factor(gemm.scale, gemm.element).address(), list(gemm.a),
-            type, gemm.a.pitch, list(gemm.b), type, gemm.b.pitch, Factor(0, gemm.element).address(),
-            list(gemm.result), type, gemm.result.pitch, gemm.batches,
-            computeTypeOf(gemm.element, state_->precision), CUBLAS_GEMM_DEFAULT),
+            gemm.columns, gemm.depth, alpha.address(), pointers(gemm.a), type, gemm.a.pitch,
+            pointers(gemm.b), type, gemm.b.pitch, beta.address(), pointers(gemm.result), type,
+            gemm.result.pitch, gemm.batches, computeTypeOf(gemm.element, state_->precision),
+            CUBLAS_GEMM_DEFAULT),
         "multiply");
 }
 

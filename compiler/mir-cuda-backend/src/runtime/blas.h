@@ -47,8 +47,8 @@ class Blas {
   /// Must precede the plain products, which have no addend, bias or ReLU.
   void preparePlain();
   void multiplyPlain(const Gemm& gemm, std::byte* workspace);
-  /// Each matrix's `data` is a list of addresses on the device, all aligned to 16 bytes.
-  void multiplyListed(const Gemm& gemm, std::byte* workspace);
+  /// Each matrix's `data` is an array of pointers on the device, all aligned to 16 bytes.
+  void multiplyPointerArrays(const Gemm& gemm, std::byte* workspace);
 
  private:
   struct State;

@@ -34,14 +34,14 @@ struct Cublas {
                                      const void*, cudaDataType, int, long long, const void*, void*,
                                      cudaDataType, int, long long, int, cublasComputeType_t,
                                      cublasGemmAlgo_t);
-  using ListedGemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
-                                    int, const void*, const void* const*, cudaDataType, int,
-                                    const void* const*, cudaDataType, int, const void*,
-                                    void* const*, cudaDataType, int, int, cublasComputeType_t,
-                                    cublasGemmAlgo_t);
+  using BatchedGemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
+                                     int, const void*, const void* const*, cudaDataType, int,
+                                     const void* const*, cudaDataType, int, const void*,
+                                     void* const*, cudaDataType, int, int, cublasComputeType_t,
+                                     cublasGemmAlgo_t);
   static_assert(
       std::is_pointer_v<decltype(static_cast<StridedGemm*>(::cublasGemmStridedBatchedEx))>);
-  static_assert(std::is_pointer_v<decltype(static_cast<ListedGemm*>(::cublasGemmBatchedEx))>);
+  static_assert(std::is_pointer_v<decltype(static_cast<BatchedGemm*>(::cublasGemmBatchedEx))>);
 
   SharedLibrary library = {"cuBLAS", SharedLibrary::toolkitFiles("cublas")};
   MIR_IMPORT(cublasCreate);
@@ -50,7 +50,7 @@ struct Cublas {
   MIR_IMPORT(cublasSetWorkspace);
   MIR_IMPORT(cublasSetMathMode);
   MIR_IMPORT_AS(cublasGemmStridedBatchedEx, StridedGemm);
-  MIR_IMPORT_AS(cublasGemmBatchedEx, ListedGemm);
+  MIR_IMPORT_AS(cublasGemmBatchedEx, BatchedGemm);
 };
 
 /// Each loads its library on first use, and throws if it is missing.

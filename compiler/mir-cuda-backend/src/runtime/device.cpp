@@ -10,12 +10,18 @@
 namespace mir::cuda {
 namespace {
 
-int64_t setting(const char* variable, uint32_t value) {
+constexpr uint32_t kKiB = 1024;
+constexpr uint32_t kDefaultSliceKiB = 256 * 1024;
+
+// The value of an environment variable, or `fallback` if it is unset or empty.
+int64_t setting(const char* variable, uint32_t fallback) {
   const char* given = std::getenv(variable);
   const std::string_view text = given != nullptr ? given : "";
+  if (text.empty()) return fallback;
   const char* end = text.data() + text.size();
+  uint32_t value = 0;
   const auto [last, error] = std::from_chars(text.data(), end, value);
-  if (!text.empty() && (error != std::errc() || last != end))
+  if (error != std::errc() || last != end)
     fail("{} must be a whole number, not {}", variable, quote(text));
   return value;
 }
@@ -25,7 +31,7 @@ int64_t setting(const char* variable, uint32_t value) {
 CudaDevice::CudaDevice(std::shared_ptr<Gpu> gpu)
     : gpu_(std::move(gpu)),
       separatesBuffers_(setting("MIR_CUDA_SEPARATE_BUFFERS", 0) != 0),
-      sliceBytes_(setting("MIR_CUDA_SLICE_KIB", 256 << 10) << 10) {
+      sliceBytes_(setting("MIR_CUDA_SLICE_KIB", kDefaultSliceKiB) * kKiB) {
   const Gpu::Scope scope(*gpu_);
   const Driver& api = driver();
   if (setting("MIR_CUDA_NO_GRAPHS", 0) == 0) graphs_.emplace();
@@ -99,7 +105,11 @@ void CudaDevice::execute(std::span<const int64_t> signature,
                          const std::function<void()>& launchAll) {
   const Gpu::Scope scope(*gpu_);
   try {
-    graphs_ && !signature.empty() ? graphs_->execute(stream_, signature, launchAll) : launchAll();
+    if (graphs_ && !signature.empty()) {
+      graphs_->execute(stream_, signature, launchAll);
+    } else {
+      launchAll();
+    }
   } catch (...) {
     // What was queued must not outlive the caller's tensors, nor fault the next run.
     checkRelease(driver().cuStreamSynchronize(stream_), "finish a failed run");
@@ -116,7 +126,9 @@ void CudaDevice::finish() {
 void CudaDevice::wait() {
   check(driver().cuStreamSynchronize(stream_), "run the model");
   uploadsInUse_ = 0;
-  if (const Fault fault = std::exchange(pinned_->fault, {}); fault.operation != nullptr) {
+  const Fault fault = pinned_->fault;
+  pinned_->fault = {};
+  if (fault.operation != nullptr) {
     fail("{}: index {} is out of range for an axis of size {}", fault.operation->describe(),
          fault.index, fault.extent);
   }

@@ -4,6 +4,22 @@
 #include "runtime/nvrtc.h"
 
 namespace mir::cuda {
+namespace {
+
+constexpr int kOldestArchitecture = 75;
+
+int architectureOf(CUdevice device) {
+  const auto attribute = [&](CUdevice_attribute name) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, name, device), "identify the GPU");
+    return value;
+  };
+  const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  return 10 * major + minor;
+}
+
+}  // namespace
 
 Gpu::Gpu(const CudaOptions& options) : precision_(options.precision) {
   const Driver& api = driver();
@@ -13,14 +29,11 @@ Gpu::Gpu(const CudaOptions& options) : precision_(options.precision) {
   if (options.device < 0 || options.device >= count)
     fail("there is no GPU {}; CUDA sees {}", options.device, count);
   check(api.cuDeviceGet(&device_, options.device), "open the GPU");
-  for (const CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                                         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
-    int value = 0;
-    check(api.cuDeviceGetAttribute(&value, digit, device_), "identify the GPU");
-    architecture_ = architecture_ * 10 + value;
+  architecture_ = architectureOf(device_);
+  if (architecture_ < kOldestArchitecture) {
+    fail("the cuda backend needs a GPU of sm_{} or later, and this is sm_{}", kOldestArchitecture,
+         architecture_);
   }
-  if (architecture_ < 75)
-    fail("the cuda backend needs a GPU of sm_75 or later, and this is sm_{}", architecture_);
   check(api.cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
 }
 

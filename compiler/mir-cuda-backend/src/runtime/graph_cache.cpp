@@ -40,11 +40,12 @@ GraphCache::~GraphCache() {
 
 void GraphCache::execute(CUstream stream, std::span<const int64_t> signature,
                          const std::function<void()>& launchAll) {
+  ++clock_;
   for (Entry& entry : entries_) {
     if (!std::equal(signature.begin(), signature.end(), entry.signature.begin(),
                     entry.signature.end()))
       continue;
-    entry.lastUse = ++clock_;
+    entry.lastUse = clock_;
     if (entry.graph == nullptr) {
       entry.graph = withErrorContext(
           [] { return "while capturing a CUDA graph, which MIR_CUDA_NO_GRAPHS=1 turns off"; },
@@ -56,9 +57,10 @@ void GraphCache::execute(CUstream stream, std::span<const int64_t> signature,
   Entry& oldest =
       *std::min_element(entries_.begin(), entries_.end(),
                         [](const Entry& a, const Entry& b) { return a.lastUse < b.lastUse; });
-  destroy(std::exchange(oldest.graph, nullptr));
+  destroy(oldest.graph);
+  oldest.graph = nullptr;
   oldest.signature.assign(signature.begin(), signature.end());
-  oldest.lastUse = ++clock_;
+  oldest.lastUse = clock_;
 }
 
 }  // namespace mir::cuda
