@@ -55,9 +55,12 @@ int runTool(const Tool& tool, int argc, const char* const* argv) {
     app.set_version_flag("--version", tool.name + " " MIR_VERSION);
     Command* chosen = nullptr;
     for (const auto& [name, summary, command] : tool.commands) {
-      CLI::App* parser =
-          name.empty() ? &app : app.require_subcommand(1)->add_subcommand(name, summary);
-      if (parser != &app) parser->footer("");
+      CLI::App* parser = &app;
+      if (!name.empty()) {
+        app.require_subcommand(1);
+        parser = app.add_subcommand(name, summary);
+        parser->footer("");
+      }
       parser->callback([&chosen, parsed = command.get()] { chosen = parsed; });
       Arguments arguments(*parser);
       command->declare(arguments);
@@ -68,7 +71,9 @@ int runTool(const Tool& tool, int argc, const char* const* argv) {
       return app.exit(error) == 0 ? kDone : kRefused;
     }
     const int status = chosen->run();
-    return std::cout.flush() ? status : refuse("can't write to standard output");
+    std::cout.flush();
+    if (!std::cout) return refuse("can't write to standard output");
+    return status;
   } catch (const Error& error) {
     return refuse(error.what());
   } catch (const std::system_error& error) {

@@ -16,7 +16,7 @@ inline Json toJson(const Dim& dim) {
 
 /// A name that is not UTF-8 gets replacement characters.
 inline void printJson(const Json& json, std::ostream& out = std::cout) {
-  out << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  out << json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) << '\n';
 }
 
 }  // namespace mir::tools

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <ostream>
 
+#include "mir/support/arithmetic.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 #include "mir/support/strided.h"
@@ -33,7 +34,8 @@ ElementType elementTypeOf(std::string_view descriptor) {
 // The header is a Python dict. Returns the value of `key` from just after `open` up to `close`.
 std::string_view headerField(std::string_view header, std::string_view key, std::string_view open,
                              std::string_view close) {
-  const size_t start = header.find_first_of(open, header.find(':', header.find(key)));
+  const size_t colon = header.find(':', header.find(key));
+  const size_t start = header.find_first_of(open, colon);
   const size_t end =
       start == std::string_view::npos ? start : header.find_first_of(close, start + 1);
   if (end == std::string_view::npos) fail("the .npy header has no {}", quote(key));
@@ -41,15 +43,30 @@ std::string_view headerField(std::string_view header, std::string_view key, std:
 }
 
 Extents parseShape(std::string_view text) {
+  constexpr std::string_view kSeparators = " ,L";  // Python 2 wrote long integers as 3L.
   Extents shape;
-  // Python 2 wrote long integers as 3L.
-  for (size_t next = 0; (next = text.find_first_not_of(" ,L", next)) != std::string_view::npos;) {
-    const auto [end, error] =
-        std::from_chars(text.begin() + next, text.end(), shape.emplace_back());
+  size_t next = text.find_first_not_of(kSeparators);
+  while (next != std::string_view::npos) {
+    int64_t extent = 0;
+    const auto [end, error] = std::from_chars(text.begin() + next, text.end(), extent);
     if (error != std::errc()) fail("the .npy header has the shape {}", quote(text));
-    next = end - text.begin();
+    shape.push_back(extent);
+    next = text.find_first_not_of(kSeparators, end - text.begin());
   }
   return shape;
+}
+
+void swapByteOrder(Tensor& tensor) {
+  const size_t width = bytesOf(tensor.element());
+  for (int64_t i = 0; i < tensor.size(); ++i)
+    std::reverse(tensor.data() + i * width, tensor.data() + (i + 1) * width);
+}
+
+// A type that numpy lacks is widened without loss.
+ElementType storedTypeOf(ElementType element) {
+  if (element != ElementType::BF16 && !isNarrow(element)) return element;
+  if (isFloat(element)) return ElementType::F32;
+  return isSigned(element) ? ElementType::I8 : ElementType::U8;
 }
 
 Tensor readEntry(zip_t* archive, zip_uint64_t index, size_t size) {
@@ -57,12 +74,11 @@ Tensor readEntry(zip_t* archive, zip_uint64_t index, size_t size) {
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive, index, 0),
                                                                zip_fclose);
   if (!file) fail("it can't be unpacked: {}", zip_strerror(archive));
+  const zip_int64_t bytesRead = zip_fread(file.get(), bytes.get(), size);
+  if (std::cmp_not_equal(bytesRead, size)) fail("it is damaged");
   // libzip reports a wrong CRC only to a read that starts at the end.
   char beyond = 0;
-  if (std::cmp_not_equal(zip_fread(file.get(), bytes.get(), size), size) ||
-      zip_fread(file.get(), &beyond, 1) != 0) {
-    fail("it is damaged");
-  }
+  if (zip_fread(file.get(), &beyond, 1) != 0) fail("it is damaged");
   return parseNpy({reinterpret_cast<const char*>(bytes.get()), size});
 }
 
@@ -99,21 +115,17 @@ Tensor parseNpy(std::string_view bytes) {
   Tensor tensor(element, shape);
   copyStrided(shape, width, reinterpret_cast<const std::byte*>(data.data()), strides, tensor.data(),
               denseStrides(shape));
-  for (int64_t i = 0; descriptor[0] == '>' && i < tensor.size(); ++i) {
-    std::reverse(tensor.data() + i * width, tensor.data() + (i + 1) * width);
+  const bool isBigEndian = descriptor[0] == '>';
+  if (isBigEndian) swapByteOrder(tensor);
+  if (element == ElementType::Bool) {
+    // Any byte but 0 becomes 1.
+    for (int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, tensor.at(i));
   }
-  for (int64_t i = 0; element == ElementType::Bool && i < tensor.size(); ++i)
-    tensor.set(i, tensor.at(i));
   return tensor;
 }
 
 void writeNpy(const Tensor& tensor, std::ostream& out) {
-  // A type that numpy lacks is widened without loss.
-  ElementType element = tensor.element();
-  if (element == ElementType::BF16 || isNarrow(element)) {
-    element = isSigned(element) ? ElementType::I8 : ElementType::U8;
-    if (isFloat(tensor.element())) element = ElementType::F32;
-  }
+  const ElementType element = storedTypeOf(tensor.element());
   const Tensor stored = element == tensor.element()
                             ? tensor
                             : Tensor::ofReals(element, tensor.shape(), tensor.toReals());
@@ -121,12 +133,15 @@ void writeNpy(const Tensor& tensor, std::ostream& out) {
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   bytesOf(stored.element()) == 1 ? '|' : '<', descriptorOf(stored.element()),
                   fmt::join(stored.shape(), ", "), stored.shape().size() == 1 ? "," : "");
-  // The data starts on a multiple of 64 bytes.
-  constexpr size_t kPrefix = 10;
-  header.resize((kPrefix + header.size() + 64) / 64 * 64 - kPrefix, ' ');
+  // Spaces and a newline pad the header, so that the data is aligned.
+  constexpr size_t kAlignment = 64;
+  constexpr size_t kPrefix = 10;  // The magic string, the version and the header's length.
+  const size_t dataStart = roundUp(kPrefix + header.size() + 1, kAlignment);
+  header.resize(dataStart - kPrefix, ' ');
   header.back() = '\n';
-  out << kMagic << '\x01' << '\0' << static_cast<char>(header.size() % 256)
-      << static_cast<char>(header.size() / 256) << header;
+  out << kMagic << '\x01' << '\0';  // Version 1.0.
+  out << static_cast<char>(header.size() % 256) << static_cast<char>(header.size() / 256);
+  out << header;
   out.write(reinterpret_cast<const char*>(stored.data()),
             static_cast<std::streamsize>(stored.byteSize()));
 }

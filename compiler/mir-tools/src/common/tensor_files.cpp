@@ -36,18 +36,19 @@ std::pair<std::string, std::string> splitNamedFile(const std::string& text,
        quoteAll(names));
 }
 
+Tensor parseTensorFile(const fs::path& path, const Type& type) {
+  constexpr std::string_view kZipMagic = "PK";
+  const MappedFile file = mapFile(path);
+  if (file.bytes.starts_with(kZipMagic)) fail("this is an archive; give a .npz file with --inputs");
+  if (isNpy(file.bytes) || path.extension() == ".npy") return parseNpy(file.bytes);
+  return onnx::readValue(path, type);
+}
+
 }  // namespace
 
 Tensor readTensorFile(const fs::path& path, const Type& type) {
   return withErrorContext([&] { return path.string(); },
-                          [&] {
-                            const MappedFile file = mapFile(path);
-                            if (file.bytes.starts_with("PK"))
-                              fail("this is an archive; give a .npz file with --inputs");
-                            return isNpy(file.bytes) || path.extension() == ".npy"
-                                       ? parseNpy(file.bytes)
-                                       : onnx::readValue(path, type);
-                          });
+                          [&] { return parseTensorFile(path, type); });
 }
 
 std::string fileNameFor(const std::string& name) {

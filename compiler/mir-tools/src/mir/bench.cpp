@@ -17,7 +17,23 @@ double millisecondsSince(Clock::time_point start) { return 1e3 * secondsSince(st
 int64_t peakResidentBytes() {
   rusage usage = {};
   getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
+  return usage.ru_maxrss * 1024;  // It counts KiB.
+}
+
+// The milliseconds of each run, repeated for about this long.
+std::vector<double> timeRuns(const Session& session, const std::vector<Tensor>& inputs,
+                             double seconds) {
+  constexpr size_t kFewestRuns = 4;
+  constexpr size_t kMostRuns = 1'000'000;
+  std::vector<double> times;
+  const Clock::time_point began = Clock::now();
+  const auto hasTime = [&] { return secondsSince(began) < seconds && times.size() < kMostRuns; };
+  while (times.size() < kFewestRuns || hasTime()) {
+    const Clock::time_point before = Clock::now();
+    session.run(inputs);
+    times.push_back(millisecondsSince(before));
+  }
+  return times;
 }
 
 class BenchCommand : public Command {
@@ -37,16 +53,7 @@ class BenchCommand : public Command {
     const double load = millisecondsSince(start);
     const std::vector<Tensor> inputs = inputs_.read(session, model_);
 
-    constexpr size_t kFewestRuns = 4;
-    constexpr size_t kMostRuns = 1'000'000;
-    std::vector<double> times;
-    for (const Clock::time_point began = Clock::now();
-         times.size() < kFewestRuns ||
-         (millisecondsSince(began) < 1000 * seconds_ && times.size() < kMostRuns);) {
-      const Clock::time_point before = Clock::now();
-      session.run(inputs);
-      times.push_back(millisecondsSince(before));
-    }
+    std::vector<double> times = timeRuns(session, inputs, seconds_);
     const double first = times[0];
     times.erase(times.begin());
     std::sort(times.begin(), times.end());
@@ -62,7 +69,11 @@ class BenchCommand : public Command {
                    {"peak_memory_bytes", peakResidentBytes()}};
     for (size_t i = 0; i < inputs.size(); ++i)
       result["inputs"][session.inputNames()[i]] = inputs[i].shape();
-    json_ ? printJson(result) : printAsText(result);
+    if (json_) {
+      printJson(result);
+    } else {
+      printAsText(result);
+    }
     return kDone;
   }
 
@@ -72,12 +83,12 @@ class BenchCommand : public Command {
       std::cout << fmt::format("Input {}: {}\n", quote(name), listOf(shape.get<Extents>()));
     }
     const auto number = [&](const char* key) { return result[key].get<double>(); };
+    std::cout << fmt::format("Load:        {:.1f} ms\n", number("load_ms"));
+    std::cout << fmt::format("First run:   {:.3f} ms\n", number("first_run_ms"));
     std::cout << fmt::format(
-        "Load:        {:.1f} ms\nFirst run:   {:.3f} ms\n"
-        "Latency:     {:.3f} ms (median of {}; least {:.3f}, 90th percentile {:.3f})\nPeak memory: "
-        "{}\n",
-        number("load_ms"), number("first_run_ms"), number("median_ms"), number("runs"),
-        number("min_ms"), number("p90_ms"), humanBytes(number("peak_memory_bytes")));
+        "Latency:     {:.3f} ms (median of {}; least {:.3f}, 90th percentile {:.3f})\n",
+        number("median_ms"), number("runs"), number("min_ms"), number("p90_ms"));
+    std::cout << fmt::format("Peak memory: {}\n", humanBytes(number("peak_memory_bytes")));
   }
 
   std::string model_;

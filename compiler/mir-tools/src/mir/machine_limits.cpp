@@ -15,12 +15,13 @@ namespace {
 double bestSeconds(Graph graph, const Tensor& input,
                    const std::shared_ptr<const Backend>& backend) {
   Context context(Program(std::move(graph), backend, evaluateOp));
+  constexpr int kFewestRuns = 3;
   constexpr double kSeconds = 0.05;
   double best = HUGE_VAL;
   context.observe({&input, 1}, [&](const ObservedStep& observed) {
     const Clock::time_point began = Clock::now();
     double fastest = HUGE_VAL;
-    for (int run = 0; run < 3 || secondsSince(began) < kSeconds; ++run) {
+    for (int run = 0; run < kFewestRuns || secondsSince(began) < kSeconds; ++run) {
       const Clock::time_point start = Clock::now();
       observed.run();
       fastest = std::min(fastest, secondsSince(start));
@@ -49,11 +50,15 @@ double secondsForProduct(int64_t rows, int64_t depth, int64_t columns,
 
 // Products grow until one takes long enough to hide a launch, whatever the device.
 double measurePeakFlops(const std::shared_ptr<const Backend>& backend) {
+  constexpr int64_t kSmallestSide = 96;
+  constexpr int64_t kLargestSide = 6144;
+  constexpr double kEnoughSeconds = 0.01;
   double peak = 0;
-  double seconds = 0;
-  for (int64_t size = 96; seconds < 0.01 && size <= 6144; size *= 2) {
-    seconds = secondsForProduct(size, size, size, backend);
-    peak = std::max(peak, 2 * std::pow(size, 3) / seconds);
+  for (int64_t side = kSmallestSide; side <= kLargestSide; side *= 2) {
+    const double seconds = secondsForProduct(side, side, side, backend);
+    const double flops = 2 * std::pow(side, 3);
+    peak = std::max(peak, flops / seconds);
+    if (seconds >= kEnoughSeconds) break;
   }
   return peak;
 }

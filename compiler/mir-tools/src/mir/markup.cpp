@@ -6,8 +6,9 @@ namespace mir::tools {
 
 std::string escapeMarkup(std::string_view text) {
   // The way through JSON replaces the bytes that are not UTF-8.
-  const std::string valid =
-      Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
+  const std::string dumped =
+      Json(text).dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  const std::string valid = Json::parse(dumped);
   std::string escaped;
   for (const char c : valid) {
     if (std::string_view("<>&\"'\n").find(c) != std::string_view::npos) {

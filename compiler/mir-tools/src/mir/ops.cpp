@@ -62,7 +62,11 @@ class OpsCommand : public Command {
   void declare(Arguments& arguments) override { arguments.flag("--json", json_, "Print JSON"); }
 
   int run() override {
-    json_ ? printAsJson() : printAsTable();
+    if (json_) {
+      printAsJson();
+    } else {
+      printAsTable();
+    }
     return kDone;
   }
 

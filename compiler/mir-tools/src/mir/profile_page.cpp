@@ -46,7 +46,8 @@ std::string kindLabel(const Profile& profile, const std::string& kind) {
 }
 
 std::string namesOf(std::span<const std::string> sources) {
-  if (sources.size() <= 1) return sources.empty() ? "" : escapeMarkup(sources[0]);
+  if (sources.empty()) return "";
+  if (sources.size() == 1) return escapeMarkup(sources[0]);
   std::string text = fmt::format("<details><summary>{} <small>and {} more</small></summary>",
                                  escapeMarkup(sources[0]), sources.size() - 1);
   for (const std::string& name : sources.subspan(1)) text += escapeMarkup(name) + "<br>";
@@ -69,25 +70,9 @@ struct Axis {
   }
 };
 
-void writeRoofline(const Profile& profile, std::ostream& out) {
-  const auto isDrawn = [](const Work& work) { return work.gigaflops() > 0 && work.bytes > 0; };
-  const double peak = profile.peakFlops / 1e9;
-  Axis x = {64, 940};
-  Axis y = {400, 16};
-  y.include(peak * 1.5);
-  y.include(peak / 10);
-  x.include(0.5);
-  for (const auto& [bytes, rate] : profile.bandwidths) x.include(4 * profile.peakFlops / rate);
-  for (const KernelProfile& kernel : profile.kernels) {
-    if (!isDrawn(kernel.work)) continue;
-    x.include(kernel.work.flops / kernel.work.bytes);
-    y.include(kernel.work.gigaflops());
-  }
-  out << "<h2>Roofline</h2><p>Each circle is a kernel, and its area is its time. The roof is the "
-         "best that this "
-         "backend did here on a large product, and on streams that do and don't fit in the "
-         "caches.</p>"
-         R"(<svg viewBox="0 0 960 450" role="img" aria-label="Roofline">)";
+bool isDrawn(const Work& work) { return work.gigaflops() > 0 && work.bytes > 0; }
+
+void drawAxes(const Axis& x, const Axis& y, std::ostream& out) {
   for (int power = x.least; power <= x.most; ++power) {
     out << fmt::format(
         R"(<line x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/><text x="{0:.1f}" y="418" text-anchor="middle">{3:g}</text>)",
@@ -99,8 +84,13 @@ void writeRoofline(const Profile& profile, std::ostream& out) {
         y(std::pow(10, power)), x.from, x.to, std::pow(10, power));
   }
   out << R"svg(<text x="500" y="442" text-anchor="middle">FLOP per byte</text>)svg"
-         R"svg(<text transform="translate(14 208) rotate(-90)" text-anchor="middle">GFLOP/s</text>)svg"
-      << fmt::format(R"(<text x="{}" y="{:.1f}" dy="-8" text-anchor="end">{:.0f} GFLOP/s</text>)",
+         R"svg(<text transform="translate(14 208) rotate(-90)" text-anchor="middle">GFLOP/s</text>)svg";
+}
+
+// One roof for the smallest stream, and one for the largest.
+void drawRoofs(const Profile& profile, const Axis& x, const Axis& y, std::ostream& out) {
+  const double peak = profile.peakFlops / 1e9;
+  out << fmt::format(R"(<text x="{}" y="{:.1f}" dy="-8" text-anchor="end">{:.0f} GFLOP/s</text>)",
                      x.to - 4, y(peak), peak);
   for (const auto& [bytes, rate] : profile.bandwidths) {
     const bool isSmallest = bytes == profile.bandwidths.begin()->first;
@@ -110,25 +100,55 @@ void writeRoofline(const Profile& profile, std::ostream& out) {
     const double left = x(first);
     const double bottom = y(first * gigabytes);
     const double ridge = x(peak / gigabytes);
+    const double top = y(peak);
+    out << fmt::format(R"(<polyline points="{:.1f},{:.1f} {:.1f},{:.1f} {},{:.1f}"/>)", left,
+                       bottom, ridge, top, x.to, top);
+    const double degrees = std::atan2(top - bottom, ridge - left) * 180 / M_PI;
+    const int labelOffset = isSmallest ? -6 : 16;  // Above the slope, or below it.
     out << fmt::format(
-        R"svg(<polyline points="{0:.1f},{1:.1f} {2:.1f},{3:.1f} {4},{3:.1f}"/>)svg"
-        R"svg(<text transform="translate({0:.1f} {1:.1f}) rotate({5:.1f})" x="12" y="{6}">{7:.0f} GB/s over {8}</text>)svg",
-        left, bottom, ridge, y(peak), x.to, std::atan2(y(peak) - bottom, ridge - left) * 180 / M_PI,
-        isSmallest ? -6 : 16, gigabytes, humanBytes(bytes));
+        R"svg(<text transform="translate({:.1f} {:.1f}) rotate({:.1f})" x="12" y="{}">{:.0f} GB/s over {}</text>)svg",
+        left, bottom, degrees, labelOffset, gigabytes, humanBytes(bytes));
   }
+}
+
+void drawKernels(const Profile& profile, const Axis& x, const Axis& y, std::ostream& out) {
   for (size_t i = 0; i < profile.kernels.size(); ++i) {
     const KernelProfile& kernel = profile.kernels[i];
     const Work& work = kernel.work;
     if (!isDrawn(work)) continue;
-    out << fmt::format(
-        R"(<a href="#k{}"><circle cx="{:.1f}" cy="{:.1f}" r="{:.1f}" fill="{}"><title>{} {}&#10;{}&#10;{:.3f} ms, {:.0f}% of the limit</title></circle></a>)"
-        "\n",
-        i, x(work.flops / work.bytes), y(work.gigaflops()),
-        std::clamp(50 * std::sqrt(work.seconds / profile.total.seconds), 2.5, 30.0),
-        colourOf(profile, work.name), escapeMarkup(work.name), escapeMarkup(kernel.result),
-        escapeMarkup(kernel.sources.empty() ? "" : kernel.sources[0]), 1e3 * work.seconds,
-        work.percentOfLimit());
+    const double share = work.seconds / profile.total.seconds;
+    const double radius = std::clamp(50 * std::sqrt(share), 2.5, 30.0);
+    out << fmt::format(R"(<a href="#k{}"><circle cx="{:.1f}" cy="{:.1f}" r="{:.1f}" fill="{}">)", i,
+                       x(work.flops / work.bytes), y(work.gigaflops()), radius,
+                       colourOf(profile, work.name));
+    out << fmt::format("<title>{} {}&#10;{}&#10;{:.3f} ms, {:.0f}% of the limit</title>",
+                       escapeMarkup(work.name), escapeMarkup(kernel.result),
+                       escapeMarkup(kernel.sources.empty() ? "" : kernel.sources[0]),
+                       1e3 * work.seconds, work.percentOfLimit());
+    out << "</circle></a>\n";
   }
+}
+
+void writeRoofline(const Profile& profile, std::ostream& out) {
+  const double peak = profile.peakFlops / 1e9;
+  Axis x = {.from = 64, .to = 940};
+  Axis y = {.from = 400, .to = 16};
+  y.include(peak * 1.5);
+  y.include(peak / 10);
+  x.include(0.5);
+  for (const auto& [bytes, rate] : profile.bandwidths) x.include(4 * profile.peakFlops / rate);
+  for (const KernelProfile& kernel : profile.kernels) {
+    if (!isDrawn(kernel.work)) continue;
+    x.include(kernel.work.flops / kernel.work.bytes);
+    y.include(kernel.work.gigaflops());
+  }
+  out << "<h2>Roofline</h2><p>Each circle is a kernel, and its area is its time. The roof is the "
+         "best that this backend did here on a large product, and on streams that do and don't "
+         "fit in the caches.</p>"
+         R"(<svg viewBox="0 0 960 450" role="img" aria-label="Roofline">)";
+  drawAxes(x, y, out);
+  drawRoofs(profile, x, y, out);
+  drawKernels(profile, x, y, out);
   out << "</svg><p>";
   for (const Work& kind : profile.kinds) {
     if (isDrawn(kind)) out << kindLabel(profile, kind.name) << "&emsp; ";
@@ -151,7 +171,11 @@ std::string figuresOf(const Profile& profile, const Work& work) {
       work.gigaflops(), work.gigabytes(), work.percentOfLimit());
 }
 
-void writeRemarks(const Profile& profile, bool fired, std::ostream& out) {
+enum class Remarks : uint8_t { Fired, Declined };
+
+void writeRemarks(const Profile& profile, Remarks which, std::ostream& out) {
+  constexpr size_t kMostUnfolded = 3;
+  const bool fired = which == Remarks::Fired;
   std::map<std::string, std::vector<const Remark*>> byRule;
   for (const Remark& remark : profile.remarks) {
     if (remark.reason.empty() == fired) byRule[remark.rule].push_back(&remark);
@@ -159,10 +183,10 @@ void writeRemarks(const Profile& profile, bool fired, std::ostream& out) {
   out << fmt::format("<h2>What {} fused</h2>", fired ? "was" : "wasn't");
   if (byRule.empty()) out << (fired ? "<p>No rule fired.</p>" : "<p>No rule had a near miss.</p>");
   for (const auto& [rule, remarks] : byRule) {
+    const bool isOpen = !fired && remarks.size() <= kMostUnfolded;
     out << fmt::format("<details{}><summary>{} <small>{} {} time{}</small></summary><table>",
-                       !fired && remarks.size() <= 3 ? " open" : "", escapeMarkup(rule),
-                       fired ? "fired" : "declined", remarks.size(),
-                       remarks.size() == 1 ? "" : "s");
+                       isOpen ? " open" : "", escapeMarkup(rule), fired ? "fired" : "declined",
+                       remarks.size(), remarks.size() == 1 ? "" : "s");
     for (const Remark* remark : remarks) {
       out << fmt::format(R"(<tr><td class="text">{}<td class="text">{})"
                          "\n",
@@ -193,8 +217,8 @@ void writePage(const Profile& profile, std::ostream& out) {
   for (const Work& work : profile.layers)
     out << R"(<tr><td class="text">)" << escapeMarkup(work.name) << figuresOf(profile, work);
   out << "</table></section>";
-  writeRemarks(profile, false, out);
-  writeRemarks(profile, true, out);
+  writeRemarks(profile, Remarks::Declined, out);
+  writeRemarks(profile, Remarks::Fired, out);
   openTable("Kernels, in order",
             R"(<th class="text">Kernel<th class="text">The model's nodes in it)", out);
   for (size_t i = 0; i < profile.kernels.size(); ++i) {

@@ -43,23 +43,7 @@ class RunCommand : public Command {
     const Session session =
         dumped_.empty() ? Session(model_, backend_, load_.options()) : load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session);
-    const RunWithIntermediates result =
-        dumped_.empty()
-            ? RunWithIntermediates{session.run(inputs), {}}
-            : runAndFetch(model_, inputs, dumped_, createBackend(backend_), load_.options());
-
-    std::vector<Item> items;
-    for (const std::string& name : session.outputNames())
-      items.push_back(
-          {name, result.outputs[items.size()], fmt::format("output_{}", items.size()), ""});
-    for (size_t i = 0; i < dumped_.size(); ++i) {
-      const auto& [tensor, isRecomputed] = result.intermediates[i];
-      items.push_back({dumped_[i], tensor, fmt::format("dump_{}", i),
-                       describeElements(tensor) +
-                           (isRecomputed ? "\n  It was fused away, so the interpreter computed it "
-                                           "from the nearest tensors of the run."
-                                         : "")});
-    }
+    const std::vector<Item> items = itemsOf(session, runModel(session, inputs));
     for (const Item& item : items) {
       if (format_ == "npy" && !folder_.empty() && item.tensor.container() != Container::None) {
         fail("output {} has type {}, which .npy can't hold; use --format pb", quote(item.name),
@@ -85,12 +69,45 @@ class RunCommand : public Command {
     std::string remark;
   };
 
+  RunWithIntermediates runModel(const Session& session, const std::vector<Tensor>& inputs) const {
+    if (dumped_.empty()) return {.outputs = session.run(inputs)};
+    return runAndFetch(model_, inputs, dumped_, createBackend(backend_), load_.options());
+  }
+
+  // The outputs, and then the tensors of --dump.
+  std::vector<Item> itemsOf(const Session& session, const RunWithIntermediates& result) const {
+    std::vector<Item> items;
+    for (size_t i = 0; i < session.outputNames().size(); ++i) {
+      items.push_back({.name = session.outputNames()[i],
+                       .tensor = result.outputs[i],
+                       .protoStem = fmt::format("output_{}", i)});
+    }
+    for (size_t i = 0; i < dumped_.size(); ++i) {
+      const auto& [tensor, isRecomputed] = result.intermediates[i];
+      std::string remark = describeElements(tensor);
+      if (isRecomputed) {
+        remark +=
+            "\n  It was fused away, so the interpreter computed it from the nearest tensors of the "
+            "run.";
+      }
+      items.push_back({.name = dumped_[i],
+                       .tensor = tensor,
+                       .protoStem = fmt::format("dump_{}", i),
+                       .remark = remark});
+    }
+    return items;
+  }
+
   fs::path write(const Item& item) const {
     const bool isProto = format_ == "pb";
     fs::path path =
         fs::path(folder_) / (isProto ? item.protoStem + ".pb" : fileNameFor(item.name) + ".npy");
     writeFileAtomically(path, [&](std::ostream& out) {
-      isProto ? onnx::writeValue(item.tensor, item.name, out) : writeNpy(item.tensor, out);
+      if (isProto) {
+        onnx::writeValue(item.tensor, item.name, out);
+      } else {
+        writeNpy(item.tensor, out);
+      }
     });
     return path;
   }

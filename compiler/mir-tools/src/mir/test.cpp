@@ -22,6 +22,12 @@ struct Outcome {
   double seconds = 0;
 };
 
+// JUnit's `failure` or `error`, whose message is the first line of its text.
+std::string problemElement(std::string_view tag, const std::string& text) {
+  return fmt::format("<{0} message=\"{1}\">{2}</{0}>", tag,
+                     escapeMarkup(text.substr(0, text.find('\n'))), escapeMarkup(text));
+}
+
 void writeJUnit(std::span<const Outcome> outcomes, size_t failed, size_t refused,
                 std::ostream& out) {
   out << fmt::format(
@@ -31,9 +37,10 @@ void writeJUnit(std::span<const Outcome> outcomes, size_t failed, size_t refused
   for (const auto& [folder, failures, refusal, seconds] : outcomes) {
     out << fmt::format("    <testcase classname=\"mir\" name=\"{}\" time=\"{:.3f}\">",
                        escapeMarkup(folder.string()), seconds);
-    if (const std::string& text = failures.empty() ? refusal : failures; !text.empty()) {
-      out << fmt::format("<{0} message=\"{1}\">{2}</{0}>", failures.empty() ? "error" : "failure",
-                         escapeMarkup(text.substr(0, text.find('\n'))), escapeMarkup(text));
+    if (!failures.empty()) {
+      out << problemElement("failure", failures);
+    } else if (!refusal.empty()) {
+      out << problemElement("error", refusal);
     }
     out << "</testcase>\n";
   }
@@ -41,7 +48,7 @@ void writeJUnit(std::span<const Outcome> outcomes, size_t failed, size_t refused
 }
 
 // They lie as the expected ones do under `root`. A lone data set needs no folder of its own.
-std::vector<Tensor> readTheirOutputs(const fs::path& root, const TestCase& test,
+std::vector<Tensor> readSavedOutputs(const fs::path& root, const TestCase& test,
                                      const fs::path& dataSet) {
   const bool isNested = test.dataSets().size() > 1 || fs::is_directory(root / dataSet.filename());
   const fs::path folder = isNested ? root / dataSet.filename() : root;
@@ -67,7 +74,8 @@ class TestCommand : public Command {
   void declare(Arguments& arguments) override {
     arguments.option("FOLDER", folders_,
                      "Folders that hold model.onnx and test_data_set_N, at any depth");
-    arguments.option("--outputs", theirs_, "Run nothing, and compare the outputs in this folder");
+    arguments.option("--outputs", savedOutputs_,
+                     "Run nothing, and compare the outputs in this folder");
     arguments.option("--junit", junit_, "Write a JUnit XML report to this file");
     arguments.option("--rtol", tolerance_.relative, "In place of each folder's relative tolerance");
     arguments.option("--atol", tolerance_.absolute, "In place of each folder's absolute tolerance");
@@ -77,7 +85,7 @@ class TestCommand : public Command {
   }
 
   int run() override {
-    if (!theirs_.empty() && folders_.size() > 1) fail("--outputs goes with one FOLDER");
+    if (!savedOutputs_.empty() && folders_.size() > 1) fail("--outputs goes with one FOLDER");
     std::vector<Outcome> outcomes;
     for (const std::string& root : folders_) {
       for (fs::path& folder : TestCase::find(root)) outcomes.push_back({std::move(folder)});
@@ -93,8 +101,11 @@ class TestCommand : public Command {
         std::cerr << "error: " << outcome.refusal << '\n';
       }
       outcome.seconds = secondsSince(start);
-      failed += outcome.failures.empty() ? 0 : 1;
-      refused += outcome.failures.empty() && !outcome.refusal.empty() ? 1 : 0;
+      if (!outcome.failures.empty()) {
+        ++failed;
+      } else if (!outcome.refusal.empty()) {
+        ++refused;
+      }
     }
     std::cout << fmt::format("{} passed, {} failed{}\n", outcomes.size() - failed - refused, failed,
                              refused > 0 ? fmt::format(", {} refused", refused) : "");
@@ -113,14 +124,11 @@ class TestCommand : public Command {
       if (tolerance_.absolute >= 0) tolerance.absolute = tolerance_.absolute;
     }
     std::optional<Session> session;
-    if (theirs_.empty()) session.emplace(test.model(), backend_, load_.options());
+    if (savedOutputs_.empty()) session.emplace(test.model(), backend_, load_.options());
     for (const fs::path& dataSet : test.dataSets()) {
       const std::vector<Tensor> outputs =
-          session
-              ? session->run(readInputFolder(dataSet, *session))
-              : readTheirOutputs(
-                    (theirs_ / test.folder().lexically_relative(folders_[0])).lexically_normal(),
-                    test, dataSet);
+          session ? session->run(readInputFolder(dataSet, *session))
+                  : readSavedOutputs(savedFolderOf(test), test, dataSet);
       for (const OutputCheck& each : test.check(dataSet, outputs)) {
         const bool agrees = each.comparison.agrees();
         if (!agrees) outcome.failures += each.toString() + '\n';
@@ -130,10 +138,16 @@ class TestCommand : public Command {
     }
   }
 
+  // A case lies under --outputs as it does under FOLDER.
+  fs::path savedFolderOf(const TestCase& test) const {
+    const fs::path relative = test.folder().lexically_relative(folders_[0]);
+    return (savedOutputs_ / relative).lexically_normal();
+  }
+
   std::vector<std::string> folders_;
-  std::string theirs_;
+  std::string savedOutputs_;
   std::string junit_;
-  Tolerance tolerance_ = {-1, -1};
+  Tolerance tolerance_ = {.relative = -1, .absolute = -1};  // Negative unless it is given.
   bool isVerbose_ = false;
   LoadFlags load_;
   BackendOptions backend_;

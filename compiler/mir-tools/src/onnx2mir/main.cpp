@@ -76,9 +76,11 @@ class ConvertCommand : public Command {
     }
     if (standardOnly_ && emit_ != "onnx") fail("--standard-ops applies only to --emit onnx");
     const bool isReadable = emit_ == "text" || emit_ == "dot";
-    if (output_.empty()) {
+    if (output_.empty() && isReadable) {
+      output_ = "-";
+    } else if (output_.empty()) {
       const char* extension = emit_ == "mir" ? ".mir" : ".opt.onnx";
-      output_ = isReadable ? "-" : fs::path(model_).replace_extension(extension).string();
+      output_ = fs::path(model_).replace_extension(extension).string();
     }
     if (output_ == "-" && !isReadable && isatty(STDOUT_FILENO) != 0)
       fail("the {} form is binary, and standard output is a terminal; give -o FILE", emit_);
@@ -117,21 +119,38 @@ class ConvertCommand : public Command {
   }
 
   void write(const Graph& graph) const {
-    if (emit_ == "onnx") return writeOnnx(graph);
-    const auto print = emit_ == "mir" ? writeBinary : emit_ == "text" ? printText : printDot;
-    if (output_ == "-") return print(graph, std::cout);
-    writeFileAtomically(output_, [&](std::ostream& out) { print(graph, out); });
+    if (emit_ == "onnx") {
+      writeOnnx(graph);
+    } else if (output_ == "-") {
+      print(graph, std::cout);
+    } else {
+      writeFileAtomically(output_, [&](std::ostream& out) { print(graph, out); });
+    }
+  }
+
+  void print(const Graph& graph, std::ostream& out) const {
+    if (emit_ == "mir") {
+      writeBinary(graph, out);
+    } else if (emit_ == "text") {
+      printText(graph, out);
+    } else {
+      printDot(graph, out);
+    }
   }
 
   void writeOnnx(const Graph& graph) const {
     onnx::ExportOptions options = {.standardOnly = standardOnly_};
     if (ModelSource(model_).format() == ModelSource::Format::Onnx)
       options.metadata = onnx::describeModel(model_).metadata;
-    withErrorContext([&] { return model_; },
-                     [&] {
-                       output_ == "-" ? onnx::exportModel(graph, std::cout, options)
-                                      : onnx::exportModel(graph, fs::path(output_), options);
-                     });
+    withErrorContext([&] { return model_; }, [&] { exportOnnx(graph, options); });
+  }
+
+  void exportOnnx(const Graph& graph, const onnx::ExportOptions& options) const {
+    if (output_ == "-") {
+      onnx::exportModel(graph, std::cout, options);
+    } else {
+      onnx::exportModel(graph, fs::path(output_), options);
+    }
   }
 
   std::string model_;
