@@ -18,7 +18,8 @@ constexpr const char* kWritten = "written_by_mir_golden";
 std::set<std::string> earlierEntries(const fs::path& folder) {
   std::set<std::string> names;
   if (!fs::is_regular_file(folder / "data.json")) return names;
-  const Json settings = Json::parse(mapFile(folder / "data.json").bytes, nullptr, false);
+  const Json settings =
+      Json::parse(mapFile(folder / "data.json").bytes, nullptr, /*allow_exceptions=*/false);
   if (!settings.contains(kWritten)) return names;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
@@ -37,7 +38,7 @@ void writeDraftFile(const fs::path& path, const std::function<void(std::ostream&
 
 void writeSettings(const fs::path& folder, const Json& settings) {
   writeDraftFile(folder / "data.json", [&](std::ostream& out) {
-    out << settings.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+    out << settings.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) << '\n';
   });
 }
 

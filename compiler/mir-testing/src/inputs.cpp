@@ -23,7 +23,7 @@ bool isNamed(const NamedValue& input, std::string_view word) {
 struct Usage {
   std::vector<Dim> indexedExtents;
   bool isCondition = false;
-  bool isMadeReal = false;
+  bool becomesFloat = false;
   bool mustBePositive = false;
 };
 
@@ -31,7 +31,8 @@ Usage usageOf(Value input) {
   using enum Function;
   Usage usage;
   std::set<const Operation*> seen;
-  for (std::vector<Value> pending = {input}; !pending.empty();) {
+  std::vector<Value> pending = {input};
+  while (!pending.empty()) {
     const Value value = pending.back();
     pending.pop_back();
     for (const auto& [user, index] : value.uses()) {
@@ -49,15 +50,16 @@ Usage usageOf(Value input) {
       }
       const ElementType result = user->result().element();
       usage.isCondition |= result == ElementType::Bool;
-      usage.isMadeReal |= isFloat(result) && !isFloat(value.element());
+      usage.becomesFloat |= isFloat(result) && !isFloat(value.element());
       usage.mustBePositive |= user->is(Log) || user->is(Sqrt) || (user->is(Pow) && index == 0);
       const bool keepsElements =
           isView(user->op()) || gather != nullptr || user->as<ops::Concat>() != nullptr ||
           user->as<ops::Cast>() != nullptr || user->is(Select) || user->is(Add) || user->is(Sub) ||
           user->is(Mul) || user->is(Min) || user->is(Max);
-      if (keepsElements && result != ElementType::Bool &&
-          isFloat(result) == isFloat(input.element()) && seen.insert(user).second)
-        pending.push_back(user->result());
+      const bool keepsKind =
+          result != ElementType::Bool && isFloat(result) == isFloat(input.element());
+      if (!keepsElements || !keepsKind) continue;
+      if (seen.insert(user).second) pending.push_back(user->result());
     }
   }
   return usage;
@@ -67,21 +69,35 @@ bool isMask(const NamedValue& input, const Usage& usage) {
   const ElementType type = input.value.element();
   if (input.value.rank() < 2 || !usage.indexedExtents.empty()) return false;
   if (type == ElementType::Bool || isNamed(input, "mask")) return true;
-  return !isFloat(type) && bytesOf(type) >= 4 && (usage.isCondition || usage.isMadeReal);
+  const bool isWideInteger = !isFloat(type) && bytesOf(type) >= sizeof(int32_t);
+  return isWideInteger && (usage.isCondition || usage.becomesFloat);
 }
 
-// Chooses the symbols of the inputs' shapes.
+// How many constraints some sizes break.
+struct Violations {
+  int hard = 0;  // The model refuses them.
+  int soft = 0;  // They test little: a tensor is empty, or sizes agree by being 1.
+
+  bool isNone() const { return hard == 0 && soft == 0; }
+  bool isBetterThan(const Violations& other) const {
+    return hard != other.hard ? hard < other.hard : soft < other.soft;
+  }
+};
+
+// Chooses the symbols of the inputs' shapes, by local search.
 class SizeSearch {
  public:
   explicit SizeSearch(const Graph& graph) : graph_(graph), conditions_(graph.requirements()) {
     // Small and distinct, so that exchanged axes show. Images must survive being halved five times.
+    constexpr int64_t kBatch = 2;
     constexpr std::array<int64_t, 4> kLengths = {11, 7, 5, 13};
+    constexpr int64_t kImageSide = 64;
     for (const NamedValue& input : graph.inputs()) {
       for (int64_t axis = 0; axis < input.value.rank(); ++axis) {
         const auto symbol = input.value.extent(axis).symbolName();
         if (!symbol || sizes_.find(*symbol)) continue;
         const bool isBatch = axis == 0 && input.value.rank() > 1;
-        sizes_.set(*symbol, isBatch ? 2 : kLengths[symbols_.size() % kLengths.size()]);
+        sizes_.set(*symbol, isBatch ? kBatch : kLengths[symbols_.size() % kLengths.size()]);
         symbols_.emplace_back(*symbol);
       }
     }
@@ -91,12 +107,13 @@ class SizeSearch {
       for (int64_t axis = 0; axis < operation->result().rank(); ++axis) {
         const Dim& extent = operation->result().extent(axis);
         if (slides && axis >= 2) extent.collectSymbols(spatial_);
-        if (!extent.isConstant() && seen.insert(extent.toString()).second)
-          wishes_.push_back({1, Requirement::Relation::AtMost, extent, ""});
+        if (extent.isConstant()) continue;
+        if (seen.insert(extent.toString()).second)
+          preferences_.push_back({1, Requirement::Relation::AtMost, extent, ""});
       }
     }
     for (const std::string& symbol : symbols_) {
-      if (spatial_.contains(symbol)) sizes_.set(symbol, 64);
+      if (spatial_.contains(symbol)) sizes_.set(symbol, kImageSide);
     }
     coverCachesWithMasks();
   }
@@ -104,7 +121,7 @@ class SizeSearch {
   Bindings solve() {
     while (improve()) continue;
     for (const Requirement& condition : conditions_) {
-      if (!holds(condition, true))
+      if (!holds(condition))
         fail("no sizes were found for which {} ({}); fix some of them, or give inputs",
              condition.toString(), condition.what);
     }
@@ -128,36 +145,46 @@ class SizeSearch {
         const auto symbol = input.value.extent(-1).symbolName();
         if (!symbol || parts.contains(std::string(*symbol))) continue;
         sizes_.set(*symbol, total.evaluate(sizes_));
-        wishes_.push_back({total, Requirement::Relation::Equal, input.value.extent(-1), ""});
+        preferences_.push_back({total, Requirement::Relation::Equal, input.value.extent(-1), ""});
       }
       return;
     }
   }
 
-  bool holds(const Requirement& condition, bool mayBroadcast) const {
+  bool holdsWithoutBroadcast(const Requirement& condition) const {
     if (!condition.left.isBoundBy(sizes_) || !condition.right.isBoundBy(sizes_)) return true;
     const int64_t left = condition.left.evaluate(sizes_);
     const int64_t right = condition.right.evaluate(sizes_);
     if (condition.relation == Requirement::Relation::AtMost) return left <= right;
-    return left == right ||
-           (mayBroadcast && condition.relation == Requirement::Relation::BroadcastsTo && left == 1);
+    return left == right;
   }
 
-  // What is broken, and then what is only dull: an empty tensor, or sizes that agree by being 1.
-  std::pair<int, int> faults() const {
-    std::pair<int, int> count;
+  bool holds(const Requirement& condition) const {
+    if (holdsWithoutBroadcast(condition)) return true;
+    return condition.relation == Requirement::Relation::BroadcastsTo &&
+           condition.left.evaluate(sizes_) == 1;
+  }
+
+  Violations violations() const {
+    Violations count;
     for (const Requirement& condition : conditions_) {
-      if (holds(condition, false)) continue;
-      ++(holds(condition, true) ? count.second : count.first);
+      if (holdsWithoutBroadcast(condition)) continue;
+      if (holds(condition)) {
+        ++count.soft;
+      } else {
+        ++count.hard;
+      }
     }
-    for (const Requirement& wish : wishes_) count.second += holds(wish, false) ? 0 : 1;
+    for (const Requirement& preference : preferences_) {
+      if (!holdsWithoutBroadcast(preference)) ++count.soft;
+    }
     return count;
   }
 
   // Changes the one symbol, or all the spatial ones together, that mends the most.
   bool improve() {
-    std::pair<int, int> fewest = faults();
-    if (fewest == std::pair(0, 0)) return false;
+    Violations fewest = violations();
+    if (fewest.isNone()) return false;
     std::vector<std::set<std::string>> moves = {spatial_};
     for (auto symbol = symbols_.rbegin(); symbol != symbols_.rend(); ++symbol)
       moves.push_back({*symbol});
@@ -169,8 +196,11 @@ class SizeSearch {
         for (const std::string& symbol : move) {
           if (start.find(symbol)) sizes_.set(symbol, size);
         }
-        if (const auto count = faults(); count < fewest)
-          std::tie(fewest, best) = std::pair(count, sizes_);
+        const Violations count = violations();
+        if (count.isBetterThan(fewest)) {
+          fewest = count;
+          best = sizes_;
+        }
       }
     }
     sizes_ = best;
@@ -181,13 +211,16 @@ class SizeSearch {
   std::vector<int64_t> candidates() const {
     std::vector<int64_t> sizes;
     for (const Requirement& condition : conditions_) {
-      if (holds(condition, false) || condition.relation == Requirement::Relation::AtMost) continue;
+      if (holdsWithoutBroadcast(condition) || condition.relation == Requirement::Relation::AtMost)
+        continue;
       for (const Dim& side : {condition.right, condition.left}) {
-        if (side.evaluate(sizes_) > 1 && side.evaluate(sizes_) <= kLargest)
-          sizes.push_back(side.evaluate(sizes_));
+        const int64_t size = side.evaluate(sizes_);
+        if (size > 1 && size <= kLargest) sizes.push_back(size);
       }
     }
-    for (int64_t size = 2; size <= kLargest; size += size < 512 ? 1 : size) sizes.push_back(size);
+    constexpr int64_t kFirstDoubled = 512;
+    for (int64_t size = 2; size < kFirstDoubled; ++size) sizes.push_back(size);
+    for (int64_t size = kFirstDoubled; size <= kLargest; size *= 2) sizes.push_back(size);
     sizes.push_back(1);
     return sizes;
   }
@@ -196,7 +229,7 @@ class SizeSearch {
 
   const Graph& graph_;
   std::vector<Requirement> conditions_;
-  std::vector<Requirement> wishes_;
+  std::vector<Requirement> preferences_;
   std::vector<std::string> symbols_;
   std::set<std::string> spatial_;
   Bindings sizes_;
@@ -205,15 +238,33 @@ class SizeSearch {
 // Each row starts with ones. Every other one, from the last, ends in padding.
 void fillMask(Tensor& mask, std::mt19937_64& random) {
   const int64_t length = mask.shape().back();
-  for (int64_t row = mask.size() / length, parity = 0; row-- > 0; ++parity) {
-    const int64_t padding = parity % 2 == 0 && length > 2 ? 1 + random() % (length / 3) : 0;
-    for (int64_t i = 0; i < length - padding; ++i)
-      mask.set(row * length + i,
-               castScalar(Scalar::ofInteger(1), ElementType::I64, mask.element()));
+  const int64_t lastRow = mask.size() / length - 1;
+  const Scalar one = castScalar(Scalar::ofInteger(1), ElementType::I64, mask.element());
+  for (int64_t row = lastRow; row >= 0; --row) {
+    const bool isPadded = (lastRow - row) % 2 == 0 && length > 2;
+    const int64_t padding = isPadded ? 1 + random() % (length / 3) : 0;
+    for (int64_t i = 0; i < length - padding; ++i) mask.set(row * length + i, one);
   }
 }
 
-// The standard's distributions differ between libraries, and its engines don't.
+// What an integer input's elements must stay below, if anything. An index lies within all that it
+// indexes, and a byte is a pixel or a quantised number.
+std::optional<int64_t> limitOf(ElementType element, const Usage& usage, const Bindings& sizes) {
+  constexpr int kLargestShift = 62;
+  std::optional<int64_t> limit;
+  if (bytesOf(element) == 1) limit = int64_t{1} << bitsOf(element);
+  for (const Dim& extent : usage.indexedExtents) {
+    const int64_t size = extent.isBoundBy(sizes) ? std::max<int64_t>(extent.evaluate(sizes), 1) : 1;
+    const int64_t most = int64_t{1} << std::min(bitsOf(element) - 1, kLargestShift);
+    limit = std::min({limit.value_or(size), size, most});
+  }
+  return limit;
+}
+
+// Uniform in [0, 1), from a draw's top 53 bits. The standard's distributions differ between
+// libraries, and its engines don't.
+double uniform(std::mt19937_64& random) { return static_cast<double>(random() >> 11) * 0x1p-53; }
+
 Tensor makeInput(const NamedValue& input, const Bindings& sizes, std::mt19937_64& random) {
   const Type& type = input.value.type();
   if (type.container != Container::None)
@@ -226,26 +277,21 @@ Tensor makeInput(const NamedValue& input, const Bindings& sizes, std::mt19937_64
     fillMask(tensor, random);
     return tensor;
   }
-  // An index lies within all that it indexes, and a byte is a pixel or a quantised number.
-  int64_t limit = bytesOf(type.element) == 1 ? int64_t{1} << bitsOf(type.element) : 0;
-  for (const Dim& extent : usage.indexedExtents) {
-    const int64_t size = extent.isBoundBy(sizes) ? std::max<int64_t>(extent.evaluate(sizes), 1) : 1;
-    const int64_t most = int64_t{1} << std::min(bitsOf(type.element) - 1, 62);
-    limit = std::min({limit > 0 ? limit : size, size, most});
-  }
-  const bool counts = isNamed(input, "position") && type.rank() > 0;
+  const std::optional<int64_t> limit = limitOf(type.element, usage, sizes);
+  const bool isPositive = usage.mustBePositive || type.rank() == 0;
+  const bool holdsPositions = isNamed(input, "position") && type.rank() > 0;
   for (int64_t i = 0; i < tensor.size(); ++i) {
     if (isFloat(type.element)) {
-      const double unit = static_cast<double>(random() >> 11) * 0x1p-53;
-      tensor.set(
-          i, Scalar::ofReal(usage.mustBePositive || type.rank() == 0 ? 0.25 + unit : 2 * unit - 1));
-    } else if (counts) {
-      tensor.set(i, Scalar::ofInteger(i % tensor.shape().back() % (limit > 0 ? limit : INT64_MAX)));
+      const double unit = uniform(random);
+      tensor.set(i, Scalar::ofReal(isPositive ? 0.25 + unit : 2 * unit - 1));
+    } else if (holdsPositions) {
+      const int64_t position = i % tensor.shape().back();
+      tensor.set(i, Scalar::ofInteger(limit ? position % *limit : position));
     } else if (type.element == ElementType::Bool) {
       tensor.set(i, Scalar::ofInteger(static_cast<int64_t>(random() % 2)));
     } else {
       // Any other integer may be a length, a count or a divisor.
-      const uint64_t value = limit > 0 ? random() % limit : 1 + random() % 3;
+      const uint64_t value = limit ? random() % *limit : 1 + random() % 3;
       tensor.set(i, Scalar::ofInteger(static_cast<int64_t>(value)));
     }
   }

@@ -27,17 +27,20 @@ std::vector<Value> throughLaterViews(std::span<const Value> values) {
 // Cuts wherever more than `depth` operations, not counting views, lie between a value and a root.
 ValueTest beyond(std::span<const Value> roots, int depth) {
   auto within = std::make_shared<std::set<const Operation*>>();
-  std::vector<Value> edge(roots.begin(), roots.end());
+  std::vector<Value> frontier(roots.begin(), roots.end());
   for (int level = 0; level <= depth; ++level) {
     std::vector<Value> next;
-    for (Value value : edge) {
-      while (isView(value.producer().op()) && within->insert(&value.producer()).second)
-        value = value.producer().operand(0);
-      if (level < depth && within->insert(&value.producer()).second)
-        next.insert(next.end(), value.producer().operands().begin(),
-                    value.producer().operands().end());
+    for (const Value value : frontier) {
+      const Operation* producer = &value.producer();
+      while (isView(producer->op()) && !within->contains(producer)) {
+        within->insert(producer);
+        producer = &producer->operand(0).producer();
+      }
+      if (level == depth || within->contains(producer)) continue;
+      within->insert(producer);
+      next.insert(next.end(), producer->operands().begin(), producer->operands().end());
     }
-    edge = std::move(next);
+    frontier = std::move(next);
   }
   return [within](Value value) { return !within->contains(&value.producer()); };
 }
@@ -52,8 +55,9 @@ Graph withWeightedNorms(const Graph& original) {
       continue;
     ops::Norm weighted = *norm;
     Formula& formula = weighted.epilogue;
-    formula.call(Function::Mul,
-                 std::array{formula.operand(0, y.element()), formula.operand(1, y.element())});
+    const int normalised = formula.operand(0, y.element());
+    const int scale = formula.operand(1, y.element());
+    formula.call(Function::Mul, std::array{normalised, scale});
     const std::vector<double> ones(*y.extent(-1).constant(), 1);
     const Value weight = constant(graph, Tensor::ofReals(y.element(), {std::ssize(ones)}, ones));
     graph.setCurrentSources(operation->sources());
@@ -68,9 +72,9 @@ struct Saved {
   size_t nodes;
 };
 
-Saved saveAsOnnx(const Graph& graph, bool standardOnly) {
+Saved exported(const Graph& graph, const onnx::ExportOptions& options) {
   std::ostringstream bytes;
-  onnx::exportModel(withWeightedNorms(graph), bytes, {.standardOnly = standardOnly});
+  onnx::exportModel(withWeightedNorms(graph), bytes, options);
   const ModelSource model = ModelSource::ofBytes(bytes.view());
   return {model, onnx::Pieces(model.path()).nodes().size()};
 }
@@ -78,9 +82,9 @@ Saved saveAsOnnx(const Graph& graph, bool standardOnly) {
 // Standard operators run anywhere, so they are given up only to keep a case small.
 Saved saveAsOnnx(const Graph& graph) {
   constexpr size_t kSmall = 5;
-  Saved standard = saveAsOnnx(graph, true);
+  Saved standard = exported(graph, {.standardOnly = true});
   if (standard.nodes <= kSmall) return standard;
-  Saved fused = saveAsOnnx(graph, false);
+  Saved fused = exported(graph, {.standardOnly = false});
   return fused.nodes < standard.nodes ? fused : standard;
 }
 
@@ -119,8 +123,7 @@ void writeReproducer(Finding& finding, const std::shared_ptr<const Backend>& bac
   again.reproducer.clear();
   again.load.import = {};
   again.load.explain = {};
-  using Saver = Saved (*)(const Graph&);
-  for (const Saver save : {Saver(saveAsOnnx), saveAsText}) {
+  for (const auto save : {saveAsOnnx, saveAsText}) {
     const auto nodesIfFailing = [&](const Example& example) -> std::optional<size_t> {
       try {
         const Saved saved = save(example.graph);

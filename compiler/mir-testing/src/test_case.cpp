@@ -60,6 +60,17 @@ onnx::Signature signatureOf(const ModelSource& model) {
                           [&] { return onnx::readSignature(model.path()); });
 }
 
+// The output that entry `index` of data.json is about. A name that isn't UTF-8 was written with
+// replacement characters, so the entry's position stands in for it.
+std::optional<size_t> findOutput(const std::vector<std::string>& outputs, const std::string& name,
+                                 size_t index) {
+  const bool hasNoUsableName = name.empty() || name.find("\uFFFD") != std::string::npos;
+  if (index < outputs.size() && (outputs[index] == name || hasNoUsableName)) return index;
+  const auto found = std::find(outputs.begin(), outputs.end(), name);
+  if (found == outputs.end()) return std::nullopt;
+  return found - outputs.begin();
+}
+
 std::vector<Tolerance> readTolerances(const fs::path& path,
                                       const std::vector<std::string>& outputs) try {
   const auto settings =
@@ -74,14 +85,10 @@ std::vector<Tolerance> readTolerances(const fs::path& path,
   std::vector<Tolerance> tolerances(outputs.size(), read(settings, {}));
   const nlohmann::json entries = settings.value("outputs", nlohmann::json::array());
   for (size_t i = 0; i < entries.size(); ++i) {
-    // A name that isn't UTF-8 was written with replacement characters, so position comes second.
     const std::string name = entries.at(i).value("name", "");
-    size_t position = std::find(outputs.begin(), outputs.end(), name) - outputs.begin();
-    const bool hasNoUsableName = name.empty() || name.find("\uFFFD") != std::string::npos;
-    if (i < outputs.size() && (outputs[i] == name || hasNoUsableName)) position = i;
-    if (position == outputs.size())
-      fail("{}: the model has no output {}", path.string(), quote(name));
-    tolerances[position] = read(entries[i], tolerances[position]);
+    const std::optional<size_t> position = findOutput(outputs, name, i);
+    if (!position) fail("{}: the model has no output {}", path.string(), quote(name));
+    tolerances[*position] = read(entries[i], tolerances[*position]);
   }
   return tolerances;
 } catch (const nlohmann::json::exception& error) {
