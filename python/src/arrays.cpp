@@ -30,7 +30,9 @@ constexpr auto kDlpackTypes = std::to_array<DlpackType>({
 });
 
 nb::dlpack::dtype dtypeOf(Code code, ElementType element) {
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytesOf(element)), 1};
+  return {.code = static_cast<uint8_t>(code),
+          .bits = static_cast<uint8_t>(8 * bytesOf(element)),
+          .lanes = 1};
 }
 
 ElementType elementOf(const Array& array) {
@@ -48,48 +50,59 @@ bool liesDensely(const Array& array, const Extents& shape) {
   return reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0;
 }
 
-Tensor toTensor(nb::handle value, bool isWritten) {
-  std::optional<ElementType> named;
-  if (nb::isinstance<nb::tuple>(value)) {
-    named = elementTypeNamed(nb::cast<std::string_view>(value[1]));
-    if (!named) fail("its element type is not supported");
-    if (nb::len(value) == 3) {
-      if (isWritten) fail("only an array can be written into");
-      std::vector<Tensor> items;
-      for (const nb::handle item : value[0]) items.push_back(toTensor(item, false));
-      return Tensor::holding(static_cast<Container>(nb::cast<int>(value[2])), *named,
-                             std::move(items));
-    }
-    value = PyTuple_GetItem(value.ptr(), 0);
-  }
+bool isWritable(nb::handle value) {
+  nb::ndarray<> writable;
+  return nb::try_cast(value, writable, /*convert=*/false);
+}
+
+enum class Role : uint8_t { Input, Output };
+
+// `named` stands for an element type that NumPy lacks.
+Tensor arrayToTensor(nb::handle value, std::optional<ElementType> named, Role role) {
   const auto array = std::make_shared<Array>();
-  if (!nb::try_cast(value, *array, false)) fail("it is not an array that can share its memory");
+  if (!nb::try_cast(value, *array, /*convert=*/false))
+    fail("it is not an array that can share its memory");
   if (array->device_type() != nb::device::cpu::value &&
       array->device_type() != nb::device::cuda_host::value) {
     fail("it is on a device; move it to the CPU");
   }
   const ElementType element = named ? *named : elementOf(*array);
   const Extents shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
-  if (nb::ndarray<> writable; isWritten && !nb::try_cast(value, writable, false))
-    fail("it is read-only");
+  if (role == Role::Output && !isWritable(value)) fail("it is read-only");
   if (elementCount(shape) == 0) return {element, shape};
   if (liesDensely(*array, shape)) return Tensor::borrow(element, shape, array->data(), array);
-  if (isWritten) fail("it must be C-contiguous and aligned");
+  if (role == Role::Output) fail("it must be C-contiguous and aligned");
   Tensor copy(element, shape);
   copyStrided(shape, bytesOf(element), static_cast<const std::byte*>(array->data()),
               {array->stride_ptr(), array->ndim()}, copy.data(), denseStrides(shape));
   return copy;
 }
 
+// Takes an array, (array, element type) or (items, element type, Container).
+Tensor toTensor(nb::handle value, Role role) {
+  if (!nb::isinstance<nb::tuple>(value)) return arrayToTensor(value, std::nullopt, role);
+  const std::optional<ElementType> element = elementTypeNamed(nb::cast<std::string_view>(value[1]));
+  if (!element) fail("its element type is not supported");
+  const bool isContainer = nb::len(value) == 3;
+  if (!isContainer) return arrayToTensor(PyTuple_GetItem(value.ptr(), 0), element, role);
+
+  if (role == Role::Output) fail("only an array can be written into");
+  std::vector<Tensor> items;
+  for (const nb::handle item : value[0]) items.push_back(toTensor(item, Role::Input));
+  const auto container = static_cast<Container>(nb::cast<int>(value[2]));
+  return Tensor::holding(container, *element, std::move(items));
+}
+
 std::vector<Tensor> toTensors(const nb::list& values, std::span<const std::string> names,
-                              bool isWritten) {
+                              Role role) {
   if (values.size() != names.size())
     fail("{} arrays are needed, but {} were given", names.size(), values.size());
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < names.size(); ++i) {
-    tensors.push_back(
-        withErrorContext([&] { return (isWritten ? "output " : "input ") + quote(names[i]); },
-                         [&] { return toTensor(values[i], isWritten); }));
+    const auto describe = [&] {
+      return (role == Role::Output ? "output " : "input ") + quote(names[i]);
+    };
+    tensors.push_back(withErrorContext(describe, [&] { return toTensor(values[i], role); }));
   }
   return tensors;
 }
@@ -117,11 +130,11 @@ nb::object toArray(Tensor tensor) {
 }  // namespace
 
 std::vector<Tensor> readInputs(const nb::list& values, std::span<const std::string> names) {
-  return toTensors(values, names, false);
+  return toTensors(values, names, Role::Input);
 }
 
 std::vector<Tensor> borrowOutputs(const nb::list& values, std::span<const std::string> names) {
-  return toTensors(values, names, true);
+  return toTensors(values, names, Role::Output);
 }
 
 nb::list toPython(std::vector<Tensor> tensors) {

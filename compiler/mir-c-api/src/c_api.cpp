@@ -27,6 +27,7 @@ using mir::fail;
 // It needs no allocation to report.
 mir_error outOfMemory = {"out of memory"};
 
+// The outer handler also catches a failure to allocate the inner one's error.
 mir_error* guarded(const auto& work) noexcept try {
   try {
     work();
@@ -52,16 +53,17 @@ const char* itemOf(const std::vector<std::string>& items, size_t index) {
 
 std::vector<mir::Tensor> valuesOf(mir_tensor* const* tensors, size_t count) {
   std::vector<mir::Tensor> values;
-  for (size_t i = 0; i < count; ++i)
-    values.push_back(required(required(tensors, "a list of tensors")[i], "a tensor")->value);
+  if (count > 0) required(tensors, "a list of tensors");
+  for (size_t i = 0; i < count; ++i) values.push_back(required(tensors[i], "a tensor")->value);
   return values;
 }
 
 mir_session* open(const mir::ModelSource& model, const char* backend, int threads,
                   const char* precision) {
   if (threads < 0) fail("there can't be {} threads", threads);
-  const mir::BackendOptions options = {backend != nullptr ? backend : "cpu", threads,
-                                       precision != nullptr ? precision : ""};
+  mir::BackendOptions options = {.threads = threads};
+  if (backend != nullptr) options.name = backend;
+  if (precision != nullptr) options.precision = precision;
   mir_session session = {mir::Session(model, options)};
   if (const mir::Graph* graph = session.value.graph()) {
     for (const mir::NamedValue& input : graph->inputs())
@@ -91,8 +93,8 @@ mir_error* mir_tensor_create(const char* element, const int64_t* shape, size_t r
     const auto type = mir::elementTypeNamed(required(element, "element"));
     if (!type) fail("there is no element type {}", mir::quote(element));
     if (rank > mir::kMaxRank) fail("rank {} is above the limit of {}", rank, mir::kMaxRank);
-    const mir::Extents extents =
-        rank == 0 ? mir::Extents() : mir::Extents(required(shape, "shape"), shape + rank);
+    if (rank > 0) required(shape, "shape");
+    const mir::Extents extents(shape, shape + rank);
     if (reinterpret_cast<uintptr_t>(data) % bytesOf(*type) != 0)
       fail("the data isn't aligned for {}", element);
     *tensor = new mir_tensor{data != nullptr ? mir::Tensor::borrow(*type, extents, data)
