@@ -2,11 +2,11 @@
 
 #include <array>
 
-#include "knowledge.h"
 #include "mir/builder.h"
 #include "mir/ir/axes.h"
 #include "mir/onnx/node.h"
 #include "mir/support/format.h"
+#include "shape_inference/constant_evaluation.h"
 
 /// Each file in this folder lowers one family of operators, and ends with its rows of the table.
 namespace mir::onnx {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "data_types.h"
 #include "mir/builder.h"
 #include "mir/dims/expression.h"
 #include "mir/ir/axes.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "reading/data_types.h"
 
 namespace mir::onnx::exporting {
 namespace {

@@ -1,0 +1,163 @@
+// If, Loop and Scan.
+
+#include <algorithm>
+
+#include "converters/control_flow/loops.h"
+#include "converters/converters.h"
+
+namespace mir::onnx {
+namespace {
+
+Value always(Graph& graph) { return scalar(graph, ElementType::Bool, 1); }
+
+bool haveEqualRanks(const Node& node, const Results& yes, const Results& no) {
+  return std::equal(yes.begin(), yes.end(), no.begin(), no.end(), [&](Value a, Value b) {
+    return a.type().container != Container::None ||
+           itemShapesOf(node, a).joined(itemShapesOf(node, b)).hasOneRank;
+  });
+}
+
+Results inlineBranch(const Node& node) {
+  const bool isTrue = node.constant(0).reshaped({}).toIntegers()[0] != 0;
+  return lowerSubgraph(node, isTrue ? "then_branch" : "else_branch", nullptr, {});
+}
+
+Results lowerIf(const Node& node) {
+  const Value condition = reshape(node.input(0), {});
+  if (tryEvaluate(condition)) return inlineBranch(node);
+  BodyBuilder yesBody = bodyFor(node);
+  BodyBuilder noBody = bodyFor(node);
+  Results yes;
+  Results no;
+  try {
+    yes = lowerSubgraph(node, "then_branch", &yesBody, {});
+    no = lowerSubgraph(node, "else_branch", &noBody, {});
+  } catch (const Error&) {
+    // A test of a shape may be there to keep a branch from the shapes that it can't take.
+    if (node.input(0).definedBy<ops::Dims>() == nullptr) throw;
+    return inlineBranch(node);
+  }
+  if (yes.size() != no.size()) fail("the branches have {} and {} outputs", yes.size(), no.size());
+  // Ranks are static, so a model in which the condition decides one is compiled for that condition.
+  if (!haveEqualRanks(node, yes, no)) return inlineBranch(node);
+
+  ops::If op;
+  std::vector<ItemShapes> shapes;
+  for (size_t i = 0; i < yes.size(); ++i) {
+    // A branch's own symbols never survive this, unless the other branch's container is empty.
+    shapes.push_back(itemShapesOf(node, yes[i]).joined(itemShapesOf(node, no[i])));
+    if (itemShapesOf(node, yes[i]).isEmpty || itemShapesOf(node, no[i]).isEmpty) {
+      for (std::optional<Dim>& extent : shapes[i].extents) {
+        if (extent && !extent->isConstant()) extent.reset();
+      }
+    }
+    Type& type = op.results.emplace_back(yes[i].type());
+    if (type.container == Container::None) type.shape = shapeFrom(node, shapes[i], op.defines);
+  }
+  op.yes = yesBody.finish(yes);
+  op.no = noBody.finish(no);
+  std::vector<Value> operands = {condition};
+  for (const BodyBuilder* body : {&yesBody, &noBody})
+    operands.insert(operands.end(), body->captured().begin(), body->captured().end());
+  const Operation& added = node.graph().add(std::move(op), std::move(operands)).producer();
+  Results results;
+  for (size_t i = 0; i < shapes.size(); ++i)
+    results.push_back(withItemShapes(node, added.result(i), shapes[i]));
+  return results;
+}
+
+Results lowerLoop(const Node& node) {
+  Graph& graph = node.graph();
+  std::vector<Value> states;
+  for (size_t i = 2; i < node.inputCount(); ++i) states.push_back(node.input(i));
+  const auto step = [&](BodyBuilder& body, Value trip, std::span<const Value> current) {
+    std::vector<Value> inputs = {trip, always(body.graph())};
+    // Some exporters declare these two as vectors of one element, and the body relies on that.
+    for (const size_t i : {0, 1}) {
+      if (declaresAxes(node, "body", i)) inputs[i] = withRank(inputs[i], 1);
+    }
+    inputs.insert(inputs.end(), current.begin(), current.end());
+    Results outputs = lowerSubgraph(node, "body", &body, inputs, trip);
+    // A loop that has a count and no condition ignores the body's.
+    if (node.has(0) && !node.has(1) && !outputs.empty()) outputs[0] = inputs[1];
+    return outputs;
+  };
+  return repeat(node, node.has(0) ? reshape(node.input(0), {}) : dimValue(graph, INT64_MAX),
+                node.has(1) ? reshape(node.input(1), {}) : always(graph), states, step);
+}
+
+// The entry for `index` of one of Scan's lists, whose default is 0.
+int64_t listed(const Node& node, const char* name, size_t index) {
+  const std::vector<int64_t> values = node.integers(name, Extents(index + 1));
+  if (index >= values.size()) fail("{} is too short", name);
+  return values[index];
+}
+
+using Lowering = std::function<Results(BodyBuilder&, std::span<const Value>, Value trip)>;
+
+// Runs `lower` on the states and a slice of each of the other inputs.
+Results repeatOverSlices(const Node& node, const std::vector<Value>& inputs, size_t states,
+                         const Lowering& lower) {
+  Graph& graph = inputs[0].graph();
+  const std::span<const Value> scanned = std::span(inputs).subspan(states);
+  for (const Value whole : scanned) {
+    if (whole.rank() == 0) fail("a scalar can't be scanned");
+    graph.require({whole.extent(0), Requirement::Relation::Equal, scanned[0].extent(0),
+                   "the scanned inputs must be equally long"});
+  }
+  const auto step = [&](BodyBuilder& body, Value trip, std::span<const Value> current) {
+    std::vector<Value> inner(current.begin(), current.end());
+    for (const Value whole : scanned) inner.push_back(gather(body.capture(whole), {trip}, 0));
+    Results outputs = lower(body, inner, trip);
+    outputs.insert(outputs.begin(), always(body.graph()));
+    return outputs;
+  };
+  return repeat(node, dimValue(graph, scanned[0].extent(0)), always(graph),
+                {inputs.begin(), inputs.begin() + static_cast<ptrdiff_t>(states)}, step);
+}
+
+Results scanBody(const Node& node, std::vector<Value> inputs, const char* directions) {
+  const int64_t count = node.integer("num_scan_inputs");
+  if (count < 1 || count > std::ssize(inputs))
+    fail("num_scan_inputs is {}, but there are {} inputs", count, inputs.size());
+  const size_t states = inputs.size() - count;
+  for (size_t i = 0; states + i < inputs.size(); ++i) {
+    Value& x = inputs[states + i];
+    x = moveAxis(x, normalisedAxis(listed(node, "scan_input_axes", i), x.rank()), 0);
+    if (listed(node, directions, i) != 0) x = reversed(x, 0);
+  }
+  Results results =
+      repeatOverSlices(node, inputs, states, [&](BodyBuilder& body, auto inner, Value trip) {
+        return lowerSubgraph(node, "body", &body, inner, trip);
+      });
+  for (size_t i = 0; states + i < results.size(); ++i) {
+    Value& y = results[states + i];
+    if (listed(node, "scan_output_directions", i) != 0) y = reversed(y, 0);
+    y = moveAxis(y, 0, normalisedAxis(listed(node, "scan_output_axes", i), y.rank()));
+  }
+  return results;
+}
+
+// In opset 8 every input and output has a batch axis in front.
+Results lowerBatchedScan(const Node& node) {
+  std::vector<Value> inputs = {node.input(1)};
+  while (inputs.size() + 1 < node.inputCount()) inputs.push_back(node.input(inputs.size() + 1));
+  return repeatOverSlices(node, inputs, 0, [&](BodyBuilder& body, auto row, Value /*trip*/) {
+    return withinBody(node, body, [&](const Node& inner) {
+      return scanBody(inner, {row.begin(), row.end()}, "directions");
+    });
+  });
+}
+
+}  // namespace
+
+std::vector<Converter> controlConverters() {
+  return {
+      {"If", 1, lowerIf},
+      {"Loop", 1, lowerLoop},
+      {"Scan", 8, lowerBatchedScan},
+      {"Scan", 9, [](const Node& n) { return scanBody(n, n.inputs(), "scan_input_directions"); }},
+  };
+}
+
+}  // namespace mir::onnx

@@ -1,0 +1,167 @@
+#include "converters/control_flow/loops.h"
+
+#include <algorithm>
+
+#include "converters/converters.h"
+#include "mir/ops/traits.h"
+
+namespace mir::onnx {
+namespace {
+
+Results resultsOf(Value first) {
+  Results results;
+  for (size_t i = 0; i < first.producer().resultCount(); ++i)
+    results.push_back(first.producer().result(i));
+  return results;
+}
+
+void append(std::vector<Value>& list, const std::vector<Value>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
+bool isAlwaysTrue(Value condition) {
+  const std::optional<Tensor> known = tryEvaluate(condition);
+  return known && known->toIntegers() == Extents{1};
+}
+
+// One attempt at a loop's body, supposing that the states have these shapes on every trip.
+class LoopBody {
+ public:
+  LoopBody(const Node& node, std::span<const Value> states, std::span<const ItemShapes> shapes,
+           const LoopStep& step)
+      : node_(node), body_(bodyFor(node)), isUnwrapped_(states.size()) {
+    const Value trip = body_.addInput({ElementType::I64, {}});
+    std::vector<Value> inputs;
+    for (size_t i = 0; i < states.size(); ++i) {
+      Type type = states[i].type();
+      if (type.container == Container::None) type.shape = shapeFrom(node, shapes[i], ownSymbols_);
+      inputs.push_back(withItemShapes(node, body_.addInput(type), shapes[i]));
+    }
+    outputs_ = step(body_, trip, inputs);
+    if (outputs_.size() <= states.size()) fail("the body has too few outputs for its states");
+    outputs_[0] = reshape(outputs_[0], {});
+    // A state may start as an optional, and be present from then on.
+    for (size_t i = 0; i < states.size(); ++i) {
+      isUnwrapped_[i] = isOptional(states[i].type()) && !isOptional(outputs_[i + 1].type());
+      if (isUnwrapped_[i]) outputs_[i + 1] = asOptional(node, outputs_[i + 1]);
+    }
+    for (const Value definer : body_.graph().definers()) {
+      const std::span<const Dim> defined = definitionsOf(definer.producer().op());
+      ownSymbols_.insert(ownSymbols_.end(), defined.begin(), defined.end());
+    }
+    for (const Value result : std::span(outputs_).subspan(1))
+      resultShapes_.push_back(seenFromOutside(result));
+    finished_ = body_.finish(outputs_);
+  }
+
+  const Body& graph() const { return finished_; }
+  const std::vector<Value>& captured() const { return body_.captured(); }
+  std::span<const Value> results() const { return std::span(outputs_).subspan(1); }
+  const ItemShapes& shapesOf(size_t result) const { return resultShapes_[result]; }
+  bool isUnwrapped(size_t state) const { return isUnwrapped_[state]; }
+
+  bool suitsScan() const {
+    const auto isArray = [](Value value) { return value.type().container == Container::None; };
+    const std::vector<Operation*> all = finished_->operations();
+    return ownSymbols_.empty() && isAlwaysTrue(outputs_[0]) &&
+           std::all_of(all.begin(), all.end(), [&](const Operation* operation) {
+             return !isDynamic(operation->op()) && isArray(operation->result());
+           });
+  }
+
+ private:
+  ItemShapes seenFromOutside(Value result) const {
+    ItemShapes shapes = itemShapesOf(node_, result);
+    for (std::optional<Dim>& extent : shapes.extents) {
+      std::set<std::string> symbols;
+      if (extent) extent->collectSymbols(symbols);
+      const auto isUsed = [&](const Dim& own) {
+        return symbols.contains(std::string(*own.symbolName()));
+      };
+      if (std::any_of(ownSymbols_.begin(), ownSymbols_.end(), isUsed)) extent.reset();
+    }
+    return shapes;
+  }
+
+  const Node& node_;
+  BodyBuilder body_;
+  std::vector<bool> isUnwrapped_;
+  Shape ownSymbols_;
+  Results outputs_;
+  std::vector<ItemShapes> resultShapes_;
+  Body finished_;
+};
+
+Results addLoop(const Node& node, const LoopBody& body, std::span<const ItemShapes> shapes,
+                std::vector<Value> operands) {
+  ops::Loop op = {body.graph(), std::ssize(shapes), {}, {}};
+  std::optional<Dim> trips;
+  for (size_t i = 0; i < body.results().size(); ++i) {
+    Type type = body.results()[i].type();
+    const bool isState = i < shapes.size();
+    if (type.container == Container::None)
+      type.shape = shapeFrom(node, isState ? shapes[i] : body.shapesOf(i), op.defines);
+    if (!isState && !trips) trips = op.defines.emplace_back(freshExtent(node));
+    if (!isState) type.shape.insert(type.shape.begin(), *trips);
+    op.results.push_back(std::move(type));
+  }
+  append(operands, body.captured());
+  Graph& graph = operands[0].graph();
+  Results results = resultsOf(graph.add(std::move(op), std::move(operands)));
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    withItemShapes(node, results[i], shapes[i]);
+    if (body.isUnwrapped(i)) results[i] = itemOf(node, results[i], dimValue(graph, 0));
+  }
+  return results;
+}
+
+}  // namespace
+
+Results scan(const Node& node, const std::vector<Value>& states, const std::vector<Value>& scanned,
+             const ScanStep& step) {
+  BodyBuilder body = bodyFor(node);
+  std::vector<Value> inputs;
+  for (const Value state : states) inputs.push_back(body.addInput(state.type()));
+  for (const Value whole : scanned)
+    inputs.push_back(
+        body.addInput({whole.element(), {whole.shape().begin() + 1, whole.shape().end()}}));
+  Results outputs =
+      step(body, std::span(inputs).first(states.size()), std::span(inputs).subspan(states.size()));
+  for (size_t i = 0; i < states.size(); ++i) outputs[i] = reshape(outputs[i], states[i].shape());
+  std::vector<Value> operands = states;
+  append(operands, scanned);
+  append(operands, body.captured());
+  const ops::Scan op = {body.finish(outputs), std::ssize(states), std::ssize(scanned)};
+  return resultsOf(scanned[0].graph().add(op, operands));
+}
+
+Results repeat(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
+               const LoopStep& step) {
+  std::vector<ItemShapes> shapes;
+  for (const Value state : states) shapes.push_back(itemShapesOf(node, state));
+  // Each attempt forgets the extents that turned out to change, so this ends.
+  while (true) {
+    const LoopBody body(node, states, shapes, step);
+    const std::vector<ItemShapes> supposed = shapes;
+    for (size_t i = 0; i < shapes.size(); ++i) shapes[i] = shapes[i].joined(body.shapesOf(i));
+    if (shapes != supposed) continue;
+
+    const std::optional<Dim> trips = knownElements(mostTrips).at(0);
+    // Exporters write "no limit" as the largest integer.
+    constexpr double kMostScanned = 1 << 24;
+    if (!trips || trips->estimate() > kMostScanned || !isAlwaysTrue(condition) ||
+        !body.suitsScan()) {
+      states.insert(states.begin(), {mostTrips, condition});
+      return addLoop(node, body, shapes, std::move(states));
+    }
+    return scan(
+        node, states, {iota(mostTrips.graph(), max(*trips, 0))},
+        [&](BodyBuilder& inner, std::span<const Value> current, std::span<const Value> trip) {
+          Results outputs = step(inner, trip[0], current);
+          outputs.erase(outputs.begin());
+          return outputs;
+        });
+  }
+}
+
+}  // namespace mir::onnx

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "translation/subgraphs.h"
+
+/// The two ways to repeat a body.
+namespace mir::onnx {
+
+/// Given the states and one slice of each scanned value, returns the next states and then the
+/// slices of any stacked results.
+using ScanStep = std::function<Results(BodyBuilder& body, std::span<const Value> states,
+                                       std::span<const Value> slices)>;
+
+/// An ops::Scan. Returns the last states, and then the stacked results.
+Results scan(const Node& node, const std::vector<Value>& states, const std::vector<Value>& scanned,
+             const ScanStep& step);
+
+/// Returns whether to go on, the next states, and then the slices of any stacked results. It may be
+/// called several times, each with a new body, until the states' types settle.
+using LoopStep =
+    std::function<Results(BodyBuilder& body, Value trip, std::span<const Value> states)>;
+
+/// An ops::Scan if the shapes and the number of trips allow it, and otherwise an ops::Loop.
+Results repeat(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
+               const LoopStep& step);
+
+inline bool isOptional(const Type& type) {
+  return type.container == Container::Optional || type.container == Container::OptionalSequence;
+}
+/// An optional that holds `value`.
+Value asOptional(const Node& node, Value value);
+/// The item at `position` of a container.
+Value itemOf(const Node& node, Value container, Value position);
+
+}  // namespace mir::onnx

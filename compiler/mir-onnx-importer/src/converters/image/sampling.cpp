@@ -1,0 +1,262 @@
+// Operators that read an image at positions that are computed from data.
+
+#include <cmath>
+
+#include "converters/converters.h"
+#include "converters/nn/windows.h"
+#include "mir/ir/axes.h"
+
+namespace mir::onnx {
+namespace {
+
+using enum Function;
+using enum ElementType;
+using ops::Reduction;
+
+// One element along one axis that contributes to a sample.
+struct Tap {
+  Value position;
+  Value weight;
+};
+using Taps = std::vector<Tap>;
+
+Taps linearTaps(Value position) {
+  const Value below = apply(Floor, {position});
+  const Value fraction = position - below;
+  return {{below, scalarLike(fraction, 1) - fraction}, {below + 1, fraction}};
+}
+
+Taps cubicTaps(Value position) {
+  Taps taps;
+  for (const double offset : {-1, 0, 1, 2}) {
+    const Value at = apply(Floor, {position}) + offset;
+    taps.push_back({at, cubicWeight(apply(Abs, {at - position}), -0.75)});
+  }
+  return taps;
+}
+
+Value within(Value position, const Dim& extent) {
+  return clamp(position, scalarLike(position, 0), extentLike(position, extent - 1));
+}
+
+Taps zeroOutside(Taps taps, const Dim& extent) {
+  for (auto& [position, weight] : taps)
+    weight = select(equal(position, within(position, extent)), weight, scalarLike(weight, 0));
+  return taps;
+}
+
+// `image` is [leading..., spatial..., channel], with an index for each leading axis in `indices`.
+// Combines the weighted taps, with positions outside the image moved to its edge, into
+// [positions..., channel].
+Value sample(Value image, std::vector<Value> indices, std::span<const Taps> axes,
+             Function combine = Add, Value weight = {}) {
+  if (axes.empty()) return gather(image, indices, 0) * unsqueeze(weight, weight.rank());
+  const Dim& extent = image.extent(std::ssize(indices));
+  indices.emplace_back();
+  Value total;
+  for (const Tap& tap : axes[0]) {
+    indices.back() = within(cast(tap.position, I64), extent);
+    const Value part =
+        sample(image, indices, axes.subspan(1), combine, weight ? weight * tap.weight : tap.weight);
+    total = total ? apply(combine, {total, part}) : part;
+  }
+  return total;
+}
+
+Value widened(Value x) { return cast(x, x.element() == F64 ? F64 : F32); }
+Value channelsLast(Value x) { return moveAxis(widened(x), 1, x.rank() - 1); }
+
+// Folds positions into [low, high] as two facing mirrors would.
+Value reflect(Value position, Value low, Value high) {
+  const Value span = high - low;
+  const Value folded = apply(Mod, {position - low, span * 2});
+  return select(less(low, high), low + minimum(folded, span * 2 - folded), low);
+}
+
+Value lowerGridSample(const Node& node) {
+  const Value x = channelsLast(node.input(0));
+  const Value grid = cast(inputOfRank(node, 1, x.rank()), x.element());
+  const int64_t rank = static_cast<int64_t>(spatialRank(x));
+  requireEqual(node, grid.extent(-1), rank, "the grid needs a coordinate for each spatial axis");
+  requireEqual(node, grid.extent(0), x.extent(0), "the grid and the input must have one batch");
+  const size_t mode =
+      choiceOf(node, "mode", {"linear", "cubic", "nearest", "bilinear", "bicubic"}) % 3;
+  // A sample is a sum of 4^rank reads.
+  constexpr int64_t kMostCubicAxes = 4;
+  if (mode == 1 && rank > kMostCubicAxes)
+    fail("cubic sampling is supported for at most {} spatial axes", kMostCubicAxes);
+  const size_t padding = choiceOf(node, "padding_mode", {"zeros", "border", "reflection"});
+  const bool aligns = node.flag("align_corners");
+  std::vector<Taps> axes;
+  for (int64_t i = 0; i < rank; ++i) {
+    const Dim& extent = x.extent(i + 1);
+    const Value given = pick(grid, rank + 1, rank - 1 - i) + 1;
+    const Value position =
+        aligns ? given / 2 * extentLike(x, extent - 1) : (given * extentLike(x, extent) - 1) / 2;
+    Taps taps = mode == 2 ? Taps{{apply(Round, {position}), scalarLike(x, 1)}}
+                          : (mode == 0 ? linearTaps : cubicTaps)(position);
+    for (Tap& tap : taps) {
+      const double margin = aligns ? 0 : 0.5;
+      if (padding == 2)
+        tap.position =
+            reflect(tap.position, scalarLike(x, -margin), extentLike(x, extent - 1) + margin);
+    }
+    axes.push_back(padding == 0 ? zeroOutside(taps, extent) : taps);
+  }
+  const Value batch = alongAxis(iota(node.graph(), x.extent(0)), 0, rank + 1);
+  return cast(moveAxis(sample(x, {batch}, axes), rank + 1, 1), node.input(0).element());
+}
+
+Value lowerAffineGrid(const Node& node) {
+  const Value theta = widened(inputOfRank(node, 0, 3));
+  const Shape size = node.extents(1);
+  if (size.size() != 4 && size.size() != 5)
+    fail("size must have 4 or 5 entries, not {}", size.size());
+  const Shape spatial(size.begin() + 2, size.end());
+  const int64_t rank = std::ssize(spatial);
+  // Each point as (x, y, [z,] 1).
+  std::vector<Value> parts = {filled(node.graph(), theta.element(), spatial, 1)};
+  for (int64_t i = 0; i < rank; ++i) {
+    const Value twice = cast(positionsAlong(node.graph(), spatial, i), theta.element()) * 2;
+    const Value fraction = node.flag("align_corners")
+                               ? twice / extentLike(theta, max(spatial[i] - 1, 1))
+                               : (twice + 1) / extentLike(theta, spatial[i]);
+    parts.insert(parts.begin(), broadcastTo(fraction - 1, spatial));
+  }
+  const Value points = reshape(stack(parts, rank), {product(spatial), rank + 1});
+  Shape shape = joinedShapes({theta.extent(0)}, spatial);
+  shape.emplace_back(rank);
+  return cast(reshape(fullyConnected(points, transposeMatrices(theta)), shape),
+              node.input(0).element());
+}
+
+Dim largestCount(const Node& node, Value counts) {
+  return measure(node, maximum(reduce(Reduction::Max, counts, identityPermutation(counts.rank())),
+                               scalarLike(counts, 1)));
+}
+
+// The samples lie along [roi, row, column, sample's row, sample's column].
+Value lowerRoiAlign(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = channelsLast(inputOfRank(node, 0, 4));
+  const bool isCentred = node.version() >= 16 && choiceOf(node, "coordinate_transformation_mode",
+                                                          {"half_pixel", "output_half_pixel"}) == 0;
+  const Value rois = cast(inputOfRank(node, 1, 2), x.element()) * node.number("spatial_scale", 1) -
+                     (isCentred ? 0.5 : 0);
+  const int64_t ratio = node.integer("sampling_ratio", 0);
+  const Extents bins = {node.integer("output_height", 1), node.integer("output_width", 1)};
+  const auto along = [&](const Dim& extent, int64_t axis) {
+    return cast(alongAxis(iota(graph, extent), axis, 5), x.element());
+  };
+  const Value zero = scalarLike(x, 0);
+  std::vector<Taps> axes;
+  Value count = scalarLike(x, 1);
+  Value isSample = scalar(graph, Bool, 1);
+  for (const int64_t i : {0, 1}) {
+    const Dim& extent = x.extent(i + 1);
+    const Value start = alongAxis(pick(rois, 1, 1 - i), 0, 5);
+    const Value length = alongAxis(pick(rois, 1, 3 - i), 0, 5) - start;
+    const Value bin =
+        (isCentred ? length : maximum(length, scalarLike(x, 1))) / static_cast<double>(bins[i]);
+    const Value samples = ratio > 0 ? extentLike(x, ratio) : apply(Ceil, {bin});
+    const Value steps = along(ratio > 0 ? ratio : largestCount(node, samples), 3 + i);
+    const Value position = start + along(bins[i], 1 + i) * bin +
+                           (steps + 0.5) * bin / maximum(samples, scalarLike(x, 1));
+    const Value isNear = equal(position, clamp(position, scalarLike(x, -1), extentLike(x, extent)));
+    for (Tap& tap : axes.emplace_back(linearTaps(within(position, extent))))
+      tap.weight = select(isNear, tap.weight, zero);
+    isSample = both(isSample, less(steps, samples));
+    count = count * maximum(samples, scalarLike(x, 1));
+  }
+  const bool isMax = choiceOf(node, "mode", {"avg", "max"}) == 1;
+  const Value values = sample(x, {alongAxis(node.input(2), 0, 5)}, axes, isMax ? Max : Add);
+  const Value flags = unsqueeze(withRank(isSample, 5), 5);
+  Value y = reduce(isMax ? Reduction::Max : Reduction::Sum,
+                   select(flags, values, scalarLike(x, isMax ? -HUGE_VAL : 0)), {3, 4});
+  y = isMax ? select(reduce(Reduction::Max, flags, {3, 4}), y, zero)
+            : y / unsqueeze(withRank(count, 5), 5);
+  return cast(moveAxis(squeeze(squeeze(y, 4), 3), 3, 1), node.input(0).element());
+}
+
+Value lowerMaxRoiPool(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = channelsLast(inputOfRank(node, 0, 4));
+  const Value rois = cast(inputOfRank(node, 1, 2), x.element());
+  const Extents bins = spatialList(node, "pooled_shape", 2, 1);
+  const auto corner = [&](int64_t column) {
+    const Value exact = alongAxis(pick(rois, 1, column), 0, 5) * node.number("spatial_scale", 1);
+    return apply(Sign, {exact}) * apply(Floor, {apply(Abs, {exact}) + 0.5});
+  };
+  const auto along = [&](const Dim& extent, int64_t axis) {
+    return cast(alongAxis(iota(graph, extent), axis, 5), x.element());
+  };
+  std::vector<Value> indices = {cast(alongAxis(pick(rois, 1, 0), 0, 5), I64)};
+  Value isInBin = scalar(graph, Bool, 1);
+  for (const int64_t i : {0, 1}) {
+    const Value start = corner(2 - i);
+    const Value bin =
+        maximum(corner(4 - i) - start + 1, scalarLike(x, 1)) / static_cast<double>(bins[i]);
+    const Value first =
+        within(apply(Floor, {along(bins[i], 1 + i) * bin}) + start, x.extent(i + 1) + 1);
+    const Value end =
+        within(apply(Ceil, {(along(bins[i], 1 + i) + 1) * bin}) + start, x.extent(i + 1) + 1);
+    const Value position = first + along(largestCount(node, end - first), 3 + i);
+    isInBin = both(isInBin, less(position, end));
+    indices.push_back(within(cast(position, I64), x.extent(i + 1)));
+  }
+  const Value flags = unsqueeze(isInBin, 5);
+  const Value largest = reduce(
+      Reduction::Max, select(flags, gather(x, indices, 0), scalarLike(x, -HUGE_VAL)), {3, 4});
+  const Value y = select(reduce(Reduction::Max, flags, {3, 4}), largest, scalarLike(x, 0));
+  return cast(moveAxis(squeeze(squeeze(y, 4), 3), 3, 1), node.input(0).element());
+}
+
+// The samples lie along [batch, offset group, tap, place], and a product does the rest.
+Value lowerDeformConv(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = widened(node.input(0));
+  const Value weights = widened(inputOfRank(node, 1, x.rank()));
+  const std::span<const Dim> kernel = spatialShape(weights);
+  const ops::Window window = readWindow(node, spatialShape(x), kernel);
+  const Shape counts = windowCounts(window, spatialShape(x), kernel);
+  const int64_t rank = std::ssize(kernel);
+  const Dim& batch = x.extent(0);
+  const Shape lattice = {batch, node.integer("offset_group", 1), product(kernel), product(counts)};
+  const Value offsets =
+      reshape(widened(node.input(2)), {batch, lattice[1], lattice[2], rank, lattice[3]});
+  std::vector<Taps> axes;
+  for (const Value regular : tapPositions(graph, window, kernel, counts)) {
+    const int64_t i = std::ssize(axes);
+    const Value everywhere = broadcastTo(regular - dimValue(graph, window.padsBefore[i]),
+                                         joinedShapes({kernel.begin(), kernel.end()}, counts));
+    const Value position =
+        cast(reshape(everywhere, {lattice[2], lattice[3]}), x.element()) + pick(offsets, 3, i);
+    axes.push_back(zeroOutside(linearTaps(position), x.extent(i + 2)));
+  }
+  const Value grouped = reshape(
+      x, joinedShapes({batch, lattice[1], floorDiv(x.extent(1), lattice[1])}, spatialShape(x)));
+  const Value samples =
+      sample(moveAxis(grouped, 2, rank + 2),
+             {positionsAlong(graph, lattice, 0), positionsAlong(graph, lattice, 1)}, axes, Add,
+             node.has(4) ? reshape(widened(node.input(4)), lattice) : Value());
+  const Dim groups = node.integer("group", 1);
+  const Dim depth = weights.extent(1) * lattice[2];
+  const Value mixed =
+      fullyConnected(reshape(weights, {groups, floorDiv(weights.extent(0), groups), depth}),
+                     reshape(moveAxis(samples, 4, 2), {batch, groups, depth, lattice[3]}));
+  Value y = reshape(mixed, joinedShapes({batch, weights.extent(0)}, counts));
+  if (node.has(3)) y = y + fitting(alongAxis(widened(node.input(3)), 1, y.rank()), y.shape());
+  return cast(y, node.input(0).element());
+}
+
+}  // namespace
+
+std::vector<Converter> samplingConverters() {
+  return {
+      {"GridSample", 16, lowerGridSample}, {"AffineGrid", 20, lowerAffineGrid},
+      {"RoiAlign", 10, lowerRoiAlign},     {"MaxRoiPool", 1, lowerMaxRoiPool},
+      {"DeformConv", 19, lowerDeformConv},
+  };
+}
+
+}  // namespace mir::onnx

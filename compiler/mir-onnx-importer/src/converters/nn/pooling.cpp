@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "converters/converters.h"
+#include "converters/nn/windows.h"
+#include "mir/ir/axes.h"
+
+namespace mir::onnx {
+namespace {
+
+Value pool(const Node& node, ops::Pooling kind, Value x) {
+  const Extents kernel = node.integers("kernel_shape");
+  ops::Pool op = {kind, kernel, readWindow(node, spatialShape(x), asDims(kernel)), {}};
+  const std::string padding = node.text("auto_pad", "");
+  const bool roundsUp = node.flag("ceil_mode") && (padding.empty() || padding == "NOTSET");
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    const int64_t stride = op.window.strides[i];
+    const Dim throughInput = x.shape()[i + 2] + op.window.padsBefore[i];
+    const Dim room =
+        throughInput + op.window.padsAfter[i] - spanOf(kernel[i], op.window.dilations[i]);
+    Dim extent = (roundsUp ? ceilDiv(room, stride) : floorDiv(room, stride)) + 1;
+    // A window may overhang the end, but not start in the padding.
+    if (roundsUp) extent = extent - isLess(throughInput - 1, (extent - 1) * stride);
+    op.extents.push_back(extent);
+  }
+  return node.graph().add(op, {x});
+}
+
+// The flat position in x of the first element of each window that equals its maximum.
+Value positionsOfMaxima(const Node& node, Value x, Value maxima) {
+  Graph& graph = node.graph();
+  const auto op = *maxima.definedBy<ops::Pool>();
+  const Shape kernel = asDims(op.kernel);
+  const Dim size = product(x.shape());
+  const Value never = dimValue(graph, size);
+  const Value places =
+      allWindows(reshape(iota(graph, size), x.shape()), op.window, kernel, op.extents, never);
+  const Value values = allWindows(x, op.window, kernel, op.extents, scalarLike(x, 0));
+  Shape aligned = maxima.shape();
+  aligned.insert(aligned.begin() + 2, kernel.size(), 1);
+  Value isBest = equal(values, reshape(maxima, aligned));
+  if (isFloat(x.element()))
+    isBest = apply(Function::Or, {isBest, apply(Function::IsNaN, {values})});
+  const Value first = reshape(
+      reduce(ops::Reduction::Min, select(isBest, places, never), axesFrom(x, 2)), maxima.shape());
+  if (!node.flag("storage_order")) return first;
+  // The same positions, counted with the spatial axes reversed.
+  Axes flip = identityPermutation(x.rank());
+  std::reverse(flip.begin() + 2, flip.end());
+  const Value counted = transpose(reshape(iota(graph, size), permuted(x.shape(), flip)), flip);
+  return gather(reshape(counted, {size}), {first}, 0);
+}
+
+Results lowerMaxPool(const Node& node) {
+  const Value y = pool(node, ops::Pooling::Max, node.input(0));
+  return {y, node.wantsOutput(1) ? positionsOfMaxima(node, node.input(0), y) : Value()};
+}
+
+// The indices count within the shape that the attributes imply. A larger output_shape pads that.
+Value lowerMaxUnpool(const Node& node) {
+  const Value x = node.input(0);
+  const Shape kernel = asDims(node.integers("kernel_shape"));
+  const ops::Window window = readWindow(node, spatialShape(x), kernel);
+  Shape shape = x.shape();
+  for (size_t i = 0; i < kernel.size(); ++i)
+    shape[i + 2] = (shape[i + 2] - 1) * window.strides[i] + kernel[i] - window.padsBefore[i] -
+                   window.padsAfter[i];
+  Value y = reshape(
+      scatter({}, filled(node.graph(), x.element(), {product(shape)}, 0), x, {node.input(1)}),
+      shape);
+  const Shape wanted = node.has(2) ? node.extents(2) : shape;
+  if (wanted.size() != shape.size())
+    fail("output_shape {} must have {} entries", toString(wanted), shape.size());
+  for (int64_t axis = 0; axis < x.rank(); ++axis)
+    y = padWithConstant(y, axis, 0, wanted[axis] - shape[axis], scalarLike(x, 0));
+  return y;
+}
+
+Value lowerLpPool(const Node& node, bool isGlobal) {
+  const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
+  const double p =
+      node.version() < 2 ? node.number("p", 2) : static_cast<double>(node.integer("p", 2));
+  const Value powers = apply(Function::Pow, {apply(Function::Abs, {x}), scalarLike(x, p)});
+  const Value sums = isGlobal ? reduce(ops::Reduction::Sum, powers,
+                                       axesFrom(x, x.rank() - std::ssize(spatialShape(x))))
+                              : pool(node, ops::Pooling::Sum, powers);
+  return cast(apply(Function::Pow, {sums, scalarLike(x, 1 / p)}), node.input(0).element());
+}
+
+}  // namespace
+
+Value averagePool(const Node& node, Value x) {
+  return pool(node, node.flag("count_include_pad") ? ops::Pooling::PaddedMean : ops::Pooling::Mean,
+              x);
+}
+
+std::vector<Converter> poolingConverters() {
+  return {
+      {"MaxPool", 1, lowerMaxPool},
+      {"MaxUnpool", 9, lowerMaxUnpool},
+      {"AveragePool", 1, [](const Node& n) { return averagePool(n, n.input(0)); }},
+      {"LpPool", 1, [](const Node& n) { return lowerLpPool(n, false); }},
+      {"GlobalLpPool", 1, [](const Node& n) { return lowerLpPool(n, true); }},
+  };
+}
+
+}  // namespace mir::onnx

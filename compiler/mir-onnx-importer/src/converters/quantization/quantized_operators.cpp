@@ -1,0 +1,148 @@
+// Operators from 8-bit tensors to 8-bit tensors, as onnxruntime's static quantiser writes them.
+
+#include "converters/converters.h"
+#include "converters/nn/windows.h"
+#include "mir/ir/axes.h"
+
+namespace mir::onnx {
+namespace {
+
+using enum ElementType;
+
+// The scale and zero point of the result are the two inputs from `first` on.
+Value requantize(const Node& node, Value sums, Value scale, size_t first) {
+  const Value multiplier = scale / cast(reshape(node.input(first), {}), F32);
+  const Value zeroPoint = reshape(node.input(first + 1), {});
+  const Value steps = apply(Function::Round, {cast(sums, F32) * multiplier});
+  return saturate(steps + cast(zeroPoint, F32), zeroPoint.element());
+}
+
+Value lowerQLinearMatMul(const Node& node) {
+  const Value sums = integerMatMul(node.input(0), node.input(3), node.input(2), node.input(5));
+  const auto scale = [&](size_t index) {
+    const Value given = cast(node.input(index), F32);
+    if (product(given.shape()) == 1) return reshape(given, {});
+    return index == 1 && given.rank() == 1 ? unsqueeze(given, 1) : given;
+  };
+  return requantize(node, sums, scale(1) * scale(4), 6);
+}
+
+// As a product with every window, so that it runs on the integer kernels and is exact.
+Value integerConv(const Node& node, Value x, Value weights, Value xZero, Value weightZero) {
+  if (weights.rank() != x.rank())
+    fail("weights {} don't suit the input {}", weights.type().toString(), x.type().toString());
+  const ops::Window window = readWindow(node, spatialShape(x), spatialShape(weights));
+  const Shape counts = windowCounts(window, spatialShape(x), spatialShape(weights));
+  xZero = xZero ? reshape(xZero, {}) : scalarLike(x, 0);
+  const Dim groups = node.integer("group", 1);
+  const Dim depth = product(std::span(weights.shape()).subspan(1));
+  const Dim filters = floorDiv(weights.extent(0), groups);
+  const Value patches = reshape(allWindows(x, window, spatialShape(weights), counts, xZero),
+                                {x.extent(0), groups, depth, product(counts)});
+  if (weightZero)
+    weightZero =
+        reshape(weightZero, product(weightZero.shape()) == 1 ? Shape() : Shape{groups, 1, filters});
+  const Value sums = integerMatMul(transposeMatrices(patches),
+                                   transposeMatrices(reshape(weights, {groups, filters, depth})),
+                                   xZero, weightZero);
+  return reshape(transposeMatrices(sums), joinedShapes({x.extent(0), weights.extent(0)}, counts));
+}
+
+Value lowerConvInteger(const Node& node) {
+  return integerConv(node, node.input(0), node.input(1), node.optionalInput(2),
+                     node.optionalInput(3));
+}
+
+Value lowerQLinearConv(const Node& node) {
+  Value sums = integerConv(node, node.input(0), node.input(3), node.input(2), node.input(5));
+  const auto perChannel = [&](size_t index) {
+    return fitting(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
+  };
+  if (node.has(8)) sums = sums + perChannel(8);
+  return requantize(node, sums, reshape(node.input(1), {}) * perChannel(4), 6);
+}
+
+// The tensor, its scale and its optional zero point are the three inputs from `first` on.
+Value dequantized(const Node& node, size_t first) {
+  const Value x = cast(node.input(first), F32);
+  const Value steps = node.has(first + 2) ? x - cast(reshape(node.input(first + 2), {}), F32) : x;
+  return steps * reshape(node.input(first + 1), {});
+}
+
+// The scale and the optional zero point are the two inputs from `first` on.
+Value quantized(const Node& node, Value y, size_t first) {
+  const Value zeroPoint =
+      node.has(first + 1) ? reshape(node.input(first + 1), {}) : scalarLike(node.input(0), 0);
+  return quantize(y, reshape(node.input(first), {}), zeroPoint);
+}
+
+Value lowerBinary(const Node& node, Function function) {
+  return quantized(node, apply(function, {dequantized(node, 0), dequantized(node, 3)}), 6);
+}
+
+Value lowerActivation(const Node& node, const char* name) {
+  return quantized(node, namedActivation(name, dequantized(node, 0), {node.number("alpha", 0.01F)}),
+                   3);
+}
+
+Value lowerPool(const Node& node, bool isGlobal) {
+  const int64_t last = static_cast<int64_t>(spatialRank(node.input(0))) + 1;
+  const int64_t channels = node.flag("channels_last") ? last : 1;
+  const Value x = moveAxis(dequantized(node, 0), channels, 1);
+  const Value y = isGlobal ? reduce(ops::Reduction::Mean, x, axesFrom(x, 2)) : averagePool(node, x);
+  return quantized(node, moveAxis(y, 1, channels), 3);
+}
+
+Value lowerConcat(const Node& node) {
+  std::vector<Value> parts = {dequantized(node, 2)};
+  while (2 + 3 * parts.size() < node.inputCount())
+    parts.push_back(dequantized(node, 2 + 3 * parts.size()));
+  const Value y = concat(parts, normalisedAxis(node.integer("axis"), parts[0].rank()));
+  return quantize(y, reshape(node.input(0), {}), reshape(node.input(1), {}));
+}
+
+Value lowerSoftmax(const Node& node) {
+  const Value x = dequantized(node, 0);
+  const int64_t axis = normalisedAxis(node.integer("axis", -1), x.rank());
+  return quantized(
+      node,
+      reshape(softmax(node.integer("opset") < 13 ? flattenFrom(x, axis) : x, axis), x.shape()), 3);
+}
+
+// The result stays a float unless it has a scale.
+Value lowerGemm(const Node& node) {
+  const auto matrix = [&](size_t index, const char* flag) {
+    return node.flag(flag) ? transposeMatrices(inputOfRank(node, index, 2))
+                           : inputOfRank(node, index, 2);
+  };
+  Value sums =
+      integerMatMul(matrix(0, "transA"), matrix(3, "transB"), node.input(2), node.input(5));
+  if (node.has(6)) sums = sums + fitting(node.input(6), sums.shape());
+  const Value scale = scaled(node.input(1), node.number("alpha", 1)) * node.input(4);
+  return node.has(7) ? requantize(node, sums, scale, 7) : cast(sums, F32) * scale;
+}
+
+}  // namespace
+
+std::vector<Converter> quantizedOperatorConverters() {
+  return {
+      {"ConvInteger", 10, lowerConvInteger},
+      {"QLinearMatMul", 10, lowerQLinearMatMul},
+      {"QLinearConv", 10, lowerQLinearConv},
+      microsoft("QGemm", lowerGemm, {"alpha", "transA", "transB"}),
+      microsoft("QLinearAdd", [](const Node& n) { return lowerBinary(n, Function::Add); }),
+      microsoft("QLinearMul", [](const Node& n) { return lowerBinary(n, Function::Mul); }),
+      microsoft("QLinearSigmoid", [](const Node& n) { return lowerActivation(n, "Sigmoid"); }),
+      microsoft("QLinearLeakyRelu", [](const Node& n) { return lowerActivation(n, "LeakyRelu"); },
+                {"alpha"}),
+      microsoft("QLinearAveragePool", [](const Node& n) { return lowerPool(n, false); },
+                {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape",
+                 "pads", "strides"}),
+      microsoft("QLinearGlobalAveragePool", [](const Node& n) { return lowerPool(n, true); },
+                {"channels_last"}),
+      microsoft("QLinearConcat", lowerConcat, {"axis"}),
+      microsoft("QLinearSoftmax", lowerSoftmax, {"axis", "opset"}),
+  };
+}
+
+}  // namespace mir::onnx

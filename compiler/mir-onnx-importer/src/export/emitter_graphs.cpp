@@ -1,0 +1,85 @@
+// The parts of Emitter that deal with whole graphs: their inputs, outputs and subgraphs.
+
+#include "export/operations/operations.h"
+#include "mir/support/format.h"
+
+namespace mir::onnx::exporting {
+namespace {
+
+// ONNX takes a dimension's name to mean one size in the whole model, which a body's needn't.
+void declare(proto::ValueInfoProto& target, const Name& name, const Type& type,
+             bool namesDimensions = true) {
+  target.set_name(name);
+  describeType(*target.mutable_type(), type);
+  if (namesDimensions || type.rank() == 0) return;
+  for (auto& dim : *target.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
+    dim.clear_dim_param();
+}
+
+void rename(proto::GraphProto& graph, const std::map<Name, Name>& renamed) {
+  for (proto::NodeProto& node : *graph.mutable_node()) {
+    for (auto* names : {node.mutable_input(), node.mutable_output()}) {
+      for (Name& name : *names) {
+        if (renamed.contains(name)) name = renamed.at(name);
+      }
+    }
+    for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) rename(*attribute.mutable_g(), renamed);
+    }
+  }
+}
+
+}  // namespace
+
+void Emitter::emitMain(const Graph& graph, ModelState& model) {
+  Emitter out(model, model.main, nullptr);
+  for (const auto& [name, value] : graph.inputs()) {
+    out.define(value, out.unique(name));
+    declare(*model.main.add_input(), name, value.type());
+  }
+  for (const NamedValue& output : graph.outputs()) model.takenNames.try_emplace(output.name);
+  out.emitOperations(graph);
+  out.nameOutputs(graph);
+}
+
+proto::GraphProto Emitter::emitBody(const Graph& body, const std::vector<Name>& captured) {
+  proto::GraphProto graph;
+  graph.set_name(unique(origin_ + "body"));
+  Emitter out(model_, graph, this);
+  for (size_t i = 0; i < captured.size(); ++i) {
+    const Value input = body.inputs()[i].value;
+    out.define(input, captured[i].empty() ? unique(graph.name() + "/input") : captured[i]);
+    if (captured[i].empty()) declare(*graph.add_input(), out[input], input.type(), false);
+  }
+  out.emitOperations(body);
+  // Each output must be a tensor of the subgraph's own, and of no other output.
+  for (const auto& [name, value] : body.outputs())
+    declare(*graph.add_output(), out.node("Identity", {out[value]}), value.type(), false);
+  return graph;
+}
+
+void Emitter::emitOperations(const Graph& graph) {
+  for (const Operation* operation : graph.operations()) {
+    withErrorContext([&] { return operation->describe(); },
+                     [&] { emitOperation(*this, *operation); });
+  }
+  origin_.clear();
+}
+
+// A node writes its output under the final name, which saves an Identity.
+void Emitter::nameOutputs(const Graph& graph) {
+  std::set<Name> computed;
+  for (const proto::NodeProto& node : target_.node())
+    computed.insert(node.output().begin(), node.output().end());
+  std::map<Name, Name> renamed;
+  std::set<Name> declared;
+  for (const auto& [name, value] : graph.outputs()) {
+    declare(*target_.add_output(), name, value.type());
+    const Name held = (*this)[value];
+    if (held == name || !declared.insert(name).second) continue;
+    renamed[computed.erase(held) > 0 ? held : node("Identity", {held})] = name;
+  }
+  rename(target_, renamed);
+}
+
+}  // namespace mir::onnx::exporting

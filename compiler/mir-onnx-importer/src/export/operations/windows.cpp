@@ -1,0 +1,82 @@
+// Conv and Pool.
+
+#include "export/formula_writer.h"
+#include "export/operations/operations.h"
+#include "mir/ir/functions.h"
+#include "mir/support/format.h"
+
+namespace mir::onnx::exporting {
+namespace {
+
+// The input, and the attributes that place the window on it.
+struct Placed {
+  Name input;
+  Attributes attributes;
+};
+
+// Padding that depends on the input's size becomes a Pad with `filler`, if there is one.
+Placed place(Emitter& out, Value x, const ops::Window& window, std::optional<Scalar> filler) {
+  Placed placed = {out[x], {{"strides", window.strides}, {"dilations", window.dilations}}};
+  std::vector<Dim> pads = window.padsBefore;
+  pads.insert(pads.end(), window.padsAfter.begin(), window.padsAfter.end());
+  if (const std::optional<Extents> known = staticExtents(pads)) {
+    placed.attributes.push_back({"pads", *known});
+    return placed;
+  }
+  if (!filler) fail("its padding depends on the input's size; fix that with --dim");
+  Tensor value(x.element(), {});
+  value.set(0, *filler);
+  pads.insert(pads.begin() + std::ssize(window.padsBefore), 2, 0);
+  pads.insert(pads.begin(), 2, 0);
+  placed.input = out.node("Pad", {placed.input, out.extents(pads), out.constant(value)});
+  return placed;
+}
+
+// How many windows lie wholly within the padded input.
+Dim wholeWindows(const ops::Pool& op, Value x, size_t axis) {
+  const ops::Window& window = op.window;
+  const Dim padded = x.shape()[axis + 2] + window.padsBefore[axis] + window.padsAfter[axis];
+  return floorDiv(padded - (op.kernel[axis] - 1) * window.dilations[axis] - 1,
+                  window.strides[axis]) +
+         1;
+}
+
+}  // namespace
+
+Name emit(Emitter& out, const ops::Conv& op, const Operation& operation) {
+  auto [input, attributes] = place(out, operation.operand(0), op.window, Scalar());
+  attributes.push_back({"group", op.groups});
+  const Shape& shape = operation.result().shape();
+  FormulaWriter epilogue(out, op.epilogue, operation, 2);
+  std::vector<Name> inputs = {input, out[operation.operand(1)]};
+  if (Name bias = epilogue.absorbVector(Function::Add, shape, 1); !bias.empty())
+    inputs.push_back(std::move(bias));
+  return epilogue.finish(out.node("Conv", inputs, attributes), shape);
+}
+
+Name emit(Emitter& out, const ops::Pool& op, const Operation& operation) {
+  const Value x = operation.operand(0);
+  const bool isMax = op.kind == ops::Pooling::Max;
+  std::optional<Scalar> filler;
+  if (op.kind != ops::Pooling::Mean)
+    filler = isMax ? identityOf(ops::Reduction::Max, x.element()) : Scalar();
+  auto [input, attributes] = place(out, x, op.window, filler);
+  bool overhangs = false;
+  for (size_t axis = 0; axis < op.kernel.size(); ++axis)
+    overhangs = overhangs || op.extents[axis] != wholeWindows(op, x, axis);
+  if (overhangs && op.kind == ops::Pooling::Sum)
+    fail("a sum over windows that overhang can't be written as ONNX");
+
+  attributes.push_back({"kernel_shape", op.kernel});
+  attributes.push_back({"ceil_mode", overhangs ? 1 : 0});
+  if (!isMax) attributes.push_back({"count_include_pad", op.kind != ops::Pooling::Mean ? 1 : 0});
+  Name result = out.node(isMax ? "MaxPool" : "AveragePool", {input}, attributes);
+  // Runtimes disagree on whether a last window that starts in the padding counts.
+  for (int64_t axis = 0; overhangs && axis < std::ssize(op.kernel); ++axis)
+    result = out.slice(result, axis + 2, 0, op.extents[axis]);
+  if (op.kind != ops::Pooling::Sum) return result;
+  const auto area = static_cast<double>(elementCount(op.kernel));
+  return out.node("Mul", {result, out.number(area, x.element())});
+}
+
+}  // namespace mir::onnx::exporting

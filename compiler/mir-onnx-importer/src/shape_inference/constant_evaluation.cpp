@@ -1,0 +1,240 @@
+#include "shape_inference/constant_evaluation.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "mir/builder.h"
+#include "mir/interpreter.h"
+#include "mir/ir/walks.h"
+#include "mir/ops/cost.h"
+#include "mir/ops/traits.h"
+#include "mir/passes/extent_folding.h"
+#include "mir/support/format.h"
+#include "mir/support/spill.h"
+#include "translation/scope.h"
+
+namespace mir::onnx {
+namespace {
+
+using Ancestry = std::vector<const Operation*>;
+
+// The operations that `value` is computed from, each after its operands. It is empty if `stopsAt`
+// accepts any of them.
+Ancestry ancestryOf(Value value, const std::function<bool(const Operation&)>& stopsAt) {
+  Ancestry ancestry;
+  std::unordered_set<const Operation*> seen;
+  bool hasStopped = false;
+  const auto enters = [&](Value next) {
+    if (hasStopped || !seen.insert(&next.producer()).second) return false;
+    hasStopped = stopsAt(next.producer());
+    return !hasStopped;
+  };
+  appendCone(value, enters, ancestry);
+  if (hasStopped) ancestry.clear();
+  return ancestry;
+}
+
+bool variesBetweenRuns(const Operation& operation) {
+  return operation.as<ops::Input>() != nullptr || !isStatic(operation.op());
+}
+
+// Whether the time and memory that evaluation takes are in proportion to the constants it reads.
+bool isAffordable(const Ancestry& ancestry) {
+  constexpr double kLargestFromNothing = 1 << 20;
+  constexpr double kMostGrowth = 64;
+  double stored = 0;
+  double largest = 0;
+  double work = 0;
+  for (const Operation* operation : ancestry) {
+    const double size = product(operation->result().shape()).estimate();
+    stored += operation->as<ops::Constant>() != nullptr ? size : 0;
+    largest = std::max(largest, size);
+    work += workOf(*operation);
+  }
+  return largest <= kLargestFromNothing + kMostGrowth * stored && mir::isAffordable(work, stored);
+}
+
+Tensor evaluate(const Ancestry& ancestry) {
+  std::unordered_map<const Output*, Tensor> tensors;
+  for (const Operation* operation : ancestry) {
+    std::vector<Tensor> operands;
+    for (const Value operand : operation->operands())
+      operands.push_back(tensors.at(operand.output()));
+    tensors[operation->result().output()] = evaluateOp(operation->op(), operands)[0];
+  }
+  return tensors.at(ancestry.back()->result().output());
+}
+
+// Folds shape arithmetic again, in a graph of its own, with stand-ins for the numbers that come
+// from data. Whatever ends up free of stand-ins is known.
+class PartialFolder {
+ public:
+  std::vector<std::optional<Dim>> elementsOf(Value value) {
+    const std::vector<Dim> folded = extentsHeldBy(fold(value, 0)).value();
+    std::vector<std::optional<Dim>> elements;
+    for (const Dim& element : folded) {
+      const bool isKnown = element.substitute(standIns_) == element;
+      elements.push_back(isKnown ? std::optional(element) : std::nullopt);
+    }
+    return elements;
+  }
+
+ private:
+  Value fold(Value value, int depth) {
+    constexpr int kDeepest = 16;
+    if (const auto found = folded_.find(value.output()); found != folded_.end())
+      return found->second;
+    const Operation& operation = value.producer();
+    const Extents shape = *staticExtents(value.shape());
+    Value result;
+    if (std::optional<std::vector<Dim>> held = extentsHeldBy(value)) {
+      result = dims(graph_, std::move(*held), shape, value.element());
+    } else if (depth < kDeepest && !variesBetweenRuns(operation) &&
+               std::all_of(operation.operands().begin(), operation.operands().end(),
+                           mayHoldExtents)) {
+      std::vector<Value> operands;
+      for (const Value operand : operation.operands()) operands.push_back(fold(operand, depth + 1));
+      try {
+        result = foldExtents(graph_.add(operation.op(), operands).producer(), evaluateOp);
+      } catch (const Error&) {
+        result = {};  // The arithmetic is too large to follow, so the elements are unknown.
+      }
+    }
+    if (!result) {
+      std::vector<Dim> unknown(elementCount(shape));
+      for (Dim& element : unknown) element = standIn() - standIn();
+      result = dims(graph_, std::move(unknown), shape, value.element());
+    }
+    return folded_[value.output()] = result;
+  }
+
+  Dim standIn() {
+    const std::string name = fmt::format("(unknown {})", standIns_.end() - standIns_.begin());
+    standIns_.set(name, 0);
+    return Dim::symbol(name);
+  }
+
+  Graph graph_;
+  Bindings standIns_;
+  std::unordered_map<const Output*, Value> folded_;
+};
+
+}  // namespace
+
+std::vector<std::string> inputsBehind(Value value) {
+  std::vector<std::string> names;
+  for (const Operation* operation : ancestryOf(value, [](const Operation&) { return false; })) {
+    if (operation->as<ops::Input>() != nullptr) names.push_back(operation->result().name());
+  }
+  return names;
+}
+
+std::optional<Tensor> tryEvaluate(Value value) {
+  // Without a bound, each question would walk back through the whole model to its inputs.
+  int operationsLeft = 128;
+  const Ancestry ancestry = ancestryOf(value, [&](const Operation& operation) {
+    return --operationsLeft < 0 || variesBetweenRuns(operation);
+  });
+  if (ancestry.empty() || !isAffordable(ancestry)) return std::nullopt;
+  return evaluate(ancestry);
+}
+
+Tensor evaluateNow(Value value) {
+  if (const Ancestry ancestry = ancestryOf(value, variesBetweenRuns); !ancestry.empty()) {
+    if (isAffordable(ancestry)) return evaluate(ancestry);
+    fail("{} must be known at compile time, but it is too large to compute", quote(value.name()));
+  }
+  const std::vector<std::string> inputs = inputsBehind(value);
+  throw InputsNeeded(
+      fmt::format("{} must be known at compile time, but it depends on {}", quote(value.name()),
+                  inputs.empty() ? "the inputs' shapes" : "input " + quoteAll(inputs)),
+      inputs);
+}
+
+Value materialised(Value value) {
+  std::optional<Tensor> known = tryEvaluate(value);
+  return known ? constant(value.graph(), spilled(std::move(*known))) : value;
+}
+
+int64_t staticExtent(const Dim& extent, std::string_view what) {
+  if (extent.isConstant()) return *extent.constant();
+  throw InputsNeeded(
+      fmt::format("{} must be known at compile time, but it is {}", what, extent.toString()), {});
+}
+
+std::vector<std::optional<Dim>> knownElements(Value value) {
+  if (!isInteger(value.element()) || value.type().container != Container::None)
+    fail("{} must hold integers, not {}", quote(value.name()), value.type().toString());
+  if (const std::optional<std::vector<Dim>> held = extentsHeldBy(value))
+    return {held->begin(), held->end()};
+  // Each may become an operation, and a broadcast makes a long list out of nothing.
+  constexpr int64_t kLongestList = 1 << 17;
+  if (staticExtent(product(value.shape()), "the length of " + quote(value.name())) > kLongestList)
+    fail("{} is too long for a list of sizes, whose limit is {}", quote(value.name()),
+         kLongestList);
+  if (mayHoldExtents(value) && !tryEvaluate(value)) return PartialFolder().elementsOf(value);
+  const std::vector<int64_t> values = evaluateNow(value).toIntegers();
+  return {values.begin(), values.end()};
+}
+
+Value elementOf(Value value, int64_t index) {
+  const Value flat = reshape(value, {product(value.shape())});
+  return cast(reshape(slice(flat, 0, index, 1), {}), ElementType::I64);
+}
+
+Dim freshExtent(const Node& node) {
+  return Dim::symbol(fmt::format("{}_{}", stateOf(node).proto.op_type(),
+                                 stateOf(node).scope.model().nextSymbol()));
+}
+
+Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
+  Graph& graph = operands.at(0).graph();
+  Results results;
+  std::vector<Tensor> known;
+  for (const Value operand : operands) {
+    if (const std::optional<Tensor> tensor = tryEvaluate(operand)) known.push_back(*tensor);
+  }
+  if (known.size() == operands.size()) {
+    for (Tensor& result : evaluateOp(op, known))
+      results.push_back(constant(graph, std::move(result)));
+    return results;
+  }
+  const Operation& added = stateOf(node).scope.model().addOnce(std::move(op), std::move(operands));
+  for (size_t i = 0; i < added.resultCount(); ++i) results.push_back(added.result(i));
+  return results;
+}
+
+Dim measure(const Node& node, Value value) {
+  const Value number = cast(reshape(value, {}), ElementType::I64);
+  return addDynamic(node, ops::Measure{{freshExtent(node)}}, {number})[0].extent(1);
+}
+
+ItemShapes ItemShapes::joined(const ItemShapes& other) const {
+  if (isEmpty || other.isEmpty) return isEmpty ? other : *this;
+  if (!hasOneRank || !other.hasOneRank || extents.size() != other.extents.size())
+    return {false, false, {}};
+  ItemShapes both = *this;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] != other.extents[axis]) both.extents[axis].reset();
+  }
+  return both;
+}
+
+ItemShapes itemShapesOf(const Node& node, Value value) {
+  return stateOf(node).scope.model().itemShapesOf(value);
+}
+
+Value withItemShapes(const Node& node, Value value, ItemShapes shapes) {
+  stateOf(node).scope.model().setItemShapes(value, std::move(shapes));
+  return value;
+}
+
+Shape shapeFrom(const Node& node, const ItemShapes& shapes, Shape& defines) {
+  if (!shapes.hasOneRank) fail("the rank would depend on the data, which is not supported");
+  Shape shape;
+  for (const std::optional<Dim>& extent : shapes.extents)
+    shape.push_back(extent ? *extent : defines.emplace_back(freshExtent(node)));
+  return shape;
+}
+
+}  // namespace mir::onnx

@@ -1,0 +1,197 @@
+#include "translation/converter_table.h"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "converters/converters.h"
+#include "mir/onnx/importer.h"
+#include "mir/support/format.h"
+#include "reading/model_file.h"
+
+namespace mir::onnx {
+namespace {
+
+std::string canonicalDomain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+std::string describe(const std::vector<UnsupportedOperators::Entry>& entries) {
+  std::string message = entries.size() == 1 ? "unsupported operator:" : "unsupported operators:";
+  for (const auto& [name, count, firstNode] : entries) {
+    message += fmt::format("\n  {} in node {}", quote(name), quote(firstNode));
+    if (count > 1) message += fmt::format(" and {} more", count - 1);
+  }
+  return message;
+}
+
+// Fields that are newer than some installed schemas.
+constexpr int kNodeOverload = 8;
+constexpr int kFunctionDefaults = 11;
+constexpr int kFunctionOverload = 13;
+
+std::string textField(const google::protobuf::MessageLite& message, int number) {
+  const std::string bytes = message.SerializeAsString();
+  const std::vector<std::string_view> found = fieldsNumbered(bytes, number);
+  return found.empty() ? "" : std::string(found.back());
+}
+
+// Of several imports of one domain, the highest counts. `inherited` is for those with none.
+Opsets readOpsets(const auto& imports, const Opsets& inherited = {}) {
+  Opsets opsets;
+  for (const auto& opset : imports) {
+    int64_t& version = opsets[canonicalDomain(opset.domain())];
+    version = std::max(version, opset.version());
+  }
+  opsets.insert(inherited.begin(), inherited.end());
+  if (opsets.contains("") && opsets[""] > kNewestOpset) {
+    fail("the model uses opset {}, and this release knows opsets up to {}", opsets[""],
+         kNewestOpset);
+  }
+  return opsets;
+}
+
+using Attributes = std::map<std::string, const proto::AttributeProto*>;
+
+size_t nodesIn(const proto::AttributeProto& attribute, int depth = 0) {
+  checkNesting(depth);
+  size_t count = attribute.g().node_size();
+  for (const proto::NodeProto& node : attribute.g().node()) {
+    for (const proto::AttributeProto& inner : node.attribute())
+      count += inner.has_g() ? nodesIn(inner, depth + 1) : 0;
+  }
+  return count;
+}
+
+void resolveReferences(proto::GraphProto& graph, const Attributes& given,
+                       const std::function<void(size_t)>& beforeCopying) {
+  for (proto::NodeProto& node : *graph.mutable_node()) {
+    auto& attributes = *node.mutable_attribute();
+    for (int i = attributes.size(); i-- > 0;) {
+      proto::AttributeProto& attribute = attributes[i];
+      if (attribute.ref_attr_name().empty()) {
+        if (attribute.has_g()) resolveReferences(*attribute.mutable_g(), given, beforeCopying);
+      } else if (const auto found = given.find(attribute.ref_attr_name()); found != given.end()) {
+        beforeCopying(nodesIn(*found->second));
+        const std::string name = attribute.name();
+        attribute = *found->second;
+        attribute.set_name(name);
+      } else {
+        attributes.DeleteSubrange(i, 1);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+UnsupportedOperators::UnsupportedOperators(std::vector<Entry> entries)
+    : Error(describe(entries)), entries_(std::move(entries)) {}
+
+const std::vector<Converter>& standardConverters() {
+  static const std::vector<Converter> kAll = [] {
+    std::vector<Converter> all;
+    for (const auto family : kConverterFamilies) {
+      for (Converter& row : family()) all.push_back(std::move(row));
+    }
+    return all;
+  }();
+  return kAll;
+}
+
+const std::string& nameOf(const proto::NodeProto& node) {
+  if (!node.name().empty()) return node.name();
+  for (const std::string& output : node.output()) {
+    if (!output.empty()) return output;
+  }
+  return node.op_type();
+}
+
+int64_t versionOf(const proto::NodeProto& node, const Opsets& opsets) {
+  const auto found = opsets.find(canonicalDomain(node.domain()));
+  if (found == opsets.end()) {
+    fail("node {} is in the domain {}, for which the model imports no operator set (opset)",
+         quote(nameOf(node)), quote(node.domain().empty() ? "ai.onnx" : node.domain()));
+  }
+  return found->second;
+}
+
+proto::GraphProto LocalFunction::bodyFor(const proto::NodeProto& call,
+                                         const std::function<void(size_t)>& beforeCopying) const {
+  proto::GraphProto body;
+  *body.mutable_node() = proto->node();
+  for (const std::string& name : proto->input()) body.add_input()->set_name(name);
+  for (const std::string& name : proto->output()) body.add_output()->set_name(name);
+  Attributes given;
+  for (const proto::AttributeProto& attribute : defaults) given[attribute.name()] = &attribute;
+  for (const proto::AttributeProto& attribute : call.attribute())
+    given[attribute.name()] = &attribute;
+  resolveReferences(body, given, beforeCopying);
+  return body;
+}
+
+ConverterTable::ConverterTable(const proto::ModelProto& model, const std::vector<Converter>& extra)
+    : opsets_(readOpsets(model.opset_import())) {
+  // Operator sets came with IR version 3.
+  if (opsets_.empty() && model.has_ir_version() && model.ir_version() < 3) opsets_[""] = 1;
+  if (opsets_.empty())
+    fail("the model imports no operator set (opset), so its operators have no meaning");
+  for (const std::vector<Converter>* rows : {&standardConverters(), &extra}) {
+    for (const Converter& row : *rows)
+      rows_[{canonicalDomain(row.domain), row.name, row.since}] = &row;
+  }
+  for (const proto::FunctionProto& source : model.functions()) {
+    LocalFunction function = {&source, readOpsets(source.opset_import(), opsets_), {}};
+    const std::string bytes = source.SerializeAsString();
+    for (const std::string_view attribute : fieldsNumbered(bytes, kFunctionDefaults)) {
+      if (!function.defaults.emplace_back().ParseFromString(std::string(attribute)))
+        fail("function {} has a corrupt attribute", quote(source.name()));
+    }
+    functions_[{canonicalDomain(source.domain()), source.name(),
+                textField(source, kFunctionOverload)}] = std::move(function);
+  }
+}
+
+const LocalFunction* ConverterTable::findFunction(const proto::NodeProto& node) const {
+  std::array<std::string, 3> key = {canonicalDomain(node.domain()), node.op_type(), ""};
+  // Reading the overload copies the node, which most nodes needn't pay for.
+  const auto first = functions_.lower_bound(key);
+  if (first == functions_.end() || first->first[1] != key[1]) return nullptr;
+  key[2] = textField(node, kNodeOverload);
+  const auto found = functions_.find(key);
+  return found == functions_.end() ? nullptr : &found->second;
+}
+
+const Converter* ConverterTable::find(const proto::NodeProto& node, const Opsets& opsets) const {
+  const std::string domain = canonicalDomain(node.domain());
+  const auto after = rows_.upper_bound({domain, node.op_type(), versionOf(node, opsets)});
+  if (after == rows_.begin()) return nullptr;
+  const auto& [key, row] = *std::prev(after);
+  return std::get<0>(key) == domain && row->name == node.op_type() ? row : nullptr;
+}
+
+void ConverterTable::checkCoverage(const proto::GraphProto& graph) const {
+  using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
+  std::vector<UnsupportedOperators::Entry> missing;
+  std::map<std::string, size_t> positions;
+  std::set<const LocalFunction*> called;
+  std::deque<std::pair<const Nodes*, const Opsets*>> pending = {{&graph.node(), &opsets_}};
+  for (; !pending.empty(); pending.pop_front()) {
+    const auto [nodes, opsets] = pending.front();
+    for (const proto::NodeProto& node : *nodes) {
+      for (const proto::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) pending.emplace_back(&attribute.g().node(), opsets);
+      }
+      const LocalFunction* function = findFunction(node);
+      if (function != nullptr && called.insert(function).second)
+        pending.emplace_back(&function->proto->node(), &function->opsets);
+      if (function != nullptr || find(node, *opsets) != nullptr) continue;
+      const std::string domain = canonicalDomain(node.domain());
+      const std::string name = domain.empty() ? node.op_type() : domain + "." + node.op_type();
+      const auto [position, isNew] = positions.emplace(name, missing.size());
+      if (isNew) missing.push_back({name, 0, nameOf(node)});
+      ++missing[position->second].count;
+    }
+  }
+  if (!missing.empty()) throw UnsupportedOperators(std::move(missing));
+}
+
+}  // namespace mir::onnx

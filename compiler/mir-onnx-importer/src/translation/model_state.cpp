@@ -1,0 +1,108 @@
+#include "translation/model_state.h"
+
+#include <algorithm>
+
+#include "mir/ops/traits.h"
+#include "mir/support/format.h"
+#include "reading/model_file.h"
+
+namespace mir::onnx {
+namespace {
+
+constexpr size_t kMostNodes = 2'000'000;
+
+// Counts the nodes that there would be if each call were replaced by its function's nodes.
+class Expansion {
+ public:
+  explicit Expansion(const ConverterTable& table) : table_(table) {}
+
+  size_t count(const google::protobuf::RepeatedPtrField<proto::NodeProto>& nodes, int depth = 0) {
+    checkNesting(depth);
+    size_t total = 0;
+    for (const proto::NodeProto& node : nodes) {
+      for (const proto::AttributeProto& attribute : node.attribute())
+        total += attribute.has_g() ? count(attribute.g().node(), depth + 1) : 0;
+      const LocalFunction* function = table_.findFunction(node);
+      total += 1 + (function != nullptr ? count(*function->proto, depth + 1) : 0);
+      if (total > kMostNodes)
+        fail("the model expands to more than the limit of {} nodes", kMostNodes);
+    }
+    return total;
+  }
+
+ private:
+  size_t count(const proto::FunctionProto& function, int depth) {
+    const auto [known, isNew] = sizes_.try_emplace(&function);
+    if (isNew) known->second = count(function.node(), depth);
+    if (!known->second)
+      fail("function {} calls itself, which ONNX forbids", quote(function.name()));
+    return *known->second;
+  }
+
+  const ConverterTable& table_;
+  std::map<const proto::FunctionProto*, std::optional<size_t>>
+      sizes_;  // Empty while it is counted.
+};
+
+// Whether the two are the same value, or the same few operations on the same values.
+bool computeTheSame(Value a, Value b, int& budget) {
+  const Operation& left = a.producer();
+  const Operation& right = b.producer();
+  const auto operandsAgree = [&](Value x, Value y) { return computeTheSame(x, y, budget); };
+  return a == b || (--budget > 0 && left.as<ops::Input>() == nullptr && left.resultCount() == 1 &&
+                    a.type() == b.type() && sameOp(left.op(), right.op()) &&
+                    std::equal(left.operands().begin(), left.operands().end(),
+                               right.operands().begin(), right.operands().end(), operandsAgree));
+}
+
+}  // namespace
+
+ModelState::ModelState(const proto::ModelProto& model, const std::filesystem::path& path,
+                       const ImportOptions& options)
+    : table_(model, options.converters),
+      tensors_(path),
+      hasPinnedShapes_(!options.pinnedShapes.empty()) {
+  table_.checkCoverage(model.graph());
+  // A loop's body is lowered two or three times, and so are the loops within it.
+  constexpr size_t kRepeats = 128;
+  constexpr size_t kSpare = 10'000;
+  nodesLeft_ =
+      std::min(kSpare + kRepeats * Expansion(table_).count(model.graph().node()), 2 * kMostNodes);
+}
+
+void ModelState::countNodes(size_t count) {
+  nodesLeft_ -= std::min(count, nodesLeft_);
+  if (nodesLeft_ == 0) fail("nested loops or functions expand the model past the limit");
+}
+
+const Operation& ModelState::addOnce(Op op, std::vector<Value> operands) {
+  constexpr size_t kMostCompared = 256;
+  Graph& graph = operands.at(0).graph();
+  const std::span<const Value> definers = graph.definers();
+  for (const Value result : definers.last(std::min(definers.size(), kMostCompared))) {
+    const Operation& earlier = result.producer();
+    int budget = 64;
+    const auto agree = [&](Value a, Value b) { return computeTheSame(a, b, budget); };
+    if (earlier.op().index() == op.index() &&
+        std::equal(operands.begin(), operands.end(), earlier.operands().begin(),
+                   earlier.operands().end(), agree)) {
+      return earlier;
+    }
+  }
+  for (size_t i = 0; hasPinnedShapes_ && i < operands.size(); ++i) {
+    for (std::string& name : inputsBehind(operands[i])) measuredInputs_.insert(std::move(name));
+  }
+  return graph.add(std::move(op), std::move(operands)).producer();
+}
+
+ItemShapes ModelState::itemShapesOf(Value value) const {
+  if (value.type().container == Container::None) return ItemShapes::of(value.shape());
+  const auto found = itemShapes_.find(value.output());
+  return found != itemShapes_.end() ? found->second : ItemShapes{false, false, {}};
+}
+
+void ModelState::setItemShapes(Value value, ItemShapes shapes) {
+  if (value.type().container != Container::None) itemShapes_[value.output()] = std::move(shapes);
+}
+
+}  // namespace mir::onnx

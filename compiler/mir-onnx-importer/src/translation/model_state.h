@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "mir/onnx/importer.h"
+#include "reading/tensor_decoder.h"
+#include "shape_inference/constant_evaluation.h"
+#include "translation/converter_table.h"
+
+namespace mir::onnx {
+
+/// What all the graphs of one import share.
+class ModelState {
+ public:
+  /// Throws if the model has operators that the table lacks, or expands beyond the limits.
+  ModelState(const proto::ModelProto& model, const std::filesystem::path& path,
+             const ImportOptions& options);
+
+  const ConverterTable& table() const { return table_; }
+  TensorDecoder& tensors() { return tensors_; }
+  size_t nextSymbol() { return symbols_++; }
+  /// Throws if nested loops, or graphs passed to functions, have multiplied the work beyond reason.
+  void countNodes(size_t count);
+
+  /// Adds a dynamic op, or finds one that computes the same, so that equal sizes get one symbol.
+  const Operation& addOnce(Op op, std::vector<Value> operands);
+  /// If the shapes are pinned, the inputs whose elements decide some extent.
+  const std::set<std::string>& measuredInputs() const { return measuredInputs_; }
+
+  ItemShapes itemShapesOf(Value value) const;
+  void setItemShapes(Value value, ItemShapes shapes);
+
+ private:
+  ConverterTable table_;
+  TensorDecoder tensors_;
+  bool hasPinnedShapes_;
+  size_t symbols_ = 0;
+  size_t nodesLeft_ = 0;
+  std::set<std::string> measuredInputs_;
+  std::unordered_map<const Output*, ItemShapes> itemShapes_;
+};
+
+}  // namespace mir::onnx
