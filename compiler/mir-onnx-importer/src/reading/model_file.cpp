@@ -5,6 +5,7 @@
 
 #include <array>
 #include <climits>
+#include <unordered_set>
 
 #include "mir/support/format.h"
 
@@ -126,6 +127,25 @@ std::pair<Type, const proto::TypeProto::Tensor*> unwrapType(const proto::TypePro
   if (isSequence) result.container = Container::Sequence;
   if (isOptional) result.container = isSequence ? Container::OptionalSequence : Container::Optional;
   return {result, &item.tensor_type()};
+}
+
+const std::string& nameOf(const proto::NodeProto& node) {
+  if (!node.name().empty()) return node.name();
+  for (const std::string& output : node.output()) {
+    if (!output.empty()) return output;
+  }
+  return node.op_type();
+}
+
+std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph) {
+  std::unordered_set<std::string_view> initializers;
+  for (const proto::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
+  for (const auto& sparse : graph.sparse_initializer()) initializers.insert(sparse.values().name());
+  std::vector<const proto::ValueInfoProto*> inputs;
+  for (const proto::ValueInfoProto& input : graph.input()) {
+    if (!initializers.contains(input.name())) inputs.push_back(&input);
+  }
+  return inputs;
 }
 
 ModelFile readModelFile(const std::filesystem::path& path) {

@@ -20,6 +20,12 @@ std::pair<Type, const proto::TypeProto::Tensor*> unwrapType(const proto::TypePro
 /// than the model, so the newer fields are read this way.
 std::vector<std::string_view> fieldsNumbered(std::string_view message, int number);
 
+/// The node's name or, since that is optional, its first output's.
+const std::string& nameOf(const proto::NodeProto& node);
+
+/// An initializer that is also listed as an input is treated as a constant, and left out here.
+std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph);
+
 /// A parsed model, whose initializers' bytes were never copied.
 struct ModelFile {
   proto::ModelProto model;

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "mir/support/format.h"
-#include "translation/converter_table.h"
+#include "reading/model_file.h"
 
 namespace mir::onnx {
 

@@ -9,7 +9,6 @@
 #include "reading/model_file.h"
 #include "reading/node_order.h"
 #include "reading/tensor_decoder.h"
-#include "translation/converter_table.h"
 
 namespace mir::onnx {
 namespace {

@@ -1,17 +1,16 @@
 #include "shape_inference/constant_evaluation.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "mir/builder.h"
 #include "mir/interpreter.h"
 #include "mir/ir/walks.h"
+#include "mir/onnx/importer.h"
 #include "mir/ops/cost.h"
-#include "mir/ops/traits.h"
-#include "mir/passes/extent_folding.h"
 #include "mir/support/format.h"
 #include "mir/support/spill.h"
-#include "translation/scope.h"
 
 namespace mir::onnx {
 namespace {
@@ -175,66 +174,6 @@ std::vector<std::optional<Dim>> knownElements(Value value) {
   if (mayHoldExtents(value) && !tryEvaluate(value)) return PartialFolder().elementsOf(value);
   const std::vector<int64_t> values = evaluateNow(value).toIntegers();
   return {values.begin(), values.end()};
-}
-
-Value elementOf(Value value, int64_t index) {
-  const Value flat = reshape(value, {product(value.shape())});
-  return cast(reshape(slice(flat, 0, index, 1), {}), ElementType::I64);
-}
-
-Dim freshExtent(const Node& node) {
-  return Dim::symbol(fmt::format("{}_{}", stateOf(node).proto.op_type(),
-                                 stateOf(node).scope.model().nextSymbol()));
-}
-
-Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
-  Graph& graph = operands.at(0).graph();
-  Results results;
-  std::vector<Tensor> known;
-  for (const Value operand : operands) {
-    if (const std::optional<Tensor> tensor = tryEvaluate(operand)) known.push_back(*tensor);
-  }
-  if (known.size() == operands.size()) {
-    for (Tensor& result : evaluateOp(op, known))
-      results.push_back(constant(graph, std::move(result)));
-    return results;
-  }
-  const Operation& added = stateOf(node).scope.model().addOnce(std::move(op), std::move(operands));
-  for (size_t i = 0; i < added.resultCount(); ++i) results.push_back(added.result(i));
-  return results;
-}
-
-Dim measure(const Node& node, Value value) {
-  const Value number = cast(reshape(value, {}), ElementType::I64);
-  return addDynamic(node, ops::Measure{{freshExtent(node)}}, {number})[0].extent(1);
-}
-
-ItemShapes ItemShapes::joined(const ItemShapes& other) const {
-  if (isEmpty || other.isEmpty) return isEmpty ? other : *this;
-  if (!hasOneRank || !other.hasOneRank || extents.size() != other.extents.size())
-    return {false, false, {}};
-  ItemShapes both = *this;
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    if (extents[axis] != other.extents[axis]) both.extents[axis].reset();
-  }
-  return both;
-}
-
-ItemShapes itemShapesOf(const Node& node, Value value) {
-  return stateOf(node).scope.model().itemShapesOf(value);
-}
-
-Value withItemShapes(const Node& node, Value value, ItemShapes shapes) {
-  stateOf(node).scope.model().setItemShapes(value, std::move(shapes));
-  return value;
-}
-
-Shape shapeFrom(const Node& node, const ItemShapes& shapes, Shape& defines) {
-  if (!shapes.hasOneRank) fail("the rank would depend on the data, which is not supported");
-  Shape shape;
-  for (const std::optional<Dim>& extent : shapes.extents)
-    shape.push_back(extent ? *extent : defines.emplace_back(freshExtent(node)));
-  return shape;
 }
 
 }  // namespace mir::onnx

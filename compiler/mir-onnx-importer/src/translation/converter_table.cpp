@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "converters/converters.h"
+#include "converters/families.h"
 #include "mir/onnx/importer.h"
 #include "mir/support/format.h"
 #include "reading/model_file.h"
@@ -95,14 +95,6 @@ const std::vector<Converter>& standardConverters() {
     return all;
   }();
   return kAll;
-}
-
-const std::string& nameOf(const proto::NodeProto& node) {
-  if (!node.name().empty()) return node.name();
-  for (const std::string& output : node.output()) {
-    if (!output.empty()) return output;
-  }
-  return node.op_type();
 }
 
 int64_t versionOf(const proto::NodeProto& node, const Opsets& opsets) {

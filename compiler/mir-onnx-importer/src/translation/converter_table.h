@@ -49,7 +49,4 @@ class ConverterTable {
   std::map<std::array<std::string, 3>, LocalFunction> functions_;
 };
 
-/// The node's name or, since that is optional, its first output's.
-const std::string& nameOf(const proto::NodeProto& node);
-
 }  // namespace mir::onnx

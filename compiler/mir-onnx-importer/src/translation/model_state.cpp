@@ -5,6 +5,7 @@
 #include "mir/ops/traits.h"
 #include "mir/support/format.h"
 #include "reading/model_file.h"
+#include "shape_inference/constant_evaluation.h"
 
 namespace mir::onnx {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "mir/onnx/importer.h"
 #include "reading/tensor_decoder.h"
-#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/item_shapes.h"
 #include "translation/converter_table.h"
 
 namespace mir::onnx {

@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "mir/support/format.h"
+#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/dynamic_extents.h"
 #include "translation/scope.h"
 
 namespace mir::onnx {

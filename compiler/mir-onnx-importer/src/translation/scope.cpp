@@ -1,7 +1,6 @@
 #include "translation/scope.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "mir/builder.h"
 #include "mir/interpreter.h"
@@ -32,17 +31,6 @@ void foldShapeArithmetic(Graph& graph, size_t firstNew, Results& results) {
 }
 
 }  // namespace
-
-std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph) {
-  std::unordered_set<std::string_view> initializers;
-  for (const proto::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
-  for (const auto& sparse : graph.sparse_initializer()) initializers.insert(sparse.values().name());
-  std::vector<const proto::ValueInfoProto*> inputs;
-  for (const proto::ValueInfoProto& input : graph.input()) {
-    if (!initializers.contains(input.name())) inputs.push_back(&input);
-  }
-  return inputs;
-}
 
 Scope::Scope(Scope& outer, BodyBuilder* body)
     : model_(outer.model_),

@@ -62,7 +62,4 @@ struct NodeState {
   const proto::AttributeProto* attribute(std::string_view attributeName) const;
 };
 
-/// An initializer that is also listed as an input is treated as a constant, and left out here.
-std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph);
-
 }  // namespace mir::onnx

@@ -1,4 +1,8 @@
-#include "converters/converters.h"
+#include "converters/attention/rotary.h"
+
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 
 namespace mir::onnx {
 namespace {

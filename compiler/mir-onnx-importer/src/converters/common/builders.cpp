@@ -1,56 +1,47 @@
-// Small lowerings that several families use.
+#include "converters/common/builders.h"
 
-#include <algorithm>
-
-#include "converters/converters.h"
-#include "translation/scope.h"
+#include "mir/support/format.h"
+#include "shape_inference/constant_evaluation.h"
 
 namespace mir::onnx {
 
-Converter microsoft(std::string name, std::function<Results(const Node&)> lower,
-                    std::vector<std::string_view> attributes) {
-  auto checked = [lower = std::move(lower), known = std::move(attributes)](const Node& node) {
-    for (const proto::AttributeProto& attribute : stateOf(node).proto.attribute()) {
-      // ONNX leaves names that start with two underscores to a tool's own notes.
-      const std::string& given = attribute.name();
-      if (!given.starts_with("__") && std::find(known.begin(), known.end(), given) == known.end())
-        fail("the attribute {} is not supported", quote(given));
-    }
-    return lower(node);
-  };
-  return {std::move(name), 1, std::move(checked), "com.microsoft"};
-}
-
-void refuseFlags(const Node& node, std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (node.integer(name, 0) > 0) fail("{} is not supported", name);
-  }
-}
-
-size_t choiceOf(const Node& node, const char* attribute, std::initializer_list<const char*> words) {
-  const std::vector<std::string> known(words.begin(), words.end());
-  const std::string given = node.text(attribute, known[0]);
-  for (size_t i = 0; i < known.size(); ++i) {
-    if (given == known[i]) return i;
-  }
-  fail("{} is {}, which is not one of {}", attribute, quote(given), quoteAll(known));
+Value filled(Graph& graph, ElementType element, Shape shape, double value) {
+  return broadcastTo(scalar(graph, element, value), std::move(shape));
 }
 
 Value extentLike(Value like, const Dim& extent) {
   return cast(dimValue(like.graph(), extent), like.element());
 }
 
+Value positionsAlong(Graph& graph, const Shape& shape, int64_t axis) {
+  return alongAxis(iota(graph, shape[axis]), axis, std::ssize(shape));
+}
+
 Value clamp(Value x, Value low, Value high) { return minimum(maximum(x, low), high); }
+
 Value clamp(Value x, double low, double high) {
   return clamp(x, scalarLike(x, low), scalarLike(x, high));
 }
 
 Value equal(Value a, Value b) { return apply(Function::Equal, {a, b}); }
+
 Value atMost(Value a, Value b) { return apply(Function::LessOrEqual, {a, b}); }
+
 Value both(Value a, Value b) { return apply(Function::And, {a, b}); }
 
-Value filled(Graph& graph, ElementType element, Shape shape, double value) {
-  return broadcastTo(scalar(graph, element, value), std::move(shape));
+Value softmax(Value x, int64_t axis, bool log) {
+  return x.graph().add(ops::Softmax{axis, log}, {x});
+}
+
+Value flattenFrom(Value x, int64_t axis) {
+  Shape shape(x.shape().begin(), x.shape().begin() + axis);
+  shape.push_back(product(std::span(x.shape()).subspan(axis)));
+  return reshape(x, shape);
+}
+
+Value fitting(Value x, const Shape& shape) {
+  broadcastTo(x, shape);
+  return x;
 }
 
 Value reversed(Value x, int64_t axis) {
@@ -66,10 +57,6 @@ Value stack(std::vector<Value> parts, int64_t axis) {
   return concat(std::move(parts), axis);
 }
 
-Value positionsAlong(Graph& graph, const Shape& shape, int64_t axis) {
-  return alongAxis(iota(graph, shape[axis]), axis, std::ssize(shape));
-}
-
 Value repeatEach(Value x, int64_t axis, const Dim& repeats) {
   if (repeats == 1) return x;
   Shape spread = x.shape();
@@ -77,6 +64,42 @@ Value repeatEach(Value x, int64_t axis, const Dim& repeats) {
   spread.insert(spread.begin() + axis + 1, repeats);
   merged[axis] = merged[axis] * repeats;
   return reshape(broadcastTo(unsqueeze(x, axis + 1), spread), merged);
+}
+
+Value padWithConstant(Value x, int64_t axis, const Dim& before, const Dim& after, Value filler) {
+  const auto block = [&](const Dim& extent) {
+    Shape shape = x.shape();
+    shape[axis] = extent;
+    return broadcastTo(filler, shape);
+  };
+  std::vector<Value> parts = {x};
+  if (before != 0) parts.insert(parts.begin(), block(before));
+  if (after != 0) parts.push_back(block(after));
+  return concat(parts, axis);
+}
+
+std::vector<Value> coordinatesAlong(Value indices, int64_t axis) {
+  std::vector<Value> coordinates;
+  for (int64_t i = 0; i < indices.rank(); ++i)
+    coordinates.push_back(i == axis ? indices
+                                    : positionsAlong(indices.graph(), indices.shape(), i));
+  return coordinates;
+}
+
+std::vector<Value> coordinatesFromTuples(Value indices) {
+  if (indices.rank() == 0) fail("the indices must have rank 1 or more");
+  const int64_t depth = staticExtent(indices.extent(-1), "the last extent of the indices");
+  if (std::cmp_greater(depth, kMaxRank)) fail("an index can't have {} parts", depth);
+  std::vector<Value> coordinates;
+  for (int64_t i = 0; i < depth; ++i) coordinates.push_back(pick(indices, indices.rank() - 1, i));
+  return coordinates;
+}
+
+Value scatter(const ops::Scatter& op, Value data, Value updates,
+              const std::vector<Value>& indices) {
+  std::vector<Value> operands = {data, updates};
+  operands.insert(operands.end(), indices.begin(), indices.end());
+  return data.graph().add(op, std::move(operands));
 }
 
 }  // namespace mir::onnx

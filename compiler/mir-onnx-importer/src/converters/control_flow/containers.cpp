@@ -1,7 +1,14 @@
 // Sequences and optionals. A sequence whose items are known stays a plain list of values.
 
+#include "converters/control_flow/containers.h"
+
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
 #include "converters/control_flow/loops.h"
-#include "converters/converters.h"
+#include "converters/families.h"
+#include "converters/tensor/indexing.h"
+#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/item_shapes.h"
 
 namespace mir::onnx {
 namespace {

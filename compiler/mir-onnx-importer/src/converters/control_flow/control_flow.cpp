@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
 #include "converters/control_flow/loops.h"
-#include "converters/converters.h"
+#include "converters/families.h"
+#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/item_shapes.h"
 
 namespace mir::onnx {
 namespace {
@@ -151,7 +155,7 @@ Results lowerBatchedScan(const Node& node) {
 
 }  // namespace
 
-std::vector<Converter> controlConverters() {
+std::vector<Converter> controlFlowConverters() {
   return {
       {"If", 1, lowerIf},
       {"Loop", 1, lowerLoop},

@@ -1,9 +1,15 @@
+
 #include "converters/control_flow/loops.h"
 
 #include <algorithm>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/control_flow/containers.h"
 #include "mir/ops/traits.h"
+#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/dynamic_extents.h"
+#include "shape_inference/item_shapes.h"
 
 namespace mir::onnx {
 namespace {

@@ -1,9 +1,13 @@
 // Resize and Upsample, one axis at a time. The weights depend on one axis only, so they are small.
 
+#include "converters/image/resize.h"
+
 #include <cmath>
 
-#include "converters/converters.h"
-#include "mir/dims/logic.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "converters/quantization/quantization.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {

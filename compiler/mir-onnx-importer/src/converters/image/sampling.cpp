@@ -2,9 +2,13 @@
 
 #include <cmath>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "converters/image/resize.h"
 #include "converters/nn/windows.h"
 #include "mir/ir/axes.h"
+#include "shape_inference/dynamic_extents.h"
 
 namespace mir::onnx {
 namespace {

@@ -1,7 +1,11 @@
+#include "converters/math/activations.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 
 namespace mir::onnx {
 namespace {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <sstream>
 
-#include "converters/converters.h"
-#include "converters/nn/windows.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {

@@ -1,7 +1,11 @@
+#include "converters/math/elementwise.h"
+
 #include <cfloat>
 #include <cmath>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 
 namespace mir::onnx {
 namespace {
@@ -130,11 +134,6 @@ Value castWithAttributes(const Node& node, Value x, ElementType to) {
   if (!isFloat(to) || bitsOf(to) != 8 || !node.flag("saturate", true)) return cast(x, to);
   const ElementType wide = isFloat(x.element()) ? accumulatorOf(x.element()) : ElementType::F64;
   return cast(clamp(cast(x, wide), -largestOf(to), largestOf(to)), to);
-}
-
-Value fitting(Value x, const Shape& shape) {
-  broadcastTo(x, shape);
-  return x;
 }
 
 std::vector<Converter> elementwiseConverters() {

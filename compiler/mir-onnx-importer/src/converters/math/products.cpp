@@ -1,7 +1,12 @@
+#include "converters/math/products.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "converters/math/activations.h"
 
 namespace mir::onnx {
 namespace {

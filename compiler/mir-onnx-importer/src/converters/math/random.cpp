@@ -5,7 +5,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "shape_inference/constant_evaluation.h"
 #include "translation/subgraphs.h"
 
 namespace mir::onnx {

@@ -2,8 +2,10 @@
 #include <cfloat>
 #include <cmath>
 
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
 #include "converters/control_flow/loops.h"
-#include "converters/converters.h"
+#include "converters/families.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {
@@ -45,12 +47,6 @@ Value lowerReduction(const Node& node, const Lowering& lower) {
   Shape shape = y.shape();
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
   return reshape(y, shape);
-}
-
-Value lowerGlobalPool(const Node& node, Reduction kind) {
-  const Value x = node.input(0);
-  if (x.rank() < 2) fail("the input {} has no channel axis", x.type().toString());
-  return reduce(kind, x, axesFrom(x, 2));
 }
 
 // Before opset 13, it covers all the axes from `axis` on.
@@ -120,14 +116,9 @@ Value lowerLogCumSumExp(const Node& node) {
 
 }  // namespace
 
-Value softmax(Value x, int64_t axis, bool log) {
-  return x.graph().add(ops::Softmax{axis, log}, {x});
-}
-
 std::vector<Converter> reductionConverters() {
   std::vector<Converter> rows = {
-      {"GlobalAveragePool", 1, [](const Node& n) { return lowerGlobalPool(n, Reduction::Mean); }},
-      {"GlobalMaxPool", 1, [](const Node& n) { return lowerGlobalPool(n, Reduction::Max); }},
+
       {"ArgMax", 1, [](const Node& n) { return lowerArgExtreme(n, Reduction::Max); }},
       {"ArgMin", 1, [](const Node& n) { return lowerArgExtreme(n, Reduction::Min); }},
       {"CumSum", 11, [](const Node& n) { return lowerCumulative(n, Reduction::Sum); }},

@@ -2,7 +2,9 @@
 
 #include <numbers>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 
 namespace mir::onnx {
 namespace {

@@ -1,5 +1,9 @@
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "converters/math/activations.h"
 #include "converters/nn/windows.h"
+#include "shape_inference/constant_evaluation.h"
 
 namespace mir::onnx {
 namespace {

@@ -1,4 +1,6 @@
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {

@@ -1,10 +1,18 @@
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {
 namespace {
 
 using ops::Reduction;
+
+// Normalises over the axes from `axis` on, without weight or bias.
+Value normalise(Value x, int64_t axis, double epsilon, bool centered) {
+  if (axis < 0) fail("a scalar can't be normalised");
+  return reshape(x.graph().add(ops::Norm{epsilon, centered}, {flattenFrom(x, axis)}), x.shape());
+}
 
 // y * weight + bias, from the inputs at these positions; the bias is optional.
 Value affine(const Node& node, Value y, size_t weight, std::optional<size_t> bias) {
@@ -150,11 +158,6 @@ Results lowerEmbedLayerNorm(const Node& node) {
 }
 
 }  // namespace
-
-Value normalise(Value x, int64_t axis, double epsilon, bool centered) {
-  if (axis < 0) fail("a scalar can't be normalised");
-  return reshape(x.graph().add(ops::Norm{epsilon, centered}, {flattenFrom(x, axis)}), x.shape());
-}
 
 std::vector<Converter> normConverters() {
   return {

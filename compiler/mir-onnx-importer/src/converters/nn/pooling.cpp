@@ -1,6 +1,10 @@
+#include "converters/nn/pooling.h"
+
 #include <algorithm>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 #include "converters/nn/windows.h"
 #include "mir/ir/axes.h"
 
@@ -75,6 +79,12 @@ Value lowerMaxUnpool(const Node& node) {
   return y;
 }
 
+Value lowerGlobalPool(const Node& node, ops::Reduction kind) {
+  const Value x = node.input(0);
+  if (x.rank() < 2) fail("the input {} has no channel axis", x.type().toString());
+  return reduce(kind, x, axesFrom(x, 2));
+}
+
 Value lowerLpPool(const Node& node, bool isGlobal) {
   const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
   const double p =
@@ -99,6 +109,9 @@ std::vector<Converter> poolingConverters() {
       {"MaxUnpool", 9, lowerMaxUnpool},
       {"AveragePool", 1, [](const Node& n) { return averagePool(n, n.input(0)); }},
       {"LpPool", 1, [](const Node& n) { return lowerLpPool(n, false); }},
+      {"GlobalAveragePool", 1,
+       [](const Node& n) { return lowerGlobalPool(n, ops::Reduction::Mean); }},
+      {"GlobalMaxPool", 1, [](const Node& n) { return lowerGlobalPool(n, ops::Reduction::Max); }},
       {"GlobalLpPool", 1, [](const Node& n) { return lowerLpPool(n, true); }},
   };
 }

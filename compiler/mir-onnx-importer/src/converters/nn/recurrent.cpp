@@ -1,7 +1,10 @@
 // Recurrent layers. All that doesn't depend on the state is computed for every step at once.
 
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
 #include "converters/control_flow/loops.h"
-#include "converters/converters.h"
+#include "converters/families.h"
+#include "converters/math/activations.h"
 
 namespace mir::onnx {
 namespace {
@@ -174,49 +177,6 @@ Results lowerLayer(const Node& node, const Layer& layer) {
   return results;
 }
 
-// A matrix for each head remembers which value went with which key.
-Results lowerLinearAttention(const Node& node) {
-  const size_t rule = choiceOf(node, "update_rule", {"gated_delta", "gated", "delta", "linear"});
-  const bool decays = rule < 2;
-  const bool corrects = rule % 2 == 0;
-  const int64_t keyHeads = node.integer("kv_num_heads");
-  const int64_t heads = node.integer("v_num_heads", 0) > 0 ? node.integer("v_num_heads") : keyHeads;
-  const ElementType type = node.input(0).element();
-  const ElementType wide = accumulatorOf(type);
-  // [length, batch, heads, 1, size]
-  const auto rows = [&](size_t input, const Dim& count) {
-    const Value x = splitHeads(cast(node.input(input), wide), count);
-    return unsqueeze(moveAxis(x, 2, 0), 3);
-  };
-  const Value queries =
-      repeatEach(rows(0, node.integer("q_num_heads")), 2, floorDiv(Dim(heads), keyHeads));
-  const Value k = repeatEach(rows(1, keyHeads), 2, floorDiv(Dim(heads), keyHeads));
-  const Value v = rows(2, heads);
-  const Value q = reshape(
-      queries, {k.extent(0), k.extent(1), heads, floorDiv(queries.extent(2), heads), k.extent(4)});
-  std::vector<Value> scanned = {q, k, v};
-  if (corrects) scanned.push_back(rows(5, inputOfRank(node, 5, 3).extent(2)));
-  if (decays) scanned.push_back(apply(Function::Exp, {rows(4, heads)}));
-  const Shape shape = {k.extent(1), heads, k.extent(4), v.extent(4)};
-  const Value initial = node.has(3) ? reshape(cast(node.input(3), wide), shape)
-                                    : filled(node.graph(), wide, shape, 0);
-
-  const auto step = [&](BodyBuilder& /*body*/, std::span<const Value> states,
-                        std::span<const Value> now) {
-    Value memory = decays ? states[0] * transposeMatrices(now.back()) : states[0];
-    const Value written = corrects ? now[3] * (now[2] - fullyConnected(now[1], memory)) : now[2];
-    memory = memory + transposeMatrices(now[1]) * written;
-    Results next = {memory, fullyConnected(now[0], memory)};
-    if (node.wantsOutput(2)) next.push_back(memory);
-    return next;
-  };
-  const Results scans = scan(node, {initial}, scanned, step);
-  const ElementType stateType = node.has(3) ? node.input(3).element() : type;
-  return {cast(flattenFrom(moveAxis(scans[1], 0, 1), 2) * attentionScale(node, k), type),
-          cast(scans[0], stateType),
-          node.wantsOutput(2) ? cast(moveAxis(scans[2], 0, 1), stateType) : Value()};
-}
-
 }  // namespace
 
 std::vector<Converter> recurrentConverters() {
@@ -233,7 +193,7 @@ std::vector<Converter> recurrentConverters() {
        [](const Node& n) {
          return lowerLayer(n, {{"Sigmoid", "Tanh", "Tanh"}, 2, lstmCell});
        }},
-      {"LinearAttention", 27, lowerLinearAttention},
+
   };
 }
 

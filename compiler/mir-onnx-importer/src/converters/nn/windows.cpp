@@ -1,8 +1,10 @@
+
 #include "converters/nn/windows.h"
 
 #include <algorithm>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
 
 namespace mir::onnx {
 

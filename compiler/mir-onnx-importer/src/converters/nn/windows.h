@@ -27,9 +27,4 @@ inline std::span<const Dim> spatialShape(Value x) {
   return std::span(x.shape()).last(spatialRank(x));
 }
 
-inline Shape joinedShapes(Shape front, std::span<const Dim> back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 }  // namespace mir::onnx

@@ -1,4 +1,10 @@
-#include "converters/converters.h"
+#include "converters/quantization/quantization.h"
+
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "converters/math/elementwise.h"
+#include "converters/math/products.h"
 #include "mir/ir/axes.h"
 #include "mir/ir/functions.h"
 #include "mir/support/spill.h"

@@ -1,7 +1,12 @@
 // Operators from 8-bit tensors to 8-bit tensors, as onnxruntime's static quantiser writes them.
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "converters/math/activations.h"
+#include "converters/nn/pooling.h"
 #include "converters/nn/windows.h"
+#include "converters/quantization/quantization.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {

@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/dynamic_extents.h"
 
 namespace mir::onnx {
 namespace {
@@ -98,7 +102,7 @@ Value lowerOneHot(const Node& node) {
 
 }  // namespace
 
-std::vector<Converter> sourceConverters() {
+std::vector<Converter> generatorConverters() {
   return {
       {"Constant", 1, [](const Node& n) { return constant(n.graph(), constantValue(n)); }},
       {"ConstantOfShape", 9, lowerConstantOfShape},

@@ -1,10 +1,16 @@
 // Operators that choose elements by position.
 
+#include "converters/tensor/indexing.h"
+
 #include <algorithm>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 #include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
+#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/dynamic_extents.h"
 
 namespace mir::onnx {
 namespace {
@@ -216,35 +222,6 @@ Value lowerReverseSequence(const Node& node) {
 }
 
 }  // namespace
-
-std::vector<Value> coordinatesAlong(Value indices, int64_t axis) {
-  std::vector<Value> coordinates;
-  for (int64_t i = 0; i < indices.rank(); ++i)
-    coordinates.push_back(i == axis ? indices
-                                    : positionsAlong(indices.graph(), indices.shape(), i));
-  return coordinates;
-}
-
-std::vector<Value> coordinatesFromTuples(Value indices) {
-  if (indices.rank() == 0) fail("the indices must have rank 1 or more");
-  const int64_t depth = staticExtent(indices.extent(-1), "the last extent of the indices");
-  if (std::cmp_greater(depth, kMaxRank)) fail("an index can't have {} parts", depth);
-  std::vector<Value> coordinates;
-  for (int64_t i = 0; i < depth; ++i) coordinates.push_back(pick(indices, indices.rank() - 1, i));
-  return coordinates;
-}
-
-Value padWithConstant(Value x, int64_t axis, const Dim& before, const Dim& after, Value filler) {
-  const auto block = [&](const Dim& extent) {
-    Shape shape = x.shape();
-    shape[axis] = extent;
-    return broadcastTo(filler, shape);
-  };
-  std::vector<Value> parts = {x};
-  if (before != 0) parts.insert(parts.begin(), block(before));
-  if (after != 0) parts.push_back(block(after));
-  return concat(parts, axis);
-}
 
 Value sliceAtRunTime(const Node& node, Value x, int64_t axis, Value start, Value length) {
   return sliceAxis(node, x, axis, start, start + length, 1);

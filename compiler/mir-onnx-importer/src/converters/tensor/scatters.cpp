@@ -1,6 +1,8 @@
 // Operators that write elements by position.
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 
 namespace mir::onnx {
 namespace {
@@ -55,13 +57,6 @@ Value lowerTensorScatter(const Node& node) {
 }
 
 }  // namespace
-
-Value scatter(const ops::Scatter& op, Value data, Value updates,
-              const std::vector<Value>& indices) {
-  std::vector<Value> operands = {data, updates};
-  operands.insert(operands.end(), indices.begin(), indices.end());
-  return data.graph().add(op, std::move(operands));
-}
 
 std::vector<Converter> scatterConverters() {
   return {

@@ -2,7 +2,10 @@
 
 #include <cmath>
 
-#include "converters/converters.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
+#include "shape_inference/dynamic_extents.h"
 
 namespace mir::onnx {
 namespace {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "converters/converters.h"
-#include "mir/dims/logic.h"
+#include "converters/common/builders.h"
+#include "converters/common/node_checks.h"
+#include "converters/families.h"
 #include "mir/ir/axes.h"
 #include "mir/onnx/importer.h"
+#include "shape_inference/constant_evaluation.h"
+#include "shape_inference/dynamic_extents.h"
 
 namespace mir::onnx {
 namespace {
@@ -224,12 +227,6 @@ Value lowerSpaceToDepth(const Node& node) {
 }
 
 }  // namespace
-
-Value flattenFrom(Value x, int64_t axis) {
-  Shape shape(x.shape().begin(), x.shape().begin() + axis);
-  shape.push_back(product(std::span(x.shape()).subspan(axis)));
-  return reshape(x, shape);
-}
 
 std::vector<Converter> shapeConverters() {
   return {

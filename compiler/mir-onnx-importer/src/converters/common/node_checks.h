@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "mir/onnx/node.h"
+#include "mir/support/format.h"
+
+/// Reading a node's inputs and attributes, with a message for the user if they are wrong.
+namespace mir::onnx {
+
+/// A row for com.microsoft, whose operators gain attributes without a new version. So a node is
+/// refused if it has any but these.
+Converter microsoft(std::string name, std::function<Results(const Node&)> lower,
+                    std::vector<std::string_view> attributes = {});
+
+/// Makes a negative axis count from the end. Throws if it is out of range.
+inline int64_t normalisedAxis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+inline Axes normalisedAxes(Axes axes, int64_t rank) {
+  for (int64_t& axis : axes) axis = normalisedAxis(axis, rank);
+  return axes;
+}
+
+/// The node's input, which must have this rank.
+inline Value inputOfRank(const Node& node, size_t index, int64_t rank) {
+  const Value x = node.input(index);
+  if (x.rank() != rank)
+    fail("input {} must have rank {}, but it has type {}", quote(x.name()), rank,
+         x.type().toString());
+  return x;
+}
+
+/// The position among `words` of a text attribute, which is the first if it is missing.
+size_t choiceOf(const Node& node, const char* attribute, std::initializer_list<const char*> words);
+
+/// Throws if the node sets one of these integer attributes to more than 0.
+void refuseFlags(const Node& node, std::initializer_list<const char*> names);
+
+inline void requireEqual(const Node& node, const Dim& a, const Dim& b, std::string what) {
+  node.graph().require({a, Requirement::Relation::Equal, b, std::move(what)});
+}
+
+}  // namespace mir::onnx

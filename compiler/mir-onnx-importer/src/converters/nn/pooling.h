@@ -1,0 +1,10 @@
+#pragma once
+
+#include "mir/onnx/node.h"
+
+namespace mir::onnx {
+
+/// AveragePool of x, with the node's attributes.
+Value averagePool(const Node& node, Value x);
+
+}  // namespace mir::onnx

@@ -1,0 +1,37 @@
+#include "shape_inference/item_shapes.h"
+
+#include "mir/support/format.h"
+#include "shape_inference/dynamic_extents.h"
+#include "translation/scope.h"
+
+namespace mir::onnx {
+
+ItemShapes ItemShapes::joined(const ItemShapes& other) const {
+  if (isEmpty || other.isEmpty) return isEmpty ? other : *this;
+  if (!hasOneRank || !other.hasOneRank || extents.size() != other.extents.size())
+    return {false, false, {}};
+  ItemShapes both = *this;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] != other.extents[axis]) both.extents[axis].reset();
+  }
+  return both;
+}
+
+ItemShapes itemShapesOf(const Node& node, Value value) {
+  return stateOf(node).scope.model().itemShapesOf(value);
+}
+
+Value withItemShapes(const Node& node, Value value, ItemShapes shapes) {
+  stateOf(node).scope.model().setItemShapes(value, std::move(shapes));
+  return value;
+}
+
+Shape shapeFrom(const Node& node, const ItemShapes& shapes, Shape& defines) {
+  if (!shapes.hasOneRank) fail("the rank would depend on the data, which is not supported");
+  Shape shape;
+  for (const std::optional<Dim>& extent : shapes.extents)
+    shape.push_back(extent ? *extent : defines.emplace_back(freshExtent(node)));
+  return shape;
+}
+
+}  // namespace mir::onnx
