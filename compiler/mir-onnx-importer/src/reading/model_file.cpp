@@ -18,13 +18,13 @@ using namespace std::string_view_literals;
 constexpr int kDeepestNesting = 48;
 
 // What people most often hand over in place of a model, by its first bytes.
-struct Lookalike {
+struct ForeignFormat {
   size_t offset;
   std::string_view magic;
   std::string_view advice;
 };
 
-constexpr auto kLookalikes = std::to_array<Lookalike>({
+constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
     {0, "version https://git-lfs", "a Git LFS pointer, not a model; run `git lfs pull`"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export it to ONNX first"},
     {0, "\x80\x02", "a pickle, such as a PyTorch checkpoint; export it to ONNX first"},
@@ -39,9 +39,9 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {4, "\0\0\0\0{\""sv, "a safetensors file, which has no graph; export the model to ONNX"},
 });
 
-void refuseLookalike(std::string_view bytes) {
+void refuseForeignFormat(std::string_view bytes) {
   if (bytes.empty()) fail("the file is empty");
-  for (const auto& [offset, magic, advice] : kLookalikes) {
+  for (const auto& [offset, magic, advice] : kForeignFormats) {
     if (bytes.size() > offset && bytes.substr(offset).starts_with(magic))
       fail("this is {}", advice);
   }
@@ -137,7 +137,7 @@ const std::string& nameOf(const proto::NodeProto& node) {
   return node.op_type();
 }
 
-std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph) {
+std::vector<const proto::ValueInfoProto*> runtimeInputs(const proto::GraphProto& graph) {
   std::unordered_set<std::string_view> initializers;
   for (const proto::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
   for (const auto& sparse : graph.sparse_initializer()) initializers.insert(sparse.values().name());
@@ -150,7 +150,7 @@ std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& gr
 
 ModelFile readModelFile(const std::filesystem::path& path) {
   const MappedFile file = mapFile(path);
-  refuseLookalike(file.bytes);
+  refuseForeignFormat(file.bytes);
   if (file.bytes.size() > INT_MAX)
     fail("protobuf allows at most 2 GiB; save the weights as external data");
 

@@ -24,7 +24,7 @@ std::vector<std::string_view> fieldsNumbered(std::string_view message, int numbe
 const std::string& nameOf(const proto::NodeProto& node);
 
 /// An initializer that is also listed as an input is treated as a constant, and left out here.
-std::vector<const proto::ValueInfoProto*> trueInputs(const proto::GraphProto& graph);
+std::vector<const proto::ValueInfoProto*> runtimeInputs(const proto::GraphProto& graph);
 
 /// A parsed model, whose initializers' bytes were never copied.
 struct ModelFile {

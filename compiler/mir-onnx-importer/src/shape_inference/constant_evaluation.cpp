@@ -15,12 +15,12 @@
 namespace mir::onnx {
 namespace {
 
-using Ancestry = std::vector<const Operation*>;
+using Dependencies = std::vector<const Operation*>;
 
 // The operations that `value` is computed from, each after its operands. It is empty if `stopsAt`
 // accepts any of them.
-Ancestry ancestryOf(Value value, const std::function<bool(const Operation&)>& stopsAt) {
-  Ancestry ancestry;
+Dependencies dependenciesOf(Value value, const std::function<bool(const Operation&)>& stopsAt) {
+  Dependencies dependencies;
   std::unordered_set<const Operation*> seen;
   bool hasStopped = false;
   const auto enters = [&](Value next) {
@@ -28,9 +28,9 @@ Ancestry ancestryOf(Value value, const std::function<bool(const Operation&)>& st
     hasStopped = stopsAt(next.producer());
     return !hasStopped;
   };
-  appendCone(value, enters, ancestry);
-  if (hasStopped) ancestry.clear();
-  return ancestry;
+  appendCone(value, enters, dependencies);
+  if (hasStopped) dependencies.clear();
+  return dependencies;
 }
 
 bool variesBetweenRuns(const Operation& operation) {
@@ -38,13 +38,13 @@ bool variesBetweenRuns(const Operation& operation) {
 }
 
 // Whether the time and memory that evaluation takes are in proportion to the constants it reads.
-bool isAffordable(const Ancestry& ancestry) {
+bool isAffordable(const Dependencies& dependencies) {
   constexpr double kLargestFromNothing = 1 << 20;
   constexpr double kMostGrowth = 64;
   double stored = 0;
   double largest = 0;
   double work = 0;
-  for (const Operation* operation : ancestry) {
+  for (const Operation* operation : dependencies) {
     const double size = product(operation->result().shape()).estimate();
     stored += operation->as<ops::Constant>() != nullptr ? size : 0;
     largest = std::max(largest, size);
@@ -53,26 +53,26 @@ bool isAffordable(const Ancestry& ancestry) {
   return largest <= kLargestFromNothing + kMostGrowth * stored && mir::isAffordable(work, stored);
 }
 
-Tensor evaluate(const Ancestry& ancestry) {
+Tensor evaluate(const Dependencies& dependencies) {
   std::unordered_map<const Output*, Tensor> tensors;
-  for (const Operation* operation : ancestry) {
+  for (const Operation* operation : dependencies) {
     std::vector<Tensor> operands;
     for (const Value operand : operation->operands())
       operands.push_back(tensors.at(operand.output()));
     tensors[operation->result().output()] = evaluateOp(operation->op(), operands)[0];
   }
-  return tensors.at(ancestry.back()->result().output());
+  return tensors.at(dependencies.back()->result().output());
 }
 
-// Folds shape arithmetic again, in a graph of its own, with stand-ins for the numbers that come
-// from data. Whatever ends up free of stand-ins is known.
-class PartialFolder {
+// Folds shape arithmetic again, in a graph of its own, with placeholders for the numbers that come
+// from data. Whatever ends up free of placeholders is known.
+class PartialEvaluator {
  public:
   std::vector<std::optional<Dim>> elementsOf(Value value) {
     const std::vector<Dim> folded = extentsHeldBy(fold(value, 0)).value();
     std::vector<std::optional<Dim>> elements;
     for (const Dim& element : folded) {
-      const bool isKnown = element.substitute(standIns_) == element;
+      const bool isKnown = element.substitute(placeholders_) == element;
       elements.push_back(isKnown ? std::optional(element) : std::nullopt);
     }
     return elements;
@@ -101,28 +101,29 @@ class PartialFolder {
     }
     if (!result) {
       std::vector<Dim> unknown(elementCount(shape));
-      for (Dim& element : unknown) element = standIn() - standIn();
+      for (Dim& element : unknown) element = newPlaceholder() - newPlaceholder();
       result = dims(graph_, std::move(unknown), shape, value.element());
     }
     return folded_[value.output()] = result;
   }
 
-  Dim standIn() {
-    const std::string name = fmt::format("(unknown {})", standIns_.end() - standIns_.begin());
-    standIns_.set(name, 0);
+  Dim newPlaceholder() {
+    const std::string name =
+        fmt::format("(unknown {})", placeholders_.end() - placeholders_.begin());
+    placeholders_.set(name, 0);
     return Dim::symbol(name);
   }
 
   Graph graph_;
-  Bindings standIns_;
+  Bindings placeholders_;
   std::unordered_map<const Output*, Value> folded_;
 };
 
 }  // namespace
 
-std::vector<std::string> inputsBehind(Value value) {
+std::vector<std::string> inputDependenciesOf(Value value) {
   std::vector<std::string> names;
-  for (const Operation* operation : ancestryOf(value, [](const Operation&) { return false; })) {
+  for (const Operation* operation : dependenciesOf(value, [](const Operation&) { return false; })) {
     if (operation->as<ops::Input>() != nullptr) names.push_back(operation->result().name());
   }
   return names;
@@ -131,26 +132,27 @@ std::vector<std::string> inputsBehind(Value value) {
 std::optional<Tensor> tryEvaluate(Value value) {
   // Without a bound, each question would walk back through the whole model to its inputs.
   int operationsLeft = 128;
-  const Ancestry ancestry = ancestryOf(value, [&](const Operation& operation) {
+  const Dependencies dependencies = dependenciesOf(value, [&](const Operation& operation) {
     return --operationsLeft < 0 || variesBetweenRuns(operation);
   });
-  if (ancestry.empty() || !isAffordable(ancestry)) return std::nullopt;
-  return evaluate(ancestry);
+  if (dependencies.empty() || !isAffordable(dependencies)) return std::nullopt;
+  return evaluate(dependencies);
 }
 
-Tensor evaluateNow(Value value) {
-  if (const Ancestry ancestry = ancestryOf(value, variesBetweenRuns); !ancestry.empty()) {
-    if (isAffordable(ancestry)) return evaluate(ancestry);
+Tensor evaluateOrThrow(Value value) {
+  if (const Dependencies dependencies = dependenciesOf(value, variesBetweenRuns);
+      !dependencies.empty()) {
+    if (isAffordable(dependencies)) return evaluate(dependencies);
     fail("{} must be known at compile time, but it is too large to compute", quote(value.name()));
   }
-  const std::vector<std::string> inputs = inputsBehind(value);
+  const std::vector<std::string> inputs = inputDependenciesOf(value);
   throw InputsNeeded(
       fmt::format("{} must be known at compile time, but it depends on {}", quote(value.name()),
                   inputs.empty() ? "the inputs' shapes" : "input " + quoteAll(inputs)),
       inputs);
 }
 
-Value materialised(Value value) {
+Value constantFolded(Value value) {
   std::optional<Tensor> known = tryEvaluate(value);
   return known ? constant(value.graph(), spilled(std::move(*known))) : value;
 }
@@ -171,8 +173,8 @@ std::vector<std::optional<Dim>> knownElements(Value value) {
   if (staticExtent(product(value.shape()), "the length of " + quote(value.name())) > kLongestList)
     fail("{} is too long for a list of sizes, whose limit is {}", quote(value.name()),
          kLongestList);
-  if (mayHoldExtents(value) && !tryEvaluate(value)) return PartialFolder().elementsOf(value);
-  const std::vector<int64_t> values = evaluateNow(value).toIntegers();
+  if (mayHoldExtents(value) && !tryEvaluate(value)) return PartialEvaluator().elementsOf(value);
+  const std::vector<int64_t> values = evaluateOrThrow(value).toIntegers();
   return {values.begin(), values.end()};
 }
 

@@ -11,14 +11,14 @@
 namespace mir::onnx {
 
 /// The names of the graph's inputs that `value` is computed from.
-std::vector<std::string> inputsBehind(Value value);
+std::vector<std::string> inputDependenciesOf(Value value);
 
 /// The elements, if they depend on no input and no symbol, and are cheap to compute.
 std::optional<Tensor> tryEvaluate(Value value);
 /// The same, but tries harder, and throws: InputsNeeded if it is the inputs that are lacking.
-Tensor evaluateNow(Value value);
+Tensor evaluateOrThrow(Value value);
 /// A Constant in place of `value`, if it can be one.
-Value materialised(Value value);
+Value constantFolded(Value value);
 /// Throws InputsNeeded unless the extent is a number.
 int64_t staticExtent(const Dim& extent, std::string_view what);
 

@@ -30,7 +30,8 @@ Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
       results.push_back(constant(graph, std::move(result)));
     return results;
   }
-  const Operation& added = stateOf(node).scope.model().addOnce(std::move(op), std::move(operands));
+  const Operation& added =
+      stateOf(node).scope.model().addOrReuse(std::move(op), std::move(operands));
   for (size_t i = 0; i < added.resultCount(); ++i) results.push_back(added.result(i));
   return results;
 }

@@ -9,11 +9,11 @@ namespace mir::onnx {
 namespace {
 
 // Whether a few operations compute `value` from constants alone.
-bool isWeight(Value value, int& budget) {
+bool isSmallConstantExpression(Value value, int& budget) {
   const Operation& operation = value.producer();
   return --budget > 0 && operation.as<ops::Input>() == nullptr && isStatic(operation.op()) &&
          std::all_of(operation.operands().begin(), operation.operands().end(),
-                     [&](Value operand) { return isWeight(operand, budget); });
+                     [&](Value operand) { return isSmallConstantExpression(operand, budget); });
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ Value BodyBuilder::addInput(Type type, const std::string& name) {
 Value BodyBuilder::capture(Value outer) {
   int budget = 64;
   if (inner_.contains(outer.output()) || outer.definedBy<ops::Dims>() != nullptr ||
-      outer.definedBy<ops::Iota>() != nullptr || isWeight(outer, budget)) {
+      outer.definedBy<ops::Iota>() != nullptr || isSmallConstantExpression(outer, budget)) {
     return copyIn(outer);
   }
   captured_.push_back(outer);

@@ -21,7 +21,7 @@ class Importer {
   Graph import() && {
     const proto::GraphProto& source = file_.model.graph();
     scope_.defineInitializers(source, file_.rawData);
-    for (const proto::ValueInfoProto* input : trueInputs(source)) addInput(*input);
+    for (const proto::ValueInfoProto* input : runtimeInputs(source)) addInput(*input);
     for (const auto& [name, value] : options_.dimensions) {
       if (!dimensionNames_.contains(name)) fail("no input has a dimension named {}", quote(name));
     }
@@ -144,7 +144,7 @@ Graph importModel(const std::filesystem::path& path, const ImportOptions& option
 Signature readSignature(const std::filesystem::path& path) {
   const ModelFile file = readModelFile(path);
   Signature signature;
-  for (const proto::ValueInfoProto* input : trueInputs(file.model.graph())) {
+  for (const proto::ValueInfoProto* input : runtimeInputs(file.model.graph())) {
     signature.inputs.push_back(input->name());
     signature.inputTypes.push_back(declaredType(*input));
   }

@@ -13,9 +13,9 @@ namespace {
 constexpr size_t kMostNodes = 2'000'000;
 
 // Counts the nodes that there would be if each call were replaced by its function's nodes.
-class Expansion {
+class InlinedNodeCounter {
  public:
-  explicit Expansion(const ConverterTable& table) : table_(table) {}
+  explicit InlinedNodeCounter(const ConverterTable& table) : table_(table) {}
 
   size_t count(const google::protobuf::RepeatedPtrField<proto::NodeProto>& nodes, int depth = 0) {
     checkNesting(depth);
@@ -67,8 +67,8 @@ ModelState::ModelState(const proto::ModelProto& model, const std::filesystem::pa
   // A loop's body is lowered two or three times, and so are the loops within it.
   constexpr size_t kRepeats = 128;
   constexpr size_t kSpare = 10'000;
-  nodesLeft_ =
-      std::min(kSpare + kRepeats * Expansion(table_).count(model.graph().node()), 2 * kMostNodes);
+  nodesLeft_ = std::min(kSpare + kRepeats * InlinedNodeCounter(table_).count(model.graph().node()),
+                        2 * kMostNodes);
 }
 
 void ModelState::countNodes(size_t count) {
@@ -76,7 +76,7 @@ void ModelState::countNodes(size_t count) {
   if (nodesLeft_ == 0) fail("nested loops or functions expand the model past the limit");
 }
 
-const Operation& ModelState::addOnce(Op op, std::vector<Value> operands) {
+const Operation& ModelState::addOrReuse(Op op, std::vector<Value> operands) {
   constexpr size_t kMostCompared = 256;
   Graph& graph = operands.at(0).graph();
   const std::span<const Value> definers = graph.definers();
@@ -91,7 +91,8 @@ const Operation& ModelState::addOnce(Op op, std::vector<Value> operands) {
     }
   }
   for (size_t i = 0; hasPinnedShapes_ && i < operands.size(); ++i) {
-    for (std::string& name : inputsBehind(operands[i])) measuredInputs_.insert(std::move(name));
+    for (std::string& name : inputDependenciesOf(operands[i]))
+      measuredInputs_.insert(std::move(name));
   }
   return graph.add(std::move(op), std::move(operands)).producer();
 }

@@ -24,7 +24,7 @@ class ModelState {
   void countNodes(size_t count);
 
   /// Adds a dynamic op, or finds one that computes the same, so that equal sizes get one symbol.
-  const Operation& addOnce(Op op, std::vector<Value> operands);
+  const Operation& addOrReuse(Op op, std::vector<Value> operands);
   /// If the shapes are pinned, the inputs whose elements decide some extent.
   const std::set<std::string>& measuredInputs() const { return measuredInputs_; }
 

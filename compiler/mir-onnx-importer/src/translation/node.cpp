@@ -55,7 +55,7 @@ std::vector<Value> Node::inputs() const {
   return all;
 }
 
-Tensor Node::constant(size_t index) const { return evaluateNow(input(index)); }
+Tensor Node::constant(size_t index) const { return evaluateOrThrow(input(index)); }
 
 std::vector<Dim> Node::extents(size_t index) const {
   std::vector<Dim> extents;

@@ -19,7 +19,7 @@ Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body
                       std::span<const Value> inputs, Value trip) {
   const proto::AttributeProto& attribute = requiredAttribute(node, name);
   if (!attribute.has_g()) fail("the attribute {} is not a graph", quote(name));
-  const std::vector<const proto::ValueInfoProto*> declared = trueInputs(attribute.g());
+  const std::vector<const proto::ValueInfoProto*> declared = runtimeInputs(attribute.g());
   if (declared.size() != inputs.size())
     fail("{} must have {} inputs, not {}", quote(name), inputs.size(), declared.size());
   Scope scope(stateOf(node).scope, body);
@@ -37,7 +37,7 @@ Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body
 }
 
 bool declaresAxes(const Node& node, std::string_view name, size_t input) {
-  const auto declared = trueInputs(requiredAttribute(node, name).g());
+  const auto declared = runtimeInputs(requiredAttribute(node, name).g());
   return input < declared.size() && declared[input]->type().tensor_type().shape().dim_size() > 0;
 }
 
@@ -54,7 +54,7 @@ Results withinBody(const Node& node, BodyBuilder& body,
   return lower(Node(state));
 }
 
-Value tripAround(const Node& node) {
+Value enclosingTrip(const Node& node) {
   return stateOf(node).scope.find(Scope::kTripName).value_or(Value());
 }
 

@@ -23,7 +23,7 @@ Results withinBody(const Node& node, BodyBuilder& body,
                    const std::function<Results(const Node&)>& lower);
 
 /// An i64 scalar that differs between the trips of the loops around the node; null outside any.
-Value tripAround(const Node& node);
+Value enclosingTrip(const Node& node);
 
 /// The type in an attribute, with no shape.
 Type typeAttribute(const Node& node, std::string_view name);

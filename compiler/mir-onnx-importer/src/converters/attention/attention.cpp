@@ -17,14 +17,15 @@ namespace {
 using enum Function;
 
 // The passes turn the repeated heads into indexing.
-Value sharedBy(Value q, Value heads) {
-  return repeatEach(heads, 1, floorDiv(q.extent(1), heads.extent(1)));
+Value repeatKvHeads(Value q, Value heads) {
+  return repeatInterleave(heads, 1, floorDiv(q.extent(1), heads.extent(1)));
 }
 
 // Q and K each take the root of the scale, so that a narrow float's product can't overflow.
 Value rawScores(Value q, Value k, double scale) {
   const double root = std::sqrt(std::abs(scale));
-  return fullyConnected(q * std::copysign(root, scale), transposeMatrices(sharedBy(q, k * root)));
+  return fullyConnected(q * std::copysign(root, scale),
+                        transposeMatrices(repeatKvHeads(q, k * root)));
 }
 
 Mask readMask(const Node& node, Value q, Value k) {
@@ -49,8 +50,8 @@ Mask readMask(const Node& node, Value q, Value k) {
   const Value offsets = keyOffsets(q, k, start);
   const int64_t left = node.integer("left_window_size", -1);
   const int64_t right = node.flag("is_causal") ? 0 : node.integer("right_window_size", -1);
-  if (left >= 0) mask.allowOnly(atMost(dimValue(graph, -left), offsets));
-  if (right >= 0) mask.allowOnly(atMost(offsets, dimValue(graph, right)));
+  if (left >= 0) mask.allowOnly(lessOrEqual(dimValue(graph, -left), offsets));
+  if (right >= 0) mask.allowOnly(lessOrEqual(offsets, dimValue(graph, right)));
   return mask;
 }
 
@@ -61,8 +62,8 @@ Results lowerAttention(const Node& node) {
                     : inputOfRank(node, index, 4);
   };
   const Value q = heads(0, "q_num_heads");
-  const Value k = appended(node.optionalInput(4), heads(1, "kv_num_heads"));
-  const Value v = appended(node.optionalInput(5), heads(2, "kv_num_heads"));
+  const Value k = withPast(node.optionalInput(4), heads(1, "kv_num_heads"));
+  const Value v = withPast(node.optionalInput(5), heads(2, "kv_num_heads"));
   const Value bias = readMask(node, q, k).bias();
   const double scale = node.hasAttribute("scale") ? node.number("scale") : attentionScale(node, q);
   const double softcap = node.number("softcap", 0);
@@ -77,10 +78,10 @@ Results lowerAttention(const Node& node) {
   }
   const Value raw = rawScores(q, k, scale);
   const Value capped = softcap > 0 ? apply(Tanh, {raw / softcap}) * softcap : raw;
-  const Value biased = bias ? capped + fitting(bias, capped.shape()) : capped;
+  const Value biased = bias ? capped + requireBroadcastable(bias, capped.shape()) : capped;
   Value weights = cast(softmax(cast(biased, precision), 3), q.element());
   if (mayLackKeys) weights = select(apply(IsNaN, {weights}), scalarLike(weights, 0), weights);
-  const Value y = fullyConnected(weights, sharedBy(q, cast(v, q.element())));
+  const Value y = fullyConnected(weights, repeatKvHeads(q, cast(v, q.element())));
   const std::array stages = {raw, capped, biased, weights};
   const int64_t mode = node.integer("qk_matmul_output_mode", 0);
   if (mode < 0 || mode >= std::ssize(stages)) fail("qk_matmul_output_mode {} is unknown", mode);
@@ -98,7 +99,7 @@ Value lowerFlexAttention(const Node& node) {
   };
   const Value scores = cast(rawScores(q, inputOfRank(node, 1, 4), attentionScale(node, q)), wide);
   const Value weights = modified("prob_mod", softmax(modified("score_mod", scores), 3));
-  return cast(fullyConnected(weights, sharedBy(q, cast(inputOfRank(node, 2, 4), wide))),
+  return cast(fullyConnected(weights, repeatKvHeads(q, cast(inputOfRank(node, 2, 4), wide))),
               q.element());
 }
 
@@ -117,8 +118,8 @@ Results lowerLinearAttention(const Node& node) {
     return unsqueeze(moveAxis(x, 2, 0), 3);
   };
   const Value queries =
-      repeatEach(rows(0, node.integer("q_num_heads")), 2, floorDiv(Dim(heads), keyHeads));
-  const Value k = repeatEach(rows(1, keyHeads), 2, floorDiv(Dim(heads), keyHeads));
+      repeatInterleave(rows(0, node.integer("q_num_heads")), 2, floorDiv(Dim(heads), keyHeads));
+  const Value k = repeatInterleave(rows(1, keyHeads), 2, floorDiv(Dim(heads), keyHeads));
   const Value v = rows(2, heads);
   const Value q = reshape(
       queries, {k.extent(0), k.extent(1), heads, floorDiv(queries.extent(2), heads), k.extent(4)});
@@ -138,7 +139,7 @@ Results lowerLinearAttention(const Node& node) {
     if (node.wantsOutput(2)) next.push_back(memory);
     return next;
   };
-  const Results scans = scan(node, {initial}, scanned, step);
+  const Results scans = buildScan(node, {initial}, scanned, step);
   const ElementType stateType = node.has(3) ? node.input(3).element() : type;
   return {cast(flattenFrom(moveAxis(scans[1], 0, 1), 2) * attentionScale(node, k), type),
           cast(scans[0], stateType),
@@ -160,14 +161,14 @@ Value splitHeads(Value x, const Dim& heads) {
 
 Value mergeHeads(Value x) { return flattenFrom(moveAxis(x, 1, 2), 2); }
 
-Value appended(Value past, Value heads) { return past ? concat({past, heads}, 2) : heads; }
+Value withPast(Value past, Value heads) { return past ? concat({past, heads}, 2) : heads; }
 
 Value keyOffsets(Value q, Value k, Value start) {
   return iota(q.graph(), k.extent(2)) - (unsqueeze(iota(q.graph(), q.extent(2)), 1) + start);
 }
 
 Value attend(Value q, Value k, Value v, ops::Attention op, Value bias, double softcap) {
-  std::vector<Value> operands = {q, sharedBy(q, k), sharedBy(q, v)};
+  std::vector<Value> operands = {q, repeatKvHeads(q, k), repeatKvHeads(q, v)};
   const ElementType type = q.element();
   Formula scores;
   int score = scores.operand(0, type);

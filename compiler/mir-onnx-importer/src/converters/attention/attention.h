@@ -13,7 +13,7 @@ class Mask {
  public:
   explicit Mask(Value like) : like_(like) {}
 
-  void allowOnly(Value allowed) { allowed_ = allowed_ ? both(allowed_, allowed) : allowed; }
+  void allowOnly(Value allowed) { allowed_ = allowed_ ? logicalAnd(allowed_, allowed) : allowed; }
   void add(Value bias) { bias_ = bias_ ? bias_ + bias : bias; }
 
   /// Null if it changes nothing.
@@ -35,7 +35,7 @@ Value splitHeads(Value x, const Dim& heads);
 /// The inverse of splitHeads.
 Value mergeHeads(Value x);
 /// The cached keys or values, which may be null, and then the new ones.
-Value appended(Value past, Value heads);
+Value withPast(Value past, Value heads);
 /// [queries, keys]: how far each key lies after each query, if the first query is at `start`.
 Value keyOffsets(Value q, Value k, Value start);
 /// Adds `op`, with the scores capped and then biased. The bias may be null, and a cap of 0 is none.

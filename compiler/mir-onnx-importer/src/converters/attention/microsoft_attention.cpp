@@ -26,7 +26,7 @@ Value paddingFlags(Value given, Value k) {
   const Value rows = reshape(cast(given, ElementType::I64), {parts, batch, 1, 1, 1});
   const Value keys = iota(k.graph(), k.extent(2));
   const Value starts = pick(rows, 0, parts - 1) * extentLike(keys, parts - 1);
-  return both(less(keys, pick(rows, 0, 0)), atMost(starts, keys));
+  return logicalAnd(less(keys, pick(rows, 0, 0)), lessOrEqual(starts, keys));
 }
 
 // The part that com.microsoft's Attention and MultiHeadAttention share.
@@ -40,7 +40,7 @@ Value attendAsOnnxRuntime(const Node& node, Value q, Value k, Value v, size_t pa
   if (node.flag("unidirectional")) {
     const Value offsets =
         keyOffsets(q, k, dimValue(node.graph(), max(k.extent(2) - q.extent(2), 0)));
-    mask.allowOnly(atMost(offsets, scalarLike(offsets, 0)));
+    mask.allowOnly(lessOrEqual(offsets, scalarLike(offsets, 0)));
   }
   return mergeHeads(attend(q, k, v, {.scale = attentionScale(node, q)}, mask.bias()));
 }
@@ -58,7 +58,7 @@ Results lowerProjectedAttention(const Node& node) {
     parts.push_back(splitHeads(slice(all, 2, start, size), node.integer("num_heads")));
     start = start + size;
     if (node.has(4) && parts.size() > 1)
-      parts.back() = appended(pick(node.input(4), 0, std::ssize(parts) - 2), parts.back());
+      parts.back() = withPast(pick(node.input(4), 0, std::ssize(parts) - 2), parts.back());
   }
   const Value y = attendAsOnnxRuntime(node, parts[0], parts[1], parts[2], 3);
   return {y, node.wantsOutput(1) ? stack({parts[1], parts[2]}, 0) : Value()};
@@ -80,7 +80,7 @@ Results lowerMultiHeadAttention(const Node& node) {
       start = start + x.extent(-1);
       x = splitHeads(x, count);
     }
-    parts.push_back(i > 0 ? appended(node.optionalInput(5 + i), x) : x);
+    parts.push_back(i > 0 ? withPast(node.optionalInput(5 + i), x) : x);
   }
   return {attendAsOnnxRuntime(node, parts[0], parts[1], parts[2], 4), parts[1], parts[2]};
 }
@@ -129,7 +129,7 @@ Results lowerGroupQueryAttention(const Node& node) {
                               minimum(offsets, dimValue(graph, fresh - 1)) + dimValue(graph, held));
   const auto present = [&](size_t past, Value heads) {
     const Value taken =
-        gather(appended(node.optionalInput(past), heads),
+        gather(withPast(node.optionalInput(past), heads),
                coordinatesAlong(
                    broadcastTo(unsqueeze(source, 1), {q.extent(0), shared, slots.extent(0)}), 2),
                0);
@@ -139,7 +139,7 @@ Results lowerGroupQueryAttention(const Node& node) {
   const Value values = present(4, v);
   const Value ahead = keyOffsets(q, keys, alongAxis(starts, 0, 4));
   Mask mask(q);
-  if (node.flag("causal", true)) mask.allowOnly(atMost(ahead, scalarLike(ahead, 0)));
+  if (node.flag("causal", true)) mask.allowOnly(lessOrEqual(ahead, scalarLike(ahead, 0)));
   mask.allowOnly(less(slots, alongAxis(ends, 0, 4)));
   const int64_t window = node.integer("local_window_size", -1);
   if (window >= 0) mask.allowOnly(less(dimValue(graph, -window), ahead));

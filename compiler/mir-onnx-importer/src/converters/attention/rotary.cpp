@@ -45,22 +45,24 @@ Value lowerMicrosoftRotaryEmbedding(const Node& node) {
 
 // Each element meets its partner through a reversed view, so that it is all one elementwise region.
 Value rotate(Value x, int64_t headAxis, const Rotation& rotation) {
-  const Dim& turned = rotation.turned;
+  const Dim& rotaryDim = rotation.rotaryDim;
   const int64_t pairAxis = rotation.isInterleaved ? 4 : 3;
   Shape shape = x.shape();
-  shape[3] = floorDiv(turned, 2);
+  shape[3] = floorDiv(rotaryDim, 2);
   shape.insert(shape.begin() + pairAxis, 2);
   const auto aligned = [&](Value table) {
     if (table.rank() != 3) fail("the angles {} must have rank 3", table.type().toString());
-    return fitting(
-        unsqueeze(unsqueeze(slice(table, 2, 0, floorDiv(turned, 2)), headAxis), pairAxis), shape);
+    return requireBroadcastable(
+        unsqueeze(unsqueeze(slice(table, 2, 0, floorDiv(rotaryDim, 2)), headAxis), pairAxis),
+        shape);
   };
-  const Value pairs = reshape(slice(x, 3, 0, turned), shape);
+  const Value pairs = reshape(slice(x, 3, 0, rotaryDim), shape);
   const Value signs = constant(x.graph(), Tensor::ofReals(x.element(), {2}, std::array{-1.0, 1.0}));
   const Value partners = reversed(pairs, pairAxis) * alongAxis(signs, pairAxis, 5);
   const Value y =
       flattenFrom(pairs * aligned(rotation.cosine) + partners * aligned(rotation.sine), 3);
-  return turned == x.extent(3) ? y : concat({y, slice(x, 3, turned, x.extent(3) - turned)}, 3);
+  return rotaryDim == x.extent(3) ? y
+                                  : concat({y, slice(x, 3, rotaryDim, x.extent(3) - rotaryDim)}, 3);
 }
 
 std::vector<Converter> rotaryConverters() {

@@ -4,12 +4,12 @@
 
 namespace mir::onnx {
 
-/// Turns pairs among the first `turned` elements of each head. The angles are [batch, length,
+/// Rotates pairs among the first `rotaryDim` elements of each head. The angles are [batch, length,
 /// pair].
 struct Rotation {
   Value cosine;
   Value sine;
-  Dim turned;
+  Dim rotaryDim;
   bool isInterleaved;
 };
 

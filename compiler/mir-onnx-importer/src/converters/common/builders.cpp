@@ -25,9 +25,9 @@ Value clamp(Value x, double low, double high) {
 
 Value equal(Value a, Value b) { return apply(Function::Equal, {a, b}); }
 
-Value atMost(Value a, Value b) { return apply(Function::LessOrEqual, {a, b}); }
+Value lessOrEqual(Value a, Value b) { return apply(Function::LessOrEqual, {a, b}); }
 
-Value both(Value a, Value b) { return apply(Function::And, {a, b}); }
+Value logicalAnd(Value a, Value b) { return apply(Function::And, {a, b}); }
 
 Value softmax(Value x, int64_t axis, bool log) {
   return x.graph().add(ops::Softmax{axis, log}, {x});
@@ -39,7 +39,7 @@ Value flattenFrom(Value x, int64_t axis) {
   return reshape(x, shape);
 }
 
-Value fitting(Value x, const Shape& shape) {
+Value requireBroadcastable(Value x, const Shape& shape) {
   broadcastTo(x, shape);
   return x;
 }
@@ -57,7 +57,7 @@ Value stack(std::vector<Value> parts, int64_t axis) {
   return concat(std::move(parts), axis);
 }
 
-Value repeatEach(Value x, int64_t axis, const Dim& repeats) {
+Value repeatInterleave(Value x, int64_t axis, const Dim& repeats) {
   if (repeats == 1) return x;
   Shape spread = x.shape();
   Shape merged = x.shape();

@@ -11,7 +11,7 @@ namespace mir::onnx {
 
 inline Shape asDims(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
 
-inline Shape joinedShapes(Shape front, std::span<const Dim> back) {
+inline Shape concatShapes(Shape front, std::span<const Dim> back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }
@@ -36,8 +36,8 @@ Value positionsAlong(Graph& graph, const Shape& shape, int64_t axis);
 Value clamp(Value x, Value low, Value high);
 Value clamp(Value x, double low, double high);
 Value equal(Value a, Value b);
-Value atMost(Value a, Value b);
-Value both(Value a, Value b);
+Value lessOrEqual(Value a, Value b);
+Value logicalAnd(Value a, Value b);
 Value softmax(Value x, int64_t axis, bool log = false);
 
 // Shapes
@@ -45,14 +45,14 @@ Value softmax(Value x, int64_t axis, bool log = false);
 /// x as [leading axes..., the product of the axes from `axis` on].
 Value flattenFrom(Value x, int64_t axis);
 /// Requires `x` to broadcast one way to `shape`, and returns it as it is.
-Value fitting(Value x, const Shape& shape);
+Value requireBroadcastable(Value x, const Shape& shape);
 Value reversed(Value x, int64_t axis);
 /// Position `index` of an axis, without that axis.
 Value pick(Value x, int64_t axis, const Dim& index);
 /// Joins the parts along a new axis.
 Value stack(std::vector<Value> parts, int64_t axis);
 /// Each position of the axis `repeats` times in a row.
-Value repeatEach(Value x, int64_t axis, const Dim& repeats);
+Value repeatInterleave(Value x, int64_t axis, const Dim& repeats);
 Value padWithConstant(Value x, int64_t axis, const Dim& before, const Dim& after, Value filler);
 
 // Indexing

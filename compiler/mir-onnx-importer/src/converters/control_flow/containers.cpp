@@ -90,8 +90,8 @@ Value lowerConcatFromSequence(const Node& node) {
 }
 
 // Sequences of `count` items, where `make` gives one item for each on every trip.
-Results generate(const Node& node, Value count,
-                 const std::function<Results(const Node&, BodyBuilder&, Value trip)>& make) {
+Results buildSequences(const Node& node, Value count,
+                       const std::function<Results(const Node&, BodyBuilder&, Value trip)>& make) {
   const auto makeWithin = [&](BodyBuilder& body, Value trip) {
     return withinBody(node, body, [&](const Node& inner) { return make(inner, body, trip); });
   };
@@ -106,7 +106,7 @@ Results generate(const Node& node, Value count,
       outputs.push_back(splice(node, soFar[outputs.size() - 1], trip, item));
     return outputs;
   };
-  return repeat(node, count, scalar(node.graph(), ElementType::Bool, 1), sequences, step);
+  return buildLoop(node, count, scalar(node.graph(), ElementType::Bool, 1), sequences, step);
 }
 
 Results lowerSplitToSequence(const Node& node) {
@@ -121,14 +121,15 @@ Results lowerSplitToSequence(const Node& node) {
     const Dim count = ceilDiv(extent, size);
     constexpr int64_t kMostListed = 1024;
     if (count.constant().value_or(INT64_MAX) > kMostListed) {
-      return generate(node, dimValue(node.graph(), count),
-                      [&](const Node& inner, BodyBuilder& body, Value trip) {
-                        const Value whole = body.capture(x);
-                        if (size == 1)
-                          return gather(whole, {keepsAxis ? withRank(trip, 1) : trip}, axis);
-                        return sliceAtRunTime(inner, whole, axis, trip * extentLike(trip, size),
-                                              extentLike(trip, size));
-                      });
+      return buildSequences(node, dimValue(node.graph(), count),
+                            [&](const Node& inner, BodyBuilder& body, Value trip) {
+                              const Value whole = body.capture(x);
+                              if (size == 1)
+                                return gather(whole, {keepsAxis ? withRank(trip, 1) : trip}, axis);
+                              return sliceAtRunTime(inner, whole, axis,
+                                                    trip * extentLike(trip, size),
+                                                    extentLike(trip, size));
+                            });
     }
     sizes.assign(*count.constant(), size);
     if (!sizes.empty()) sizes.back() = extent - size * (count - 1);
@@ -145,15 +146,16 @@ Results lowerSplitToSequence(const Node& node) {
 
 Results lowerSequenceMap(const Node& node) {
   const std::vector<Value> inputs = node.inputs();
-  return generate(node, lengthOf(inputs[0]), [&](const Node& inner, BodyBuilder& body, Value trip) {
-    std::vector<Value> arguments;
-    for (const Value input : inputs) {
-      const Value seen = withItemShapes(node, body.capture(input), itemShapesOf(node, input));
-      arguments.push_back(input.type().container == Container::None ? seen
-                                                                    : itemOf(inner, seen, trip));
-    }
-    return lowerSubgraph(inner, "body", nullptr, arguments, trip);
-  });
+  return buildSequences(
+      node, lengthOf(inputs[0]), [&](const Node& inner, BodyBuilder& body, Value trip) {
+        std::vector<Value> arguments;
+        for (const Value input : inputs) {
+          const Value seen = withItemShapes(node, body.capture(input), itemShapesOf(node, input));
+          arguments.push_back(
+              input.type().container == Container::None ? seen : itemOf(inner, seen, trip));
+        }
+        return lowerSubgraph(inner, "body", nullptr, arguments, trip);
+      });
 }
 
 Type optionalOf(const Type& item) {

@@ -86,12 +86,12 @@ Results lowerLoop(const Node& node) {
     if (node.has(0) && !node.has(1) && !outputs.empty()) outputs[0] = inputs[1];
     return outputs;
   };
-  return repeat(node, node.has(0) ? reshape(node.input(0), {}) : dimValue(graph, INT64_MAX),
-                node.has(1) ? reshape(node.input(1), {}) : always(graph), states, step);
+  return buildLoop(node, node.has(0) ? reshape(node.input(0), {}) : dimValue(graph, INT64_MAX),
+                   node.has(1) ? reshape(node.input(1), {}) : always(graph), states, step);
 }
 
 // The entry for `index` of one of Scan's lists, whose default is 0.
-int64_t listed(const Node& node, const char* name, size_t index) {
+int64_t scanListEntry(const Node& node, const char* name, size_t index) {
   const std::vector<int64_t> values = node.integers(name, Extents(index + 1));
   if (index >= values.size()) fail("{} is too short", name);
   return values[index];
@@ -116,8 +116,8 @@ Results repeatOverSlices(const Node& node, const std::vector<Value>& inputs, siz
     outputs.insert(outputs.begin(), always(body.graph()));
     return outputs;
   };
-  return repeat(node, dimValue(graph, scanned[0].extent(0)), always(graph),
-                {inputs.begin(), inputs.begin() + static_cast<ptrdiff_t>(states)}, step);
+  return buildLoop(node, dimValue(graph, scanned[0].extent(0)), always(graph),
+                   {inputs.begin(), inputs.begin() + static_cast<ptrdiff_t>(states)}, step);
 }
 
 Results scanBody(const Node& node, std::vector<Value> inputs, const char* directions) {
@@ -127,8 +127,8 @@ Results scanBody(const Node& node, std::vector<Value> inputs, const char* direct
   const size_t states = inputs.size() - count;
   for (size_t i = 0; states + i < inputs.size(); ++i) {
     Value& x = inputs[states + i];
-    x = moveAxis(x, normalisedAxis(listed(node, "scan_input_axes", i), x.rank()), 0);
-    if (listed(node, directions, i) != 0) x = reversed(x, 0);
+    x = moveAxis(x, normalisedAxis(scanListEntry(node, "scan_input_axes", i), x.rank()), 0);
+    if (scanListEntry(node, directions, i) != 0) x = reversed(x, 0);
   }
   Results results =
       repeatOverSlices(node, inputs, states, [&](BodyBuilder& body, auto inner, Value trip) {
@@ -136,8 +136,8 @@ Results scanBody(const Node& node, std::vector<Value> inputs, const char* direct
       });
   for (size_t i = 0; states + i < results.size(); ++i) {
     Value& y = results[states + i];
-    if (listed(node, "scan_output_directions", i) != 0) y = reversed(y, 0);
-    y = moveAxis(y, 0, normalisedAxis(listed(node, "scan_output_axes", i), y.rank()));
+    if (scanListEntry(node, "scan_output_directions", i) != 0) y = reversed(y, 0);
+    y = moveAxis(y, 0, normalisedAxis(scanListEntry(node, "scan_output_axes", i), y.rank()));
   }
   return results;
 }

@@ -123,8 +123,8 @@ Results addLoop(const Node& node, const LoopBody& body, std::span<const ItemShap
 
 }  // namespace
 
-Results scan(const Node& node, const std::vector<Value>& states, const std::vector<Value>& scanned,
-             const ScanStep& step) {
+Results buildScan(const Node& node, const std::vector<Value>& states,
+                  const std::vector<Value>& scanned, const ScanStep& step) {
   BodyBuilder body = bodyFor(node);
   std::vector<Value> inputs;
   for (const Value state : states) inputs.push_back(body.addInput(state.type()));
@@ -141,8 +141,8 @@ Results scan(const Node& node, const std::vector<Value>& states, const std::vect
   return resultsOf(scanned[0].graph().add(op, operands));
 }
 
-Results repeat(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
-               const LoopStep& step) {
+Results buildLoop(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
+                  const LoopStep& step) {
   std::vector<ItemShapes> shapes;
   for (const Value state : states) shapes.push_back(itemShapesOf(node, state));
   // Each attempt forgets the extents that turned out to change, so this ends.
@@ -160,7 +160,7 @@ Results repeat(const Node& node, Value mostTrips, Value condition, std::vector<V
       states.insert(states.begin(), {mostTrips, condition});
       return addLoop(node, body, shapes, std::move(states));
     }
-    return scan(
+    return buildScan(
         node, states, {iota(mostTrips.graph(), max(*trips, 0))},
         [&](BodyBuilder& inner, std::span<const Value> current, std::span<const Value> trip) {
           Results outputs = step(inner, trip[0], current);

@@ -11,8 +11,8 @@ using ScanStep = std::function<Results(BodyBuilder& body, std::span<const Value>
                                        std::span<const Value> slices)>;
 
 /// An ops::Scan. Returns the last states, and then the stacked results.
-Results scan(const Node& node, const std::vector<Value>& states, const std::vector<Value>& scanned,
-             const ScanStep& step);
+Results buildScan(const Node& node, const std::vector<Value>& states,
+                  const std::vector<Value>& scanned, const ScanStep& step);
 
 /// Returns whether to go on, the next states, and then the slices of any stacked results. It may be
 /// called several times, each with a new body, until the states' types settle.
@@ -20,7 +20,7 @@ using LoopStep =
     std::function<Results(BodyBuilder& body, Value trip, std::span<const Value> states)>;
 
 /// An ops::Scan if the shapes and the number of trips allow it, and otherwise an ops::Loop.
-Results repeat(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
-               const LoopStep& step);
+Results buildLoop(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
+                  const LoopStep& step);
 
 }  // namespace mir::onnx

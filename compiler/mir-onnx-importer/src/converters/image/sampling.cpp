@@ -39,13 +39,13 @@ Taps cubicTaps(Value position) {
   return taps;
 }
 
-Value within(Value position, const Dim& extent) {
+Value clampToAxis(Value position, const Dim& extent) {
   return clamp(position, scalarLike(position, 0), extentLike(position, extent - 1));
 }
 
 Taps zeroOutside(Taps taps, const Dim& extent) {
   for (auto& [position, weight] : taps)
-    weight = select(equal(position, within(position, extent)), weight, scalarLike(weight, 0));
+    weight = select(equal(position, clampToAxis(position, extent)), weight, scalarLike(weight, 0));
   return taps;
 }
 
@@ -59,7 +59,7 @@ Value sample(Value image, std::vector<Value> indices, std::span<const Taps> axes
   indices.emplace_back();
   Value total;
   for (const Tap& tap : axes[0]) {
-    indices.back() = within(cast(tap.position, I64), extent);
+    indices.back() = clampToAxis(cast(tap.position, I64), extent);
     const Value part =
         sample(image, indices, axes.subspan(1), combine, weight ? weight * tap.weight : tap.weight);
     total = total ? apply(combine, {total, part}) : part;
@@ -128,7 +128,7 @@ Value lowerAffineGrid(const Node& node) {
     parts.insert(parts.begin(), broadcastTo(fraction - 1, spatial));
   }
   const Value points = reshape(stack(parts, rank), {product(spatial), rank + 1});
-  Shape shape = joinedShapes({theta.extent(0)}, spatial);
+  Shape shape = concatShapes({theta.extent(0)}, spatial);
   shape.emplace_back(rank);
   return cast(reshape(fullyConnected(points, transposeMatrices(theta)), shape),
               node.input(0).element());
@@ -167,9 +167,9 @@ Value lowerRoiAlign(const Node& node) {
     const Value position = start + along(bins[i], 1 + i) * bin +
                            (steps + 0.5) * bin / maximum(samples, scalarLike(x, 1));
     const Value isNear = equal(position, clamp(position, scalarLike(x, -1), extentLike(x, extent)));
-    for (Tap& tap : axes.emplace_back(linearTaps(within(position, extent))))
+    for (Tap& tap : axes.emplace_back(linearTaps(clampToAxis(position, extent))))
       tap.weight = select(isNear, tap.weight, zero);
-    isSample = both(isSample, less(steps, samples));
+    isSample = logicalAnd(isSample, less(steps, samples));
     count = count * maximum(samples, scalarLike(x, 1));
   }
   const bool isMax = choiceOf(node, "mode", {"avg", "max"}) == 1;
@@ -201,12 +201,12 @@ Value lowerMaxRoiPool(const Node& node) {
     const Value bin =
         maximum(corner(4 - i) - start + 1, scalarLike(x, 1)) / static_cast<double>(bins[i]);
     const Value first =
-        within(apply(Floor, {along(bins[i], 1 + i) * bin}) + start, x.extent(i + 1) + 1);
+        clampToAxis(apply(Floor, {along(bins[i], 1 + i) * bin}) + start, x.extent(i + 1) + 1);
     const Value end =
-        within(apply(Ceil, {(along(bins[i], 1 + i) + 1) * bin}) + start, x.extent(i + 1) + 1);
+        clampToAxis(apply(Ceil, {(along(bins[i], 1 + i) + 1) * bin}) + start, x.extent(i + 1) + 1);
     const Value position = first + along(largestCount(node, end - first), 3 + i);
-    isInBin = both(isInBin, less(position, end));
-    indices.push_back(within(cast(position, I64), x.extent(i + 1)));
+    isInBin = logicalAnd(isInBin, less(position, end));
+    indices.push_back(clampToAxis(cast(position, I64), x.extent(i + 1)));
   }
   const Value flags = unsqueeze(isInBin, 5);
   const Value largest = reduce(
@@ -225,31 +225,35 @@ Value lowerDeformConv(const Node& node) {
   const Shape counts = windowCounts(window, spatialShape(x), kernel);
   const int64_t rank = std::ssize(kernel);
   const Dim& batch = x.extent(0);
-  const Shape lattice = {batch, node.integer("offset_group", 1), product(kernel), product(counts)};
-  const Value offsets =
-      reshape(widened(node.input(2)), {batch, lattice[1], lattice[2], rank, lattice[3]});
+  const Shape sampleShape = {batch, node.integer("offset_group", 1), product(kernel),
+                             product(counts)};
+  const Value offsets = reshape(widened(node.input(2)),
+                                {batch, sampleShape[1], sampleShape[2], rank, sampleShape[3]});
   std::vector<Taps> axes;
   for (const Value regular : tapPositions(graph, window, kernel, counts)) {
     const int64_t i = std::ssize(axes);
     const Value everywhere = broadcastTo(regular - dimValue(graph, window.padsBefore[i]),
-                                         joinedShapes({kernel.begin(), kernel.end()}, counts));
+                                         concatShapes({kernel.begin(), kernel.end()}, counts));
     const Value position =
-        cast(reshape(everywhere, {lattice[2], lattice[3]}), x.element()) + pick(offsets, 3, i);
+        cast(reshape(everywhere, {sampleShape[2], sampleShape[3]}), x.element()) +
+        pick(offsets, 3, i);
     axes.push_back(zeroOutside(linearTaps(position), x.extent(i + 2)));
   }
-  const Value grouped = reshape(
-      x, joinedShapes({batch, lattice[1], floorDiv(x.extent(1), lattice[1])}, spatialShape(x)));
+  const Value grouped =
+      reshape(x, concatShapes({batch, sampleShape[1], floorDiv(x.extent(1), sampleShape[1])},
+                              spatialShape(x)));
   const Value samples =
       sample(moveAxis(grouped, 2, rank + 2),
-             {positionsAlong(graph, lattice, 0), positionsAlong(graph, lattice, 1)}, axes, Add,
-             node.has(4) ? reshape(widened(node.input(4)), lattice) : Value());
+             {positionsAlong(graph, sampleShape, 0), positionsAlong(graph, sampleShape, 1)}, axes,
+             Add, node.has(4) ? reshape(widened(node.input(4)), sampleShape) : Value());
   const Dim groups = node.integer("group", 1);
-  const Dim depth = weights.extent(1) * lattice[2];
+  const Dim depth = weights.extent(1) * sampleShape[2];
   const Value mixed =
       fullyConnected(reshape(weights, {groups, floorDiv(weights.extent(0), groups), depth}),
-                     reshape(moveAxis(samples, 4, 2), {batch, groups, depth, lattice[3]}));
-  Value y = reshape(mixed, joinedShapes({batch, weights.extent(0)}, counts));
-  if (node.has(3)) y = y + fitting(alongAxis(widened(node.input(3)), 1, y.rank()), y.shape());
+                     reshape(moveAxis(samples, 4, 2), {batch, groups, depth, sampleShape[3]}));
+  Value y = reshape(mixed, concatShapes({batch, weights.extent(0)}, counts));
+  if (node.has(3))
+    y = y + requireBroadcastable(alongAxis(widened(node.input(3)), 1, y.rank()), y.shape());
   return cast(y, node.input(0).element());
 }
 

@@ -96,7 +96,7 @@ const std::vector<Activation>& activations() {
 }
 
 Value lowerPRelu(const Node& node) {
-  return leaky(node.input(0), fitting(node.input(1), node.input(0).shape()));
+  return leaky(node.input(0), requireBroadcastable(node.input(1), node.input(0).shape()));
 }
 
 // Before opset 7, a vector of slopes has one for each channel.
@@ -104,8 +104,9 @@ Value lowerPReluByChannel(const Node& node) {
   const Value x = node.input(0);
   const Value slope = node.input(1);
   if (product(slope.shape()) == 1) return leaky(x, reshape(slope, {}));
-  return leaky(x, fitting(slope.rank() == 1 && x.rank() > 1 ? alongAxis(slope, 1, x.rank()) : slope,
-                          x.shape()));
+  return leaky(
+      x, requireBroadcastable(
+             slope.rank() == 1 && x.rank() > 1 ? alongAxis(slope, 1, x.rank()) : slope, x.shape()));
 }
 
 Value lowerGelu(const Node& node) {

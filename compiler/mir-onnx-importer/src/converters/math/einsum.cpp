@@ -81,13 +81,13 @@ Term contract(Term a, Term b, const std::string& kept) {
   const auto asMatrices = [&](const Term& term, const std::string& free) {
     const Shape outer = extents(term, batch + free);
     const Value whole =
-        broadcastTo(arranged(term, batch + free + inner).value, joinedShapes(outer, depth));
-    return reshape(whole, joinedShapes(extents(term, batch),
+        broadcastTo(arranged(term, batch + free + inner).value, concatShapes(outer, depth));
+    return reshape(whole, concatShapes(extents(term, batch),
                                        Shape{product(extents(term, free)), product(depth)}));
   };
   const Value y = fullyConnected(asMatrices(a, rows), transposeMatrices(asMatrices(b, columns)));
   const Shape shape =
-      joinedShapes(joinedShapes({y.shape().begin(), y.shape().end() - 2}, extents(a, rows)),
+      concatShapes(concatShapes({y.shape().begin(), y.shape().end() - 2}, extents(a, rows)),
                    extents(b, columns));
   return {reshape(cast(y, a.value.element()), shape), batch + rows + columns};
 }

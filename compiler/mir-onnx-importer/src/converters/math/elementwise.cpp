@@ -21,8 +21,8 @@ Value legacyOperand(const Node& node) {
     if (a.rank() != b.rank())
       fail("without broadcast=1, {} and {} must have one shape", a.type().toString(),
            b.type().toString());
-    fitting(a, b.shape());
-    return fitting(b, a.shape());
+    requireBroadcastable(a, b.shape());
+    return requireBroadcastable(b, a.shape());
   }
   if (product(b.shape()) == 1) return reshape(b, {});
   const int64_t axis = normalisedAxis(node.integer("axis", a.rank() - b.rank()), a.rank());
@@ -30,7 +30,7 @@ Value legacyOperand(const Node& node) {
     fail("{} doesn't fit {} from axis {}", b.type().toString(), a.type().toString(), axis);
   Shape shape = b.shape();
   shape.resize(a.rank() - axis, 1);
-  return fitting(reshape(b, shape), a.shape());
+  return requireBroadcastable(reshape(b, shape), a.shape());
 }
 
 Binary calling(Function function) {

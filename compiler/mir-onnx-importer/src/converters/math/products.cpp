@@ -55,8 +55,9 @@ Value lowerGemm(const Node& node) {
   const Value product =
       isFloat(a.element()) ? scaledMatMul(a, b, alpha) : scaled(cast(matMul(a, b), wide), alpha);
   if (beta == 0) return cast(product, a.element());
-  return cast(cast(product, wide) + scaled(cast(fitting(c, product.shape()), wide), beta),
-              a.element());
+  return cast(
+      cast(product, wide) + scaled(cast(requireBroadcastable(c, product.shape()), wide), beta),
+      a.element());
 }
 
 Value lowerGemmWithBroadcastFlag(const Node& node) {

@@ -17,29 +17,29 @@ namespace {
 using enum Function;
 using enum ElementType;
 
-Value word(Graph& graph, uint64_t bits) {
+Value u64Constant(Graph& graph, uint64_t bits) {
   return constant(graph, Tensor::ofIntegers(U64, {}, std::array{static_cast<int64_t>(bits)}));
 }
 
 // Output `counter` of the SplitMix64 generator that starts from `key`.
 Value splitMix(Value key, Value counter) {
   Graph& graph = key.graph();
-  const auto stir = [&](Value z, uint64_t shift) {
-    return apply(Xor, {z, apply(ShiftRight, {z, word(graph, shift)})});
+  const auto xorShift = [&](Value z, uint64_t shift) {
+    return apply(Xor, {z, apply(ShiftRight, {z, u64Constant(graph, shift)})});
   };
-  const Value state = key + (cast(counter, U64) + 1) * word(graph, 0x9E3779B97F4A7C15);
-  return stir(
-      stir(stir(state, 30) * word(graph, 0xBF58476D1CE4E5B9), 27) * word(graph, 0x94D049BB133111EB),
-      31);
+  const Value state = key + (cast(counter, U64) + 1) * u64Constant(graph, 0x9E3779B97F4A7C15);
+  return xorShift(xorShift(xorShift(state, 30) * u64Constant(graph, 0xBF58476D1CE4E5B9), 27) *
+                      u64Constant(graph, 0x94D049BB133111EB),
+                  31);
 }
 
-Value keyOf(const Node& node, bool hasIntegerSeed = false) {
+Value randomKey(const Node& node, bool hasIntegerSeed = false) {
   Graph& graph = node.graph();
   if (!node.hasAttribute("seed"))
     return graph.add(ops::Entropy{static_cast<int64_t>(graph.nextId())});
-  const Value seed = word(
+  const Value seed = u64Constant(
       graph, hasIntegerSeed ? node.integer("seed") : std::bit_cast<uint64_t>(node.number("seed")));
-  const Value trip = tripAround(node);
+  const Value trip = enclosingTrip(node);
   return trip ? splitMix(seed, trip) : seed;
 }
 
@@ -49,7 +49,7 @@ Value uniform(Value key, const Shape& shape, ElementType type, int draw = 0) {
   const int bits = type == F64 ? 53 : 24;
   const Value hashes =
       splitMix(splitMix(key, dimValue(graph, draw)), reshape(iota(graph, product(shape)), shape));
-  return cast(cast(apply(ShiftRight, {hashes, word(graph, 64 - bits)}), I64), type) *
+  return cast(cast(apply(ShiftRight, {hashes, u64Constant(graph, 64 - bits)}), I64), type) *
          std::ldexp(1.0, -bits);
 }
 
@@ -58,12 +58,12 @@ ElementType wideFloat(ElementType type) { return type == F64 ? F64 : F32; }
 Value uniformIn(const Node& node, const Shape& shape, ElementType type) {
   const double low = node.number("low", 0);
   const double high = node.number("high", 1);
-  return cast(uniform(keyOf(node), shape, wideFloat(type)) * (high - low) + low, type);
+  return cast(uniform(randomKey(node), shape, wideFloat(type)) * (high - low) + low, type);
 }
 
 // By the Box-Muller transform.
 Value normal(const Node& node, const Shape& shape, ElementType type) {
-  const Value key = keyOf(node);
+  const Value key = randomKey(node);
   const Value rest = apply(Neg, {uniform(key, shape, wideFloat(type), 0)}) + 1;
   const Value angle = uniform(key, shape, wideFloat(type), 1) * (2 * std::numbers::pi);
   const Value standard = apply(Sqrt, {apply(Log, {rest}) * -2}) * apply(Cos, {angle});
@@ -82,7 +82,7 @@ Value drawLike(const Node& node, Distribution draw) {
 
 Value lowerBernoulli(const Node& node) {
   const Value p = cast(node.input(0), wideFloat(node.input(0).element()));
-  return cast(less(uniform(keyOf(node), p.shape(), p.element()), p),
+  return cast(less(uniform(randomKey(node), p.shape(), p.element()), p),
               node.elementType("dtype", node.input(0).element()));
 }
 
@@ -93,13 +93,13 @@ Value lowerMultinomial(const Node& node) {
   const Value totals = graph.add(ops::Cumulative{ops::Reduction::Sum, 1}, {weights});
   const Dim last = totals.extent(1) - 1;
   const Shape shape = {totals.extent(0), node.integer("sample_size", 1)};
-  const Value drawn = uniform(keyOf(node), shape, F64) * slice(totals, 1, last, 1);
+  const Value drawn = uniform(randomKey(node), shape, F64) * slice(totals, 1, last, 1);
   Value passed = filled(graph, I64, shape, 0);
   for (uint64_t step = std::bit_floor<uint64_t>(last.constant().value_or(INT32_MAX)); step > 0;
        step /= 2) {
     const Value further = minimum(passed + static_cast<double>(step), dimValue(graph, last));
-    passed =
-        select(atMost(gather(totals, coordinatesAlong(further - 1, 1), 0), drawn), further, passed);
+    passed = select(lessOrEqual(gather(totals, coordinatesAlong(further - 1, 1), 0), drawn),
+                    further, passed);
   }
   return cast(passed, node.elementType("dtype", I32));
 }
@@ -113,7 +113,7 @@ Results lowerDropout(const Node& node) {
   if (known && known->at(0).integer() == 0)
     return {x, filled(graph, node.version() < 10 ? x.element() : Bool, x.shape(), 1)};
   const Value dropped = select(isTraining, ratio, scalarLike(ratio, 0));
-  const Value isKept = atMost(dropped, uniform(keyOf(node, true), x.shape(), F32));
+  const Value isKept = lessOrEqual(dropped, uniform(randomKey(node, true), x.shape(), F32));
   const Value boost = scalarLike(dropped, 1) / (scalarLike(dropped, 1) - dropped);
   return {select(isKept, x * cast(boost, x.element()), scalarLike(x, 0)), isKept};
 }

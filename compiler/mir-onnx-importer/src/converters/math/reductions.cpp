@@ -111,7 +111,8 @@ Value lowerLogCumSumExp(const Node& node) {
     const Value sum = maximum(total[0], next[0]) + apply(Log1p, {apply(Exp, {apply(Neg, {gap})})});
     return Results{sum, sum};
   };
-  return cast(moveAxis(scan(node, {start}, {rows}, step)[1], 0, axis), node.input(0).element());
+  return cast(moveAxis(buildScan(node, {start}, {rows}, step)[1], 0, axis),
+              node.input(0).element());
 }
 
 }  // namespace

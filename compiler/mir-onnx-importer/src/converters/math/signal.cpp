@@ -12,7 +12,7 @@ namespace {
 using enum Function;
 using enum ElementType;
 
-Dim onlyExtent(const Node& node, size_t index) {
+Dim scalarExtent(const Node& node, size_t index) {
   const Shape values = node.extents(index);
   if (values.size() != 1) fail("input {} must be one number, not {}", index, toString(values));
   return values[0];
@@ -29,7 +29,7 @@ Value transform(Value x, bool inverse) {
   return x.graph().add(ops::Fourier{inverse}, {resized(x, x.rank() - 1, 2)});
 }
 
-Value lowerHalf(Value spectrum) {
+Value oneSided(Value spectrum) {
   return slice(spectrum, spectrum.rank() - 2, 0, floorDiv(spectrum.extent(-2), 2) + 1);
 }
 
@@ -41,7 +41,8 @@ Value wholeSpectrum(Value half, const Dim& length) {
   const Value mirrored = dimValue(graph, length) - bins;
   const Value known = resized(resized(half, axis, floorDiv(length, 2) + 1), axis + 1, 2);
   const Value values = gather(known, {minimum(bins, mirrored)}, axis);
-  const Value isNegated = both(unsqueeze(less(mirrored, bins), 1), cast(iota(graph, 2), Bool));
+  const Value isNegated =
+      logicalAnd(unsqueeze(less(mirrored, bins), 1), cast(iota(graph, 2), Bool));
   return select(isNegated, apply(Neg, {values}), values);
 }
 
@@ -57,11 +58,11 @@ Value lowerDft(const Node& node) {
   const bool inverse = node.flag("inverse");
   const bool isOneSided = node.flag("onesided");
   Dim length = inverse && isOneSided ? (x.extent(last) - 1) * 2 : x.extent(last);
-  if (node.has(1)) length = onlyExtent(node, 1);
+  if (node.has(1)) length = scalarExtent(node, 1);
 
   Value y = transform(inverse && isOneSided ? wholeSpectrum(x, length) : resized(x, last, length),
                       inverse);
-  if (isOneSided) y = inverse ? slice(y, last + 1, 0, 1) : lowerHalf(y);
+  if (isOneSided) y = inverse ? slice(y, last + 1, 0, 1) : oneSided(y);
   if (inverse) y = y / extentLike(y, length);
   return cast(moveAxis(y, last, axis), given.element());
 }
@@ -70,9 +71,9 @@ Value lowerStft(const Node& node) {
   Graph& graph = node.graph();
   const Value signal =
       node.input(0).rank() == 2 ? unsqueeze(node.input(0), 2) : inputOfRank(node, 0, 3);
-  const Dim step = onlyExtent(node, 1);
+  const Dim step = scalarExtent(node, 1);
   graph.require({1, Requirement::Relation::AtMost, step, "frame_step must be positive"});
-  Dim length = node.has(3) ? onlyExtent(node, 3) : signal.extent(1);
+  Dim length = node.has(3) ? scalarExtent(node, 3) : signal.extent(1);
   if (node.has(2)) {
     if (node.has(3))
       requireEqual(node, inputOfRank(node, 2, 1).extent(0), length,
@@ -84,12 +85,12 @@ Value lowerStft(const Node& node) {
   Value frames = gather(signal, {unsqueeze(starts, 1) + iota(graph, length)}, 1);
   if (node.has(2)) frames = frames * unsqueeze(node.input(2), 1);
   const Value spectra = transform(frames, false);
-  return node.flag("onesided", true) ? lowerHalf(spectra) : spectra;
+  return node.flag("onesided", true) ? oneSided(spectra) : spectra;
 }
 
 // c0 + c1 cos(t) + c2 cos(2t)..., as t goes once round.
 Value cosineWindow(const Node& node, const std::vector<double>& coefficients) {
-  const Dim size = onlyExtent(node, 0);
+  const Dim size = scalarExtent(node, 0);
   const Value steps = cast(iota(node.graph(), size), F64);
   const Value angles = steps * (2 * std::numbers::pi) /
                        extentLike(steps, node.flag("periodic", true) ? size : size - 1);
@@ -107,8 +108,8 @@ Value lowerHammingWindow(const Node& node) {
 // Triangles whose corners are evenly spaced in mel, and rounded down to whole bins.
 Value lowerMelWeightMatrix(const Node& node) {
   Graph& graph = node.graph();
-  const Dim filters = onlyExtent(node, 0);
-  const Dim length = onlyExtent(node, 1);
+  const Dim filters = scalarExtent(node, 0);
+  const Dim length = scalarExtent(node, 1);
   const auto number = [&](size_t index) { return cast(reshape(node.input(index), {}), F64); };
   // The factor of the mel scale cancels.
   const Value low = apply(Log1p, {number(3) / 700});
@@ -121,7 +122,8 @@ Value lowerMelWeightMatrix(const Node& node) {
   const Value bins = cast(unsqueeze(iota(graph, floorDiv(length, 2) + 1), 1), F64);
   const Value slope = select(less(bins, centre), (bins - left) / (centre - left),
                              (right - bins) / (right - centre));
-  const Value sides = select(both(less(left, bins), less(bins, right)), slope, scalarLike(low, 0));
+  const Value sides =
+      select(logicalAnd(less(left, bins), less(bins, right)), slope, scalarLike(low, 0));
   return cast(select(equal(bins, centre), scalarLike(low, 1), sides),
               node.elementType("output_datatype", F32));
 }

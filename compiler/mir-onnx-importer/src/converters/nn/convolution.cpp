@@ -13,7 +13,8 @@ Value lowerConv(const Node& node) {
   const Value weights = inputOfRank(node, 1, x.rank());
   const ops::Window window = readWindow(node, spatialShape(x), spatialShape(weights));
   const Value y = node.graph().add(ops::Conv{window, node.integer("group", 1)}, {x, weights});
-  return node.has(2) ? y + fitting(alongAxis(node.input(2), 1, y.rank()), y.shape()) : y;
+  return node.has(2) ? y + requireBroadcastable(alongAxis(node.input(2), 1, y.rank()), y.shape())
+                     : y;
 }
 
 Value lowerFusedConv(const Node& node) {
@@ -41,7 +42,7 @@ std::vector<Crop> readCrops(const Node& node, Value x, const ops::Window& window
   for (size_t i = 0; i < rank; ++i) {
     const Dim& length = spatialShape(x)[i];
     const Dim full =
-        (length - 1) * window.strides[i] + spanOf(kernel[i], window.dilations[i]) + extra[i];
+        (length - 1) * window.strides[i] + dilatedExtent(kernel[i], window.dilations[i]) + extra[i];
     if (wanted.empty() && !mode.starts_with("SAME")) {
       crops.push_back({window.padsBefore[i], full - window.padsBefore[i] - window.padsAfter[i]});
       continue;
@@ -58,7 +59,7 @@ std::vector<Crop> readCrops(const Node& node, Value x, const ops::Window& window
 Value splitIntoPhases(Value weights, int64_t axis, int64_t stride, int64_t dilation) {
   const Value zero = scalarLike(weights, 0);
   Shape shape = weights.shape();
-  const Dim span = spanOf(shape[axis], dilation);
+  const Dim span = dilatedExtent(shape[axis], dilation);
   if (dilation > 1) {
     shape[axis] = shape[axis] * dilation;
     weights = reshape(
@@ -84,7 +85,7 @@ Value lowerConvTranspose(const Node& node) {
 
   // [groups, in, out, taps, phase, taps, phase...]
   Value weights = reshape(
-      given, joinedShapes({groups, floorDiv(given.extent(0), groups), given.extent(1)}, kernel));
+      given, concatShapes({groups, floorDiv(given.extent(0), groups), given.extent(1)}, kernel));
   ops::Conv op = {{Extents(rank, 1), {}, {}, {}}, groups};
   Axes perm = {0, 2};
   Shape taps;
@@ -95,7 +96,7 @@ Value lowerConvTranspose(const Node& node) {
     perm.push_back(4 + 2 * i);
     op.window.dilations.push_back(stride > 1 ? 1 : window.dilations[i]);
     // The Conv is padded only as far as the crop reaches.
-    const Dim fullPad = spanOf(taps[i], op.window.dilations[i]) - 1;
+    const Dim fullPad = dilatedExtent(taps[i], op.window.dilations[i]) - 1;
     const Dim skipped = min(floorDiv(crops[i].start, stride), fullPad);
     op.window.padsBefore.push_back(fullPad - skipped);
     op.window.padsAfter.push_back(
@@ -107,12 +108,12 @@ Value lowerConvTranspose(const Node& node) {
   const Dim channels = given.extent(1) * groups;
   const Dim phases = product(asDims(window.strides));
   weights =
-      reshape(transpose(weights, perm), joinedShapes({channels * phases, weights.extent(1)}, taps));
+      reshape(transpose(weights, perm), concatShapes({channels * phases, weights.extent(1)}, taps));
 
-  Value y = node.graph().add(op, {x, materialised(weights)});
+  Value y = node.graph().add(op, {x, constantFolded(weights)});
   if (node.has(2)) {
-    const Value bias = repeatEach(reshape(node.input(2), {channels}), 0, phases);
-    y = y + materialised(alongAxis(bias, 1, y.rank()));
+    const Value bias = repeatInterleave(reshape(node.input(2), {channels}), 0, phases);
+    y = y + constantFolded(alongAxis(bias, 1, y.rank()));
   }
   Shape interleaved = {x.extent(0), channels};
   Axes order = {0, 1};
@@ -121,7 +122,7 @@ Value lowerConvTranspose(const Node& node) {
     order.insert(order.end(), {2 + rank + i, 2 + i});
   }
   const Shape apart =
-      joinedShapes(joinedShapes({x.extent(0), channels}, asDims(window.strides)), spatialShape(y));
+      concatShapes(concatShapes({x.extent(0), channels}, asDims(window.strides)), spatialShape(y));
   if (phases != 1) y = reshape(transpose(reshape(y, apart), order), interleaved);
   for (int64_t i = 0; i < rank; ++i) y = slice(y, i + 2, crops[i].start, crops[i].extent);
   return y;
@@ -131,14 +132,14 @@ Results lowerCausalConv(const Node& node) {
   const Value x = inputOfRank(node, 0, 3);
   const Value weights = inputOfRank(node, 1, 3);
   const int64_t dilation = node.integer("dilation", 1);
-  const Dim history = spanOf(weights.extent(2), dilation) - 1;
+  const Dim history = dilatedExtent(weights.extent(2), dilation) - 1;
   const Value all =
       node.has(3) ? concat({reshape(node.input(3), {x.extent(0), x.extent(1), history}), x}, 2)
                   : padWithConstant(x, 2, history, 0, scalarLike(x, 0));
   const ops::Conv op = {{{1}, {dilation}, {0}, {0}},
                         staticExtent(weights.extent(0), "the number of channels")};
   Value y = node.graph().add(op, {all, weights});
-  if (node.has(2)) y = y + fitting(alongAxis(node.input(2), 1, 3), y.shape());
+  if (node.has(2)) y = y + requireBroadcastable(alongAxis(node.input(2), 1, 3), y.shape());
   if (choiceOf(node, "activation", {"none", "silu", "swish"}) > 0) y = apply(Function::Silu, {y});
   return {y, slice(all, 2, x.extent(2), history)};
 }
@@ -150,7 +151,7 @@ Value lowerCol2Im(const Node& node) {
   const ops::Window window = readWindow(node, image, kernel);
   const Shape counts = windowCounts(window, image, kernel);
   Shape padded = {x.extent(0), floorDiv(x.extent(1), product(kernel))};
-  const Value columns = reshape(x, joinedShapes(joinedShapes(padded, kernel), counts));
+  const Value columns = reshape(x, concatShapes(concatShapes(padded, kernel), counts));
   for (size_t i = 0; i < image.size(); ++i)
     padded.push_back(image[i] + window.padsBefore[i] + window.padsAfter[i]);
   Value y = scatter({.axis = 2, .reduces = true}, filled(node.graph(), x.element(), padded, 0),

@@ -16,12 +16,12 @@ Value normalise(Value x, int64_t axis, double epsilon, bool centered) {
 
 // y * weight + bias, from the inputs at these positions; the bias is optional.
 Value affine(const Node& node, Value y, size_t weight, std::optional<size_t> bias) {
-  y = cast(y, node.input(weight).element()) * fitting(node.input(weight), y.shape());
-  return bias && node.has(*bias) ? y + fitting(node.input(*bias), y.shape()) : y;
+  y = cast(y, node.input(weight).element()) * requireBroadcastable(node.input(weight), y.shape());
+  return bias && node.has(*bias) ? y + requireBroadcastable(node.input(*bias), y.shape()) : y;
 }
 
 Value perChannel(const Node& node, size_t index, Value like) {
-  return fitting(alongAxis(node.input(index), 1, like.rank()), like.shape());
+  return requireBroadcastable(alongAxis(node.input(index), 1, like.rank()), like.shape());
 }
 
 Value inverseDeviation(Value deviation, const Axes& axes, double epsilon) {
@@ -55,9 +55,9 @@ Results lowerBatchNorm(const Node& node) {
   const auto statistic = [&](size_t index) {
     const Value given = node.input(index);
     // Before opset 9, spatial=0 gave each position its own statistics.
-    return cast(
-        given.rank() > 1 || x.rank() == 1 ? fitting(given, x.shape()) : perChannel(node, index, x),
-        x.element());
+    return cast(given.rank() > 1 || x.rank() == 1 ? requireBroadcastable(given, x.shape())
+                                                  : perChannel(node, index, x),
+                x.element());
   };
   const bool isTraining = node.flag("training_mode");
   const Value mean = isTraining ? reduce(Reduction::Mean, x, allButChannel(x)) : statistic(3);
@@ -81,9 +81,10 @@ Value lowerMeanVarianceNorm(const Node& node) {
   Axes axes = normalisedAxes(node.integers("axes", Axes{0, 2, 3}), x.rank());
   if (axes.empty()) axes = identityPermutation(x.rank());
   const Value deviation = x - reduce(Reduction::Mean, x, axes);
-  const Value spread =
+  const Value standardDeviation =
       apply(Function::Sqrt, {reduce(Reduction::Mean, deviation * deviation, axes)});
-  return cast(deviation / (spread + node.number("epsilon", 1e-9F)), node.input(0).element());
+  return cast(deviation / (standardDeviation + node.number("epsilon", 1e-9F)),
+              node.input(0).element());
 }
 
 Value lowerLpNorm(const Node& node) {
@@ -102,7 +103,7 @@ Value normaliseGroups(const Node& node, const Dim& groups) {
   return normalise(reshape(x, {x.extent(0), groups, size}), 2, node.number("epsilon", 1e-5F), true);
 }
 
-Value channelledInput(const Node& node) {
+Value inputWithChannels(const Node& node) {
   const Value x = node.input(0);
   if (x.rank() < 2) fail("the input {} has no channel axis", x.type().toString());
   return x;
@@ -110,7 +111,7 @@ Value channelledInput(const Node& node) {
 
 // The sum over neighbouring channels is a Pool, with the channels as a spatial axis.
 Value lowerLocalResponseNorm(const Node& node) {
-  const Value x = cast(channelledInput(node), accumulatorOf(node.input(0).element()));
+  const Value x = cast(inputWithChannels(node), accumulatorOf(node.input(0).element()));
   const int64_t size = node.integer("size");
   const Value squares = unsqueeze(flattenFrom(x * x, 2), 1);
   const ops::Window window = {{1, 1}, {1, 1}, {floorDiv(Dim(size) - 1, 2), 0}, {size / 2, 0}};
@@ -123,14 +124,14 @@ Value lowerLocalResponseNorm(const Node& node) {
 }
 
 Value lowerInstanceNorm(const Node& node) {
-  const Value x = channelledInput(node);
+  const Value x = inputWithChannels(node);
   const Value y = normalise(flattenFrom(x, 2), 2, node.number("epsilon", 1e-5F), true);
   return reshape(y * perChannel(node, 1, y) + perChannel(node, 2, y), x.shape());
 }
 
 // The weight and bias are for each group in opset 18, and for each channel from 21.
 Value lowerGroupNorm(const Node& node) {
-  const Value x = channelledInput(node);
+  const Value x = inputWithChannels(node);
   Value y = normaliseGroups(node, node.integer("num_groups"));
   if (node.version() >= 21) y = reshape(y, x.shape());
   return reshape(y * perChannel(node, 1, y) + perChannel(node, 2, y), x.shape());

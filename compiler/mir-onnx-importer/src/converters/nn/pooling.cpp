@@ -20,7 +20,7 @@ Value pool(const Node& node, ops::Pooling kind, Value x) {
     const int64_t stride = op.window.strides[i];
     const Dim throughInput = x.shape()[i + 2] + op.window.padsBefore[i];
     const Dim room =
-        throughInput + op.window.padsAfter[i] - spanOf(kernel[i], op.window.dilations[i]);
+        throughInput + op.window.padsAfter[i] - dilatedExtent(kernel[i], op.window.dilations[i]);
     Dim extent = (roundsUp ? ceilDiv(room, stride) : floorDiv(room, stride)) + 1;
     // A window may overhang the end, but not start in the padding.
     if (roundsUp) extent = extent - isLess(throughInput - 1, (extent - 1) * stride);
@@ -37,8 +37,8 @@ Value positionsOfMaxima(const Node& node, Value x, Value maxima) {
   const Dim size = product(x.shape());
   const Value never = dimValue(graph, size);
   const Value places =
-      allWindows(reshape(iota(graph, size), x.shape()), op.window, kernel, op.extents, never);
-  const Value values = allWindows(x, op.window, kernel, op.extents, scalarLike(x, 0));
+      unfoldWindows(reshape(iota(graph, size), x.shape()), op.window, kernel, op.extents, never);
+  const Value values = unfoldWindows(x, op.window, kernel, op.extents, scalarLike(x, 0));
   Shape aligned = maxima.shape();
   aligned.insert(aligned.begin() + 2, kernel.size(), 1);
   Value isBest = equal(values, reshape(maxima, aligned));

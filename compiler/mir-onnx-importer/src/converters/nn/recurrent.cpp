@@ -69,8 +69,7 @@ Value timesTransposed(Value x, Value weights) {
   return fullyConnected(x, transposeMatrices(weights));
 }
 
-Results plainCell(const Direction& d, BodyBuilder& body, std::span<const Value> states,
-                  Value input) {
+Results rnnCell(const Direction& d, BodyBuilder& body, std::span<const Value> states, Value input) {
   return d.activate(0, timesTransposed(states[0], body.capture(d.part(2))) + input);
 }
 
@@ -102,10 +101,10 @@ Results lstmCell(const Direction& d, BodyBuilder& body, std::span<const Value> s
     if (!d.node().has(7)) return d.activate(0, d.gates(all, i));
     return d.activate(0, d.gates(all, i) + body.capture(d.gates(d.part(7), i)) * cell);
   };
-  const Value admit = gate(0, states[1]);
-  const Value keep =
-      d.node().flag("input_forget") ? scalarLike(admit, 1) - admit : gate(2, states[1]);
-  const Value cell = keep * states[1] + admit * d.activate(1, d.gates(all, 3));
+  const Value inputGate = gate(0, states[1]);
+  const Value forgetGate =
+      d.node().flag("input_forget") ? scalarLike(inputGate, 1) - inputGate : gate(2, states[1]);
+  const Value cell = forgetGate * states[1] + inputGate * d.activate(1, d.gates(all, 3));
   return {gate(1, cell) * d.activate(2, cell, false), cell};
 }
 
@@ -155,7 +154,7 @@ Results runDirection(const Node& node, const Layer& layer, int64_t index, bool i
           select(slices[1], next[i], i < current.size() ? current[i] : scalarLike(next[i], 0));
     return next;
   };
-  Results results = scan(node, states, scanned, step);
+  Results results = buildScan(node, states, scanned, step);
   results.insert(results.begin(), isBackward ? reversed(results.back(), 0) : results.back());
   results.pop_back();
   return results;
@@ -183,7 +182,7 @@ std::vector<Converter> recurrentConverters() {
   return {
       {"RNN", 1,
        [](const Node& n) {
-         return lowerLayer(n, {{"Tanh"}, 1, plainCell});
+         return lowerLayer(n, {{"Tanh"}, 1, rnnCell});
        }},
       {"GRU", 1,
        [](const Node& n) {

@@ -36,7 +36,7 @@ ops::Window readWindow(const Node& node, std::span<const Dim> input, std::span<c
     if (mode == "SAME_UPPER" || mode == "SAME_LOWER") {
       const Dim& extent = input[i];
       const Dim reach = (ceilDiv(extent, window.strides[i]) - 1) * window.strides[i] +
-                        spanOf(kernel[i], window.dilations[i]);
+                        dilatedExtent(kernel[i], window.dilations[i]);
       const Dim total = max(reach - extent, 0);
       before = mode == "SAME_UPPER" ? floorDiv(total, 2) : ceilDiv(total, 2);
       after = total - before;
@@ -54,15 +54,15 @@ Shape windowCounts(const ops::Window& window, std::span<const Dim> input,
   Shape counts;
   for (size_t i = 0; i < input.size(); ++i) {
     const Dim padded = input[i] + window.padsBefore[i] + window.padsAfter[i];
-    counts.push_back(floorDiv(padded - spanOf(kernel[i], window.dilations[i]), window.strides[i]) +
-                     1);
+    counts.push_back(
+        floorDiv(padded - dilatedExtent(kernel[i], window.dilations[i]), window.strides[i]) + 1);
   }
   return counts;
 }
 
 std::vector<Value> tapPositions(Graph& graph, const ops::Window& window,
                                 std::span<const Dim> kernel, std::span<const Dim> counts) {
-  const Shape shape = joinedShapes({kernel.begin(), kernel.end()}, counts);
+  const Shape shape = concatShapes({kernel.begin(), kernel.end()}, counts);
   std::vector<Value> positions;
   for (int64_t i = 0; i < std::ssize(kernel); ++i) {
     const Value taps = positionsAlong(graph, shape, i) * dimValue(graph, window.dilations[i]);
@@ -73,10 +73,11 @@ std::vector<Value> tapPositions(Graph& graph, const ops::Window& window,
   return positions;
 }
 
-Value allWindows(Value x, const ops::Window& window, std::span<const Dim> kernel,
-                 std::span<const Dim> counts, Value filler) {
+Value unfoldWindows(Value x, const ops::Window& window, std::span<const Dim> kernel,
+                    std::span<const Dim> counts, Value filler) {
   for (int64_t i = 0; i < std::ssize(kernel); ++i) {
-    const Dim reach = (counts[i] - 1) * window.strides[i] + spanOf(kernel[i], window.dilations[i]);
+    const Dim reach =
+        (counts[i] - 1) * window.strides[i] + dilatedExtent(kernel[i], window.dilations[i]);
     const Dim after = max(reach - window.padsBefore[i] - x.extent(i + 2), 0);
     x = padWithConstant(x, i + 2, window.padsBefore[i], after, filler);
   }

@@ -29,10 +29,10 @@ Value quantizationParameter(const Node& node, size_t index, Value x, ElementType
   if (product(given.shape()) == 1) return reshape(given, {});
   const int64_t axis = normalisedAxis(node.integer("axis", 1), x.rank());
   const int64_t block = node.integer("block_size", 0);
-  if (block <= 0) return fitting(alongAxis(given, axis, x.rank()), x.shape());
+  if (block <= 0) return requireBroadcastable(alongAxis(given, axis, x.rank()), x.shape());
   inputOfRank(node, index, x.rank());
-  const Value spread = repeatEach(given, axis, block);
-  return fitting(slice(spread, axis, 0, x.extent(axis)), x.shape());
+  const Value spread = repeatInterleave(given, axis, block);
+  return requireBroadcastable(slice(spread, axis, 0, x.extent(axis)), x.shape());
 }
 
 Value lowerQuantizeLinear(const Node& node) {

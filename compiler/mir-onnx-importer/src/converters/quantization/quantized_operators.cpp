@@ -42,7 +42,7 @@ Value integerConv(const Node& node, Value x, Value weights, Value xZero, Value w
   const Dim groups = node.integer("group", 1);
   const Dim depth = product(std::span(weights.shape()).subspan(1));
   const Dim filters = floorDiv(weights.extent(0), groups);
-  const Value patches = reshape(allWindows(x, window, spatialShape(weights), counts, xZero),
+  const Value patches = reshape(unfoldWindows(x, window, spatialShape(weights), counts, xZero),
                                 {x.extent(0), groups, depth, product(counts)});
   if (weightZero)
     weightZero =
@@ -50,7 +50,7 @@ Value integerConv(const Node& node, Value x, Value weights, Value xZero, Value w
   const Value sums = integerMatMul(transposeMatrices(patches),
                                    transposeMatrices(reshape(weights, {groups, filters, depth})),
                                    xZero, weightZero);
-  return reshape(transposeMatrices(sums), joinedShapes({x.extent(0), weights.extent(0)}, counts));
+  return reshape(transposeMatrices(sums), concatShapes({x.extent(0), weights.extent(0)}, counts));
 }
 
 Value lowerConvInteger(const Node& node) {
@@ -61,7 +61,7 @@ Value lowerConvInteger(const Node& node) {
 Value lowerQLinearConv(const Node& node) {
   Value sums = integerConv(node, node.input(0), node.input(3), node.input(2), node.input(5));
   const auto perChannel = [&](size_t index) {
-    return fitting(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
+    return requireBroadcastable(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
   };
   if (node.has(8)) sums = sums + perChannel(8);
   return requantize(node, sums, reshape(node.input(1), {}) * perChannel(4), 6);
@@ -122,7 +122,7 @@ Value lowerGemm(const Node& node) {
   };
   Value sums =
       integerMatMul(matrix(0, "transA"), matrix(3, "transB"), node.input(2), node.input(5));
-  if (node.has(6)) sums = sums + fitting(node.input(6), sums.shape());
+  if (node.has(6)) sums = sums + requireBroadcastable(node.input(6), sums.shape());
   const Value scale = scaled(node.input(1), node.number("alpha", 1)) * node.input(4);
   return node.has(7) ? requantize(node, sums, scale, 7) : cast(sums, F32) * scale;
 }

@@ -14,12 +14,12 @@ using enum ElementType;
 
 Value flattened(Value x) { return flattenFrom(x, 0); }
 
-Value truePositions(const Node& node, Value x) {
+Value nonZeroPositions(const Node& node, Value x) {
   return addDynamic(node, ops::NonZero{{freshExtent(node)}}, {flattened(cast(x, Bool))})[0];
 }
 
 // The order that sorts a vector.
-Value ascendingOrder(Value x) { return x.graph().add(ops::TopK{x.extent(0), false}, {x}); }
+Value argSort(Value x) { return x.graph().add(ops::TopK{x.extent(0), false}, {x}); }
 
 Results lowerTopK(const Node& node) {
   const Value x = node.input(0);
@@ -34,7 +34,7 @@ Results lowerTopK(const Node& node) {
 
 Value lowerNonZero(const Node& node) {
   const Value x = node.input(0);
-  const Value flat = truePositions(node, x);
+  const Value flat = nonZeroPositions(node, x);
   if (x.rank() == 0) return broadcastTo(flat, {0, flat.extent(0)});
   Shape strides;
   for (int64_t axis = 0; axis < x.rank(); ++axis)
@@ -45,7 +45,7 @@ Value lowerNonZero(const Node& node) {
 
 Value lowerCompress(const Node& node) {
   const Value x = node.hasAttribute("axis") ? node.input(0) : flattened(node.input(0));
-  return gather(x, {truePositions(node, inputOfRank(node, 1, 1))},
+  return gather(x, {nonZeroPositions(node, inputOfRank(node, 1, 1))},
                 normalisedAxis(node.integer("axis", 0), x.rank()));
 }
 
@@ -57,9 +57,9 @@ Results lowerUnique(const Node& node) {
   Value firsts = found[0];
   Value which = found[1];
   if (!node.flag("sorted", true)) {
-    const Value order = ascendingOrder(firsts);
+    const Value order = argSort(firsts);
     firsts = gather(firsts, {order}, 0);
-    which = gather(ascendingOrder(order), {which}, 0);
+    which = gather(argSort(order), {which}, 0);
   }
   const Value counts = scatter({.reduces = true}, filled(node.graph(), I64, firsts.shape(), 0),
                                filled(node.graph(), I64, which.shape(), 1), {which});

@@ -73,7 +73,7 @@ Name emit(Emitter& out, const ops::Softmax& op, const Operation& operation) {
                   {{"axis", op.axis}});
 }
 
-Name spelledOutNorm(Emitter& out, const ops::Norm& op, Value x) {
+Name decomposedNorm(Emitter& out, const ops::Norm& op, Value x) {
   const ElementType wide = accumulatorOf(x.element());
   const auto mean = [&](const Name& of) {
     return out.node("ReduceMean", {of, out.integers({-1})});
@@ -81,8 +81,9 @@ Name spelledOutNorm(Emitter& out, const ops::Norm& op, Value x) {
   Name deviation = out.cast(out[x], x.element(), wide);
   if (op.centered) deviation = out.node("Sub", {deviation, mean(deviation)});
   const Name variance = mean(out.node("Pow", {deviation, out.number(2, wide)}));
-  const Name spread = out.node("Sqrt", {out.node("Add", {variance, out.number(op.epsilon, wide)})});
-  return out.cast(out.node("Div", {deviation, spread}), wide, x.element());
+  const Name standardDeviation =
+      out.node("Sqrt", {out.node("Add", {variance, out.number(op.epsilon, wide)})});
+  return out.cast(out.node("Div", {deviation, standardDeviation}), wide, x.element());
 }
 
 Name emit(Emitter& out, const ops::Norm& op, const Operation& operation) {
@@ -92,7 +93,7 @@ Name emit(Emitter& out, const ops::Norm& op, const Operation& operation) {
   const Name weight = op.centered && x.element() != ElementType::F64
                           ? epilogue.absorbVector(Function::Mul, shape, shape.size() - 1)
                           : Name();
-  if (weight.empty()) return epilogue.finish(spelledOutNorm(out, op, x), shape);
+  if (weight.empty()) return epilogue.finish(decomposedNorm(out, op, x), shape);
   std::vector<Name> inputs = {out[x], weight};
   if (Name bias = epilogue.absorbVector(Function::Add, shape, shape.size() - 1); !bias.empty())
     inputs.push_back(std::move(bias));

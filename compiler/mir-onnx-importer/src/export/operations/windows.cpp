@@ -9,27 +9,28 @@ namespace mir::onnx::exporting {
 namespace {
 
 // The input, and the attributes that place the window on it.
-struct Placed {
+struct WindowedInput {
   Name input;
   Attributes attributes;
 };
 
 // Padding that depends on the input's size becomes a Pad with `filler`, if there is one.
-Placed place(Emitter& out, Value x, const ops::Window& window, std::optional<Scalar> filler) {
-  Placed placed = {out[x], {{"strides", window.strides}, {"dilations", window.dilations}}};
+WindowedInput placeWindow(Emitter& out, Value x, const ops::Window& window,
+                          std::optional<Scalar> filler) {
+  WindowedInput windowed = {out[x], {{"strides", window.strides}, {"dilations", window.dilations}}};
   std::vector<Dim> pads = window.padsBefore;
   pads.insert(pads.end(), window.padsAfter.begin(), window.padsAfter.end());
   if (const std::optional<Extents> known = staticExtents(pads)) {
-    placed.attributes.push_back({"pads", *known});
-    return placed;
+    windowed.attributes.push_back({"pads", *known});
+    return windowed;
   }
   if (!filler) fail("its padding depends on the input's size; fix that with --dim");
   Tensor value(x.element(), {});
   value.set(0, *filler);
   pads.insert(pads.begin() + std::ssize(window.padsBefore), 2, 0);
   pads.insert(pads.begin(), 2, 0);
-  placed.input = out.node("Pad", {placed.input, out.extents(pads), out.constant(value)});
-  return placed;
+  windowed.input = out.node("Pad", {windowed.input, out.extents(pads), out.constant(value)});
+  return windowed;
 }
 
 // How many windows lie wholly within the padded input.
@@ -44,7 +45,7 @@ Dim wholeWindows(const ops::Pool& op, Value x, size_t axis) {
 }  // namespace
 
 Name emit(Emitter& out, const ops::Conv& op, const Operation& operation) {
-  auto [input, attributes] = place(out, operation.operand(0), op.window, Scalar());
+  auto [input, attributes] = placeWindow(out, operation.operand(0), op.window, Scalar());
   attributes.push_back({"group", op.groups});
   const Shape& shape = operation.result().shape();
   FormulaWriter epilogue(out, op.epilogue, operation, 2);
@@ -60,7 +61,7 @@ Name emit(Emitter& out, const ops::Pool& op, const Operation& operation) {
   std::optional<Scalar> filler;
   if (op.kind != ops::Pooling::Mean)
     filler = isMax ? identityOf(ops::Reduction::Max, x.element()) : Scalar();
-  auto [input, attributes] = place(out, x, op.window, filler);
+  auto [input, attributes] = placeWindow(out, x, op.window, filler);
   bool overhangs = false;
   for (size_t axis = 0; axis < op.kernel.size(); ++axis)
     overhangs = overhangs || op.extents[axis] != wholeWindows(op, x, axis);
