@@ -46,6 +46,8 @@ constexpr auto kDataTypes = std::to_array<DataType>({
     {"FLOAT6E3M2", ElementType::F6E3M2},
 });
 
+bool isKnown(int64_t dataType) { return dataType >= 0 && dataType < std::ssize(kDataTypes); }
+
 }  // namespace
 
 int32_t dataTypeOf(ElementType element) {
@@ -55,12 +57,11 @@ int32_t dataTypeOf(ElementType element) {
 }
 
 std::string_view dataTypeName(int64_t dataType) {
-  return kDataTypes[dataType > 0 && dataType < std::ssize(kDataTypes) ? dataType : 0].name;
+  return isKnown(dataType) ? kDataTypes[dataType].name : "UNDEFINED";
 }
 
 ElementType elementTypeOf(int64_t dataType) {
-  if (dataType < 0 || dataType >= std::ssize(kDataTypes))
-    fail("the element type {} is unknown", dataType);
+  if (!isKnown(dataType)) fail("the element type {} is unknown", dataType);
   const DataType& type = kDataTypes[dataType];
   if (!type.element) fail("the element type {} is not supported", type.name);
   return *type.element;

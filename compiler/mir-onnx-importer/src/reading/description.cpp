@@ -12,21 +12,23 @@ std::string typeText(const proto::TypeProto& type) {
   if (type.has_sequence_type()) return "seq(" + typeText(type.sequence_type().elem_type()) + ")";
   if (type.has_optional_type())
     return "optional(" + typeText(type.optional_type().elem_type()) + ")";
-  if (type.tensor_type().elem_type() == 0) return {};
+  if (type.tensor_type().elem_type() == proto::TensorProto::UNDEFINED) return {};
   std::string name(dataTypeName(type.tensor_type().elem_type()));
   std::transform(name.begin(), name.end(), name.begin(), [](char c) { return std::tolower(c); });
   return "tensor(" + name + ")";
+}
+
+Declaration::Extent extentOf(const proto::TensorShapeProto::Dimension& dim) {
+  if (!dim.dim_param().empty()) return dim.dim_param();
+  if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
+  return {};
 }
 
 Declaration declarationOf(const proto::ValueInfoProto& value) {
   Declaration declaration = {value.name(), typeText(value.type()), {}};
   if (!value.type().tensor_type().has_shape()) return declaration;
   std::vector<Declaration::Extent>& shape = declaration.shape.emplace();
-  for (const auto& dim : value.type().tensor_type().shape().dim()) {
-    shape.emplace_back();
-    if (dim.has_dim_value() && dim.dim_value() >= 0) shape.back() = dim.dim_value();
-    if (!dim.dim_param().empty()) shape.back() = dim.dim_param();
-  }
+  for (const auto& dim : value.type().tensor_type().shape().dim()) shape.push_back(extentOf(dim));
   return declaration;
 }
 
@@ -35,8 +37,12 @@ Declaration declarationOf(const proto::ValueInfoProto& value) {
 Description describeModel(const std::filesystem::path& path) {
   const ModelFile file = readModelFile(path);
   const proto::ModelProto& model = file.model;
-  Description description = {{model.producer_name(), model.graph().name(), model.domain(),
-                              model.doc_string(), model.model_version()}};
+  Description description;
+  description.metadata = {.producer = model.producer_name(),
+                          .graphName = model.graph().name(),
+                          .domain = model.domain(),
+                          .description = model.doc_string(),
+                          .version = model.model_version()};
   for (const auto& entry : model.metadata_props())
     description.metadata.properties[entry.key()] = entry.value();
   for (const auto& input : model.graph().input())

@@ -45,9 +45,11 @@ void refuseForeignFormat(std::string_view bytes) {
     if (bytes.size() > offset && bytes.substr(offset).starts_with(magic))
       fail("this is {}", advice);
   }
-  const size_t start = bytes.substr(0, 64).find_first_not_of(" \t\r\n\xEF\xBB\xBF"sv);
+  constexpr size_t kLongestIndent = 64;
+  constexpr size_t kLongestHeader = 256;
+  const size_t start = bytes.substr(0, kLongestIndent).find_first_not_of(" \t\r\n\xEF\xBB\xBF"sv);
   if (start != std::string_view::npos && bytes[start] == '<') {
-    if (bytes.substr(0, 256).find("ir_version") != std::string_view::npos)
+    if (bytes.substr(0, kLongestHeader).find("ir_version") != std::string_view::npos)
       fail("this is ONNX's textual syntax; save the model with onnx.save as a .onnx file");
     fail("this is an HTML web page, not a model; download the raw file");
   }
@@ -77,10 +79,13 @@ void checkNestingOf(std::string_view graph, int depth = 0) {
   }
 }
 
+[[noreturn]] void failDamaged() {
+  fail("this is not an ONNX model, or it is truncated or corrupt");
+}
+
 // Parses `bytes` into `message`, except that the contents of field `kept` are returned unparsed.
 std::vector<std::string_view> parseExcept(std::string_view bytes, int kept,
                                           google::protobuf::MessageLite* message) {
-  const auto damaged = [] { fail("this is not an ONNX model, or it is truncated or corrupt"); };
   auto stream = streamOver(bytes);
   std::vector<std::string_view> contents;
   std::string rest;
@@ -88,20 +93,20 @@ std::vector<std::string_view> parseExcept(std::string_view bytes, int kept,
     const uint32_t tag = stream.ReadTag();
     if (tag == WireFormatLite::MakeTag(kept, WireFormatLite::WIRETYPE_LENGTH_DELIMITED)) {
       int length = 0;
-      if (!stream.ReadVarintSizeAsInt(&length)) damaged();
+      if (!stream.ReadVarintSizeAsInt(&length)) failDamaged();
       const std::string_view field = bytes.substr(stream.CurrentPosition(), length);
       if (!stream.Skip(length)) {
         fail("the file is truncated or corrupt: it ends {} bytes early", length - field.size());
       }
       contents.push_back(field);
     } else {
-      if (tag == 0 || !WireFormatLite::SkipField(&stream, tag)) damaged();
+      if (tag == 0 || !WireFormatLite::SkipField(&stream, tag)) failDamaged();
       if (message != nullptr) rest += bytes.substr(start, stream.CurrentPosition() - start);
     }
   }
   if (message != nullptr && !merge(rest, *message)) {
     if (kept == proto::GraphProto::kInitializerFieldNumber) checkNestingOf(bytes);
-    damaged();
+    failDamaged();
   }
   return contents;
 }
@@ -117,7 +122,7 @@ std::vector<std::string_view> fieldsNumbered(std::string_view message, int numbe
   return parseExcept(message, number, nullptr);
 }
 
-std::pair<Type, const proto::TypeProto::Tensor*> unwrapType(const proto::TypeProto& type) {
+UnwrappedType unwrapType(const proto::TypeProto& type) {
   const bool isOptional = type.has_optional_type();
   const proto::TypeProto& present = isOptional ? type.optional_type().elem_type() : type;
   const bool isSequence = present.has_sequence_type();

@@ -13,8 +13,12 @@ namespace mir::onnx {
 /// Throws if subgraphs and calls of functions are nested deeper than the limit.
 void checkNesting(int depth);
 
-/// The element type and container, and the tensor type within; null if it is no kind of tensor.
-std::pair<Type, const proto::TypeProto::Tensor*> unwrapType(const proto::TypeProto& type);
+struct UnwrappedType {
+  Type type;  ///< The element type and the container, with no shape.
+  const proto::TypeProto::Tensor* tensor = nullptr;  ///< Null if it is no kind of tensor.
+};
+/// Looks through an optional and a sequence to the tensor type within.
+UnwrappedType unwrapType(const proto::TypeProto& type);
 
 /// The contents of each length-delimited field with this number. The installed schema may be older
 /// than the model, so the newer fields are read this way.

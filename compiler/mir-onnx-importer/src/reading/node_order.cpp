@@ -46,26 +46,33 @@ std::vector<const proto::NodeProto*> inDependencyOrder(const proto::GraphProto& 
   enum class Mark : uint8_t { Unseen, Open, Done };
   std::vector<Mark> marks(graph.node_size(), Mark::Unseen);
   std::vector<const proto::NodeProto*> order;
+  // A depth-first search, with a stack of its own because chains of nodes are long.
+  struct Visit {
+    int node;
+    size_t nextRead = 0;
+  };
   for (int root = 0; root < graph.node_size(); ++root) {
-    std::vector<std::pair<int, int>> stack;  // Each node with its next input to follow.
-    if (marks[root] == Mark::Unseen) stack.emplace_back(root, 0);
+    if (marks[root] != Mark::Unseen) continue;
+    std::vector<Visit> stack = {{.node = root}};
     while (!stack.empty()) {
-      const int index = stack.back().first;
+      const auto [index, nextRead] = stack.back();
       const proto::NodeProto& node = graph.node(index);
       marks[index] = Mark::Open;
-      if (stack.back().second == std::ssize(reads[index])) {
+      if (nextRead == reads[index].size()) {
         marks[index] = Mark::Done;
         order.push_back(&node);
         stack.pop_back();
         continue;
       }
-      const auto producer = producers.find(reads[index][stack.back().second++]);
-      if (producer == producers.end() || marks[producer->second] == Mark::Done) continue;
-      if (marks[producer->second] == Mark::Open) {
+      ++stack.back().nextRead;
+      const auto found = producers.find(reads[index][nextRead]);
+      if (found == producers.end()) continue;
+      const auto& [name, producer] = *found;
+      if (marks[producer] == Mark::Open) {
         fail("the graph has a cycle: node {} reads {}, which depends on it", quote(nameOf(node)),
-             quote(producer->first));
+             quote(name));
       }
-      stack.emplace_back(producer->second, 0);
+      if (marks[producer] == Mark::Unseen) stack.push_back({.node = producer});
     }
   }
   return order;

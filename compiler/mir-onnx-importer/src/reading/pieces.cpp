@@ -63,16 +63,18 @@ void declare(proto::ValueInfoProto& info, const std::string& name, const Tensor&
 
 struct Pieces::File {
   std::filesystem::path path;
-  proto::GraphProto graph;
-  proto::ModelProto rest;
+  proto::GraphProto graph = {};
+  proto::ModelProto rest;  // The model without its graph.
 };
 
 Pieces::Pieces(const std::filesystem::path& path) {
-  auto file = std::make_shared<File>(File{path, {}, readModelFile(path).model});
+  auto file = std::make_shared<File>(File{.path = path, .rest = readModelFile(path).model});
   file->graph.Swap(file->rest.mutable_graph());
   for (const proto::NodeProto& node : file->graph.node()) {
-    nodes_.push_back(
-        {nameOf(node), node.op_type(), distinct(readsOf(node)), distinct(node.output())});
+    nodes_.push_back({.name = nameOf(node),
+                      .opType = node.op_type(),
+                      .inputs = distinct(readsOf(node)),
+                      .outputs = distinct(node.output())});
   }
   file_ = std::move(file);
 }
@@ -87,7 +89,8 @@ std::vector<std::filesystem::path> Pieces::externalFiles() const {
       if (entry.key() == "location") location = entry.value();
     }
     // Decoding refuses a location outside the model's folder.
-    if (files.insert(location.lexically_normal()).second) decoder.decode(tensor);
+    const bool isNew = files.insert(location.lexically_normal()).second;
+    if (isNew) decoder.decode(tensor);
   };
   forEachTensor(file_->graph, note);
   for (const proto::FunctionProto& function : file_->rest.functions())

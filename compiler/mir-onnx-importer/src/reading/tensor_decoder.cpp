@@ -14,17 +14,22 @@ namespace {
 namespace fs = std::filesystem;
 
 // In a file, elements of fewer than 8 bits are packed, lowest bits first.
+bool isSubByte(ElementType element) { return bitsOf(element) < 8; }
+
 size_t packedBytes(ElementType element, int64_t count) {
-  return bitsOf(element) < 8 ? (count * bitsOf(element) + 7) / 8 : count * bytesOf(element);
+  return isSubByte(element) ? (count * bitsOf(element) + 7) / 8 : count * bytesOf(element);
 }
 
 Tensor unpack(ElementType element, const Extents& shape, std::string_view bytes) {
   Tensor tensor(element, shape);
   const int bits = bitsOf(element);
+  const int mask = (1 << bits) - 1;
   for (int64_t i = 0; i < tensor.size(); ++i) {
+    // An element may straddle two bytes.
+    const int64_t firstBit = i * bits;
     uint16_t pair = 0;
-    bytes.copy(reinterpret_cast<char*>(&pair), sizeof pair, i * bits / 8);
-    tensor.elements<uint8_t>()[i] = (pair >> (i * bits % 8)) & ((1 << bits) - 1);
+    bytes.copy(reinterpret_cast<char*>(&pair), sizeof pair, firstBit / 8);
+    tensor.elements<uint8_t>()[i] = (pair >> (firstBit % 8)) & mask;
     if (isSigned(element)) tensor.set(i, tensor.at(i));
   }
   return tensor;
@@ -46,10 +51,11 @@ Tensor fromBytes(ElementType element, const Extents& shape, const MappedFile& da
          listOf(shape), needed);
   }
   const bool isAligned = reinterpret_cast<uintptr_t>(data.bytes.data()) % bytesOf(element) == 0;
-  if (isAligned && data.owner && bitsOf(element) >= 8 && element != ElementType::Bool)
+  if (isAligned && data.owner && !isSubByte(element) && element != ElementType::Bool)
     return Tensor::borrow(element, shape, data.bytes.data(), data.owner);
-  Tensor tensor = (bitsOf(element) < 8 ? unpack : copyOf)(element, shape, data.bytes);
-  releasePages(data);
+  Tensor tensor =
+      isSubByte(element) ? unpack(element, shape, data.bytes) : copyOf(element, shape, data.bytes);
+  if (data.owner) releasePages(data.bytes);
   return spilled(std::move(tensor));
 }
 
@@ -64,7 +70,7 @@ Tensor fromField(ElementType element, const Extents& shape, const Field& values)
   const size_t width = bytesOf(element);
   std::string bytes(values.size() * width, 0);
   for (int i = 0; i < values.size(); ++i) std::memcpy(&bytes[i * width], &values[i], width);
-  if (!isPacked && bitsOf(element) < 8)
+  if (!isPacked && isSubByte(element))
     bytes = rawDataOf(Tensor::borrow(element, shape, bytes.data()));
   return fromBytes(element, shape, {bytes, nullptr});
 }
@@ -79,21 +85,24 @@ size_t parseSize(const std::string& key, const std::string& text) {
 }
 
 bool isWithin(const fs::path& file, const fs::path& folder) {
-  return !folder.empty() &&
-         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
-             folder.end();
+  if (folder.empty()) return false;
+  const auto difference = std::mismatch(folder.begin(), folder.end(), file.begin(), file.end());
+  return difference.first == folder.end();
 }
 
 }  // namespace
 
 std::string rawDataOf(const Tensor& tensor) {
+  if (!isSubByte(tensor.element())) return std::string(bytesOf(tensor));
   const int bits = bitsOf(tensor.element());
-  if (bits >= 8) return std::string(bytesOf(tensor));
+  const int mask = (1 << bits) - 1;
+  // An element may straddle two bytes, so there is a spare one for the last to write to.
   std::string bytes(packedBytes(tensor.element(), tensor.size()) + 1, 0);
   for (int64_t i = 0; i < tensor.size(); ++i) {
-    const int pair = (tensor.elements<uint8_t>()[i] & ((1 << bits) - 1)) << (i * bits % 8);
-    bytes[i * bits / 8] |= static_cast<char>(pair);
-    bytes[i * bits / 8 + 1] |= static_cast<char>(pair >> 8);
+    const int64_t firstBit = i * bits;
+    const int pair = (tensor.elements<uint8_t>()[i] & mask) << (firstBit % 8);
+    bytes[firstBit / 8] |= static_cast<char>(pair);
+    bytes[firstBit / 8 + 1] |= static_cast<char>(pair >> 8);
   }
   bytes.pop_back();
   return bytes;
@@ -124,7 +133,8 @@ Tensor TensorDecoder::decode(const proto::SparseTensorProto& tensor) {
   const Extents shape(tensor.dims().begin(), tensor.dims().end());
   constexpr size_t kMostDenseBytes = size_t{2} << 30;
   const size_t bytes = elementCount(shape) * bytesOf(values.element());
-  if ((denseBytes_ += bytes) > kMostDenseBytes) {
+  denseBytes_ += bytes;
+  if (denseBytes_ > kMostDenseBytes) {
     fail("it is too large: sparse tensors are made dense, up to {} in all, and it needs {}",
          humanBytes(kMostDenseBytes), humanBytes(static_cast<double>(bytes)));
   }
@@ -139,7 +149,8 @@ Tensor TensorDecoder::decode(const proto::SparseTensorProto& tensor) {
     for (const int64_t limit : limits) {
       if (*index < 0 || *index >= limit)
         fail("index {} lies outside the shape {}", *index, listOf(dense.shape()));
-      position = position * limit + *index++;
+      position = position * limit + *index;
+      ++index;
     }
     dense.set(position, values.at(i));
   }
@@ -154,17 +165,18 @@ MappedFile TensorDecoder::externalData(const proto::TensorProto& tensor, size_t 
     if (entry.key() == "offset") offset = parseSize(entry.key(), entry.value());
     if (entry.key() == "length") bytes = parseSize(entry.key(), entry.value());
   }
-  return withErrorContext([&] { return "external data " + quote(location); },
-                          [&] {
-                            if (!externalFiles_.contains(location))
-                              externalFiles_[location] = mapFile(resolve(location));
-                            const MappedFile& file = externalFiles_[location];
-                            if (offset > file.bytes.size() || bytes > file.bytes.size() - offset) {
-                              fail("the file has {} bytes, too few for {} bytes at offset {}",
-                                   file.bytes.size(), bytes, offset);
-                            }
-                            return MappedFile{file.bytes.substr(offset, bytes), file.owner};
-                          });
+  const auto context = [&] { return "external data " + quote(location); };
+  return withErrorContext(context, [&] { return mapRange(location, offset, bytes); });
+}
+
+MappedFile TensorDecoder::mapRange(const std::string& location, size_t offset, size_t bytes) {
+  if (!externalFiles_.contains(location)) externalFiles_[location] = mapFile(resolve(location));
+  const MappedFile& file = externalFiles_[location];
+  if (offset > file.bytes.size() || bytes > file.bytes.size() - offset) {
+    fail("the file has {} bytes, too few for {} bytes at offset {}", file.bytes.size(), bytes,
+         offset);
+  }
+  return {file.bytes.substr(offset, bytes), file.owner};
 }
 
 fs::path TensorDecoder::resolve(const std::string& location) const {

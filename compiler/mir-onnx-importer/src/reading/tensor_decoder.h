@@ -22,6 +22,7 @@ class TensorDecoder {
 
  private:
   MappedFile externalData(const proto::TensorProto& tensor, size_t bytes);
+  MappedFile mapRange(const std::string& location, size_t offset, size_t bytes);
   std::filesystem::path resolve(const std::string& location) const;
 
   std::filesystem::path file_;

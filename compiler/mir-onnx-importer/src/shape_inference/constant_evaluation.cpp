@@ -24,7 +24,9 @@ Dependencies dependenciesOf(Value value, const std::function<bool(const Operatio
   std::unordered_set<const Operation*> seen;
   bool hasStopped = false;
   const auto enters = [&](Value next) {
-    if (hasStopped || !seen.insert(&next.producer()).second) return false;
+    if (hasStopped) return false;
+    const bool isNew = seen.insert(&next.producer()).second;
+    if (!isNew) return false;
     hasStopped = stopsAt(next.producer());
     return !hasStopped;
   };
@@ -46,7 +48,7 @@ bool isAffordable(const Dependencies& dependencies) {
   double work = 0;
   for (const Operation* operation : dependencies) {
     const double size = product(operation->result().shape()).estimate();
-    stored += operation->as<ops::Constant>() != nullptr ? size : 0;
+    if (operation->as<ops::Constant>() != nullptr) stored += size;
     largest = std::max(largest, size);
     work += workOf(*operation);
   }
@@ -80,31 +82,45 @@ class PartialEvaluator {
 
  private:
   Value fold(Value value, int depth) {
-    constexpr int kDeepest = 16;
     if (const auto found = folded_.find(value.output()); found != folded_.end())
       return found->second;
+    Value result = tryFold(value, depth);
+    if (!result) result = unknownLike(value);
+    folded_[value.output()] = result;
+    return result;
+  }
+
+  // Null if the elements can't be followed.
+  Value tryFold(Value value, int depth) {
+    if (std::optional<std::vector<Dim>> held = extentsHeldBy(value))
+      return dimsLike(value, std::move(*held));
+    constexpr int kDeepest = 16;
     const Operation& operation = value.producer();
-    const Extents shape = *staticExtents(value.shape());
-    Value result;
-    if (std::optional<std::vector<Dim>> held = extentsHeldBy(value)) {
-      result = dims(graph_, std::move(*held), shape, value.element());
-    } else if (depth < kDeepest && !variesBetweenRuns(operation) &&
-               std::all_of(operation.operands().begin(), operation.operands().end(),
-                           mayHoldExtents)) {
-      std::vector<Value> operands;
-      for (const Value operand : operation.operands()) operands.push_back(fold(operand, depth + 1));
-      try {
-        result = foldExtents(graph_.add(operation.op(), operands).producer(), evaluateOp);
-      } catch (const Error&) {
-        result = {};  // The arithmetic is too large to follow, so the elements are unknown.
-      }
+    if (depth >= kDeepest || variesBetweenRuns(operation)) return {};
+    if (!std::all_of(operation.operands().begin(), operation.operands().end(), mayHoldExtents))
+      return {};
+    std::vector<Value> operands;
+    for (const Value operand : operation.operands()) operands.push_back(fold(operand, depth + 1));
+    try {
+      return foldExtents(graph_.add(operation.op(), operands).producer(), evaluateOp);
+    } catch (const Error&) {
+      return {};  // The arithmetic is too large to follow.
     }
-    if (!result) {
-      std::vector<Dim> unknown(elementCount(shape));
-      for (Dim& element : unknown) element = newPlaceholder() - newPlaceholder();
-      result = dims(graph_, std::move(unknown), shape, value.element());
+  }
+
+  Value unknownLike(Value value) {
+    std::vector<Dim> elements(elementCount(*staticExtents(value.shape())));
+    // A symbol is never negative, but an unknown element may be.
+    for (Dim& element : elements) {
+      const Dim negativePart = newPlaceholder();
+      const Dim positivePart = newPlaceholder();
+      element = positivePart - negativePart;
     }
-    return folded_[value.output()] = result;
+    return dimsLike(value, std::move(elements));
+  }
+
+  Value dimsLike(Value like, std::vector<Dim> elements) {
+    return dims(graph_, std::move(elements), *staticExtents(like.shape()), like.element());
   }
 
   Dim newPlaceholder() {
@@ -133,23 +149,24 @@ std::optional<Tensor> tryEvaluate(Value value) {
   // Without a bound, each question would walk back through the whole model to its inputs.
   int operationsLeft = 128;
   const Dependencies dependencies = dependenciesOf(value, [&](const Operation& operation) {
-    return --operationsLeft < 0 || variesBetweenRuns(operation);
+    --operationsLeft;
+    return operationsLeft < 0 || variesBetweenRuns(operation);
   });
   if (dependencies.empty() || !isAffordable(dependencies)) return std::nullopt;
   return evaluate(dependencies);
 }
 
 Tensor evaluateOrThrow(Value value) {
-  if (const Dependencies dependencies = dependenciesOf(value, variesBetweenRuns);
-      !dependencies.empty()) {
+  const Dependencies dependencies = dependenciesOf(value, variesBetweenRuns);
+  if (!dependencies.empty()) {
     if (isAffordable(dependencies)) return evaluate(dependencies);
     fail("{} must be known at compile time, but it is too large to compute", quote(value.name()));
   }
   const std::vector<std::string> inputs = inputDependenciesOf(value);
-  throw InputsNeeded(
-      fmt::format("{} must be known at compile time, but it depends on {}", quote(value.name()),
-                  inputs.empty() ? "the inputs' shapes" : "input " + quoteAll(inputs)),
-      inputs);
+  const std::string cause = inputs.empty() ? "the inputs' shapes" : "input " + quoteAll(inputs);
+  throw InputsNeeded(fmt::format("{} must be known at compile time, but it depends on {}",
+                                 quote(value.name()), cause),
+                     inputs);
 }
 
 Value constantFolded(Value value) {
@@ -170,7 +187,9 @@ std::vector<std::optional<Dim>> knownElements(Value value) {
     return {held->begin(), held->end()};
   // Each may become an operation, and a broadcast makes a long list out of nothing.
   constexpr int64_t kLongestList = 1 << 17;
-  if (staticExtent(product(value.shape()), "the length of " + quote(value.name())) > kLongestList)
+  const int64_t length =
+      staticExtent(product(value.shape()), "the length of " + quote(value.name()));
+  if (length > kLongestList)
     fail("{} is too long for a list of sizes, whose limit is {}", quote(value.name()),
          kLongestList);
   if (mayHoldExtents(value) && !tryEvaluate(value)) return PartialEvaluator().elementsOf(value);

@@ -14,8 +14,9 @@ Value elementOf(Value value, int64_t index) {
 }
 
 Dim freshExtent(const Node& node) {
-  return Dim::symbol(fmt::format("{}_{}", stateOf(node).proto.op_type(),
-                                 stateOf(node).scope.model().nextSymbol()));
+  const NodeState& state = stateOf(node);
+  const size_t number = state.scope.model().nextSymbol();
+  return Dim::symbol(fmt::format("{}_{}", state.proto.op_type(), number));
 }
 
 Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
@@ -38,7 +39,8 @@ Results addDynamic(const Node& node, Op op, std::vector<Value> operands) {
 
 Dim measure(const Node& node, Value value) {
   const Value number = cast(reshape(value, {}), ElementType::I64);
-  return addDynamic(node, ops::Measure{{freshExtent(node)}}, {number})[0].extent(1);
+  const Value measured = addDynamic(node, ops::Measure{{freshExtent(node)}}, {number})[0];
+  return measured.extent(1);
 }
 
 }  // namespace mir::onnx

@@ -7,9 +7,10 @@
 namespace mir::onnx {
 
 ItemShapes ItemShapes::joined(const ItemShapes& other) const {
-  if (isEmpty || other.isEmpty) return isEmpty ? other : *this;
+  if (isEmpty) return other;
+  if (other.isEmpty) return *this;
   if (!hasOneRank || !other.hasOneRank || extents.size() != other.extents.size())
-    return {false, false, {}};
+    return ofUnknownRank();
   ItemShapes both = *this;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     if (extents[axis] != other.extents[axis]) both.extents[axis].reset();
@@ -29,8 +30,15 @@ Value withItemShapes(const Node& node, Value value, ItemShapes shapes) {
 Shape shapeFrom(const Node& node, const ItemShapes& shapes, Shape& defines) {
   if (!shapes.hasOneRank) fail("the rank would depend on the data, which is not supported");
   Shape shape;
-  for (const std::optional<Dim>& extent : shapes.extents)
-    shape.push_back(extent ? *extent : defines.emplace_back(freshExtent(node)));
+  for (const std::optional<Dim>& extent : shapes.extents) {
+    if (extent) {
+      shape.push_back(*extent);
+    } else {
+      const Dim symbol = freshExtent(node);
+      defines.push_back(symbol);
+      shape.push_back(symbol);
+    }
+  }
   return shape;
 }
 

@@ -14,7 +14,10 @@ struct ItemShapes {
   bool hasOneRank = true;
   std::vector<std::optional<Dim>> extents;
 
-  static ItemShapes of(const Shape& shape) { return {false, true, {shape.begin(), shape.end()}}; }
+  static ItemShapes of(const Shape& shape) {
+    return {.isEmpty = false, .extents = {shape.begin(), shape.end()}};
+  }
+  static ItemShapes ofUnknownRank() { return {.isEmpty = false, .hasOneRank = false}; }
   /// What holds for the items of both.
   ItemShapes joined(const ItemShapes& other) const;
   bool operator==(const ItemShapes&) const = default;

@@ -10,10 +10,19 @@ namespace {
 
 // Whether a few operations compute `value` from constants alone.
 bool isSmallConstantExpression(Value value, int& budget) {
+  --budget;
+  if (budget <= 0) return false;
   const Operation& operation = value.producer();
-  return --budget > 0 && operation.as<ops::Input>() == nullptr && isStatic(operation.op()) &&
-         std::all_of(operation.operands().begin(), operation.operands().end(),
+  if (operation.as<ops::Input>() != nullptr || !isStatic(operation.op())) return false;
+  return std::all_of(operation.operands().begin(), operation.operands().end(),
                      [&](Value operand) { return isSmallConstantExpression(operand, budget); });
+}
+
+bool isCopiedIn(Value value) {
+  if (value.definedBy<ops::Dims>() != nullptr || value.definedBy<ops::Iota>() != nullptr)
+    return true;
+  int budget = 64;
+  return isSmallConstantExpression(value, budget);
 }
 
 }  // namespace
@@ -26,13 +35,11 @@ Value BodyBuilder::addInput(Type type, const std::string& name) {
 }
 
 Value BodyBuilder::capture(Value outer) {
-  int budget = 64;
-  if (inner_.contains(outer.output()) || outer.definedBy<ops::Dims>() != nullptr ||
-      outer.definedBy<ops::Iota>() != nullptr || isSmallConstantExpression(outer, budget)) {
-    return copyIn(outer);
-  }
+  if (inner_.contains(outer.output()) || isCopiedIn(outer)) return copyIn(outer);
   captured_.push_back(outer);
-  return inner_[outer.output()] = addInput(outer.type(), outer.name());
+  const Value input = addInput(outer.type(), outer.name());
+  inner_[outer.output()] = input;
+  return input;
 }
 
 Value BodyBuilder::copyIn(Value outer) {
@@ -41,7 +48,8 @@ Value BodyBuilder::copyIn(Value outer) {
   for (const Value operand : outer.producer().operands()) operands.push_back(copyIn(operand));
   const Value copy = graph_->add(outer.producer().op(), std::move(operands));
   copy.setName(outer.name());
-  return inner_[outer.output()] = copy;
+  inner_[outer.output()] = copy;
+  return copy;
 }
 
 Body BodyBuilder::finish(std::span<const Value> outputs) {

@@ -34,6 +34,18 @@ std::string textField(const google::protobuf::MessageLite& message, int number) 
   return found.empty() ? "" : std::string(found.back());
 }
 
+std::vector<proto::AttributeProto> readDefaults(const proto::FunctionProto& function) {
+  std::vector<proto::AttributeProto> defaults;
+  const std::string bytes = function.SerializeAsString();
+  for (const std::string_view field : fieldsNumbered(bytes, kFunctionDefaults)) {
+    proto::AttributeProto attribute;
+    if (!attribute.ParseFromString(std::string(field)))
+      fail("function {} has a corrupt attribute", quote(function.name()));
+    defaults.push_back(std::move(attribute));
+  }
+  return defaults;
+}
+
 // Of several imports of one domain, the highest counts. `inherited` is for those with none.
 Opsets readOpsets(const auto& imports, const Opsets& inherited = {}) {
   Opsets opsets;
@@ -55,8 +67,9 @@ size_t nodesIn(const proto::AttributeProto& attribute, int depth = 0) {
   checkNesting(depth);
   size_t count = attribute.g().node_size();
   for (const proto::NodeProto& node : attribute.g().node()) {
-    for (const proto::AttributeProto& inner : node.attribute())
-      count += inner.has_g() ? nodesIn(inner, depth + 1) : 0;
+    for (const proto::AttributeProto& inner : node.attribute()) {
+      if (inner.has_g()) count += nodesIn(inner, depth + 1);
+    }
   }
   return count;
 }
@@ -65,18 +78,21 @@ void resolveReferences(proto::GraphProto& graph, const Attributes& given,
                        const std::function<void(size_t)>& beforeCopying) {
   for (proto::NodeProto& node : *graph.mutable_node()) {
     auto& attributes = *node.mutable_attribute();
-    for (int i = attributes.size(); i-- > 0;) {
+    for (int i = attributes.size() - 1; i >= 0; --i) {
       proto::AttributeProto& attribute = attributes[i];
       if (attribute.ref_attr_name().empty()) {
         if (attribute.has_g()) resolveReferences(*attribute.mutable_g(), given, beforeCopying);
-      } else if (const auto found = given.find(attribute.ref_attr_name()); found != given.end()) {
-        beforeCopying(nodesIn(*found->second));
-        const std::string name = attribute.name();
-        attribute = *found->second;
-        attribute.set_name(name);
-      } else {
-        attributes.DeleteSubrange(i, 1);
+        continue;
       }
+      const auto found = given.find(attribute.ref_attr_name());
+      if (found == given.end()) {
+        attributes.DeleteSubrange(i, 1);
+        continue;
+      }
+      beforeCopying(nodesIn(*found->second));
+      const std::string name = attribute.name();
+      attribute = *found->second;
+      attribute.set_name(name);
     }
   }
 }
@@ -131,23 +147,22 @@ ConverterTable::ConverterTable(const proto::ModelProto& model, const std::vector
       rows_[{canonicalDomain(row.domain), row.name, row.since}] = &row;
   }
   for (const proto::FunctionProto& source : model.functions()) {
-    LocalFunction function = {&source, readOpsets(source.opset_import(), opsets_), {}};
-    const std::string bytes = source.SerializeAsString();
-    for (const std::string_view attribute : fieldsNumbered(bytes, kFunctionDefaults)) {
-      if (!function.defaults.emplace_back().ParseFromString(std::string(attribute)))
-        fail("function {} has a corrupt attribute", quote(source.name()));
-    }
-    functions_[{canonicalDomain(source.domain()), source.name(),
-                textField(source, kFunctionOverload)}] = std::move(function);
+    LocalFunction function = {.proto = &source,
+                              .opsets = readOpsets(source.opset_import(), opsets_),
+                              .defaults = readDefaults(source)};
+    const FunctionKey key = {.domain = canonicalDomain(source.domain()),
+                             .name = source.name(),
+                             .overload = textField(source, kFunctionOverload)};
+    functions_[key] = std::move(function);
   }
 }
 
 const LocalFunction* ConverterTable::findFunction(const proto::NodeProto& node) const {
-  std::array<std::string, 3> key = {canonicalDomain(node.domain()), node.op_type(), ""};
+  FunctionKey key = {canonicalDomain(node.domain()), node.op_type(), ""};
   // Reading the overload copies the node, which most nodes needn't pay for.
   const auto first = functions_.lower_bound(key);
-  if (first == functions_.end() || first->first[1] != key[1]) return nullptr;
-  key[2] = textField(node, kNodeOverload);
+  if (first == functions_.end() || first->first.name != key.name) return nullptr;
+  key.overload = textField(node, kNodeOverload);
   const auto found = functions_.find(key);
   return found == functions_.end() ? nullptr : &found->second;
 }
@@ -157,7 +172,7 @@ const Converter* ConverterTable::find(const proto::NodeProto& node, const Opsets
   const auto after = rows_.upper_bound({domain, node.op_type(), versionOf(node, opsets)});
   if (after == rows_.begin()) return nullptr;
   const auto& [key, row] = *std::prev(after);
-  return std::get<0>(key) == domain && row->name == node.op_type() ? row : nullptr;
+  return key.domain == domain && key.name == node.op_type() ? row : nullptr;
 }
 
 void ConverterTable::checkCoverage(const proto::GraphProto& graph) const {
@@ -166,20 +181,23 @@ void ConverterTable::checkCoverage(const proto::GraphProto& graph) const {
   std::map<std::string, size_t> positions;
   std::set<const LocalFunction*> called;
   std::deque<std::pair<const Nodes*, const Opsets*>> pending = {{&graph.node(), &opsets_}};
-  for (; !pending.empty(); pending.pop_front()) {
+  while (!pending.empty()) {
     const auto [nodes, opsets] = pending.front();
+    pending.pop_front();
     for (const proto::NodeProto& node : *nodes) {
       for (const proto::AttributeProto& attribute : node.attribute()) {
         if (attribute.has_g()) pending.emplace_back(&attribute.g().node(), opsets);
       }
-      const LocalFunction* function = findFunction(node);
-      if (function != nullptr && called.insert(function).second)
-        pending.emplace_back(&function->proto->node(), &function->opsets);
-      if (function != nullptr || find(node, *opsets) != nullptr) continue;
+      if (const LocalFunction* function = findFunction(node)) {
+        const bool isFirstCall = called.insert(function).second;
+        if (isFirstCall) pending.emplace_back(&function->proto->node(), &function->opsets);
+        continue;
+      }
+      if (find(node, *opsets) != nullptr) continue;
       const std::string domain = canonicalDomain(node.domain());
       const std::string name = domain.empty() ? node.op_type() : domain + "." + node.op_type();
       const auto [position, isNew] = positions.emplace(name, missing.size());
-      if (isNew) missing.push_back({name, 0, nameOf(node)});
+      if (isNew) missing.push_back({.name = name, .firstNode = nameOf(node)});
       ++missing[position->second].count;
     }
   }

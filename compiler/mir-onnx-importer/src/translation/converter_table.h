@@ -1,9 +1,8 @@
 #pragma once
 
-#include <array>
+#include <compare>
 #include <map>
 #include <string>
-#include <tuple>
 
 #include "mir/onnx/node.h"
 #include "mir_onnx.pb.h"
@@ -43,10 +42,22 @@ class ConverterTable {
   const Converter* find(const proto::NodeProto& node, const Opsets& opsets) const;
 
  private:
+  struct RowKey {
+    std::string domain;
+    std::string name;
+    int64_t since;
+    std::strong_ordering operator<=>(const RowKey&) const = default;
+  };
+  struct FunctionKey {
+    std::string domain;
+    std::string name;
+    std::string overload;
+    std::strong_ordering operator<=>(const FunctionKey&) const = default;
+  };
+
   Opsets opsets_;
-  std::map<std::tuple<std::string, std::string, int64_t>, const Converter*> rows_;
-  /// By domain, name and overload.
-  std::map<std::array<std::string, 3>, LocalFunction> functions_;
+  std::map<RowKey, const Converter*> rows_;
+  std::map<FunctionKey, LocalFunction> functions_;
 };
 
 }  // namespace mir::onnx

@@ -31,7 +31,7 @@ class Importer {
     for (int i = 0; i < source.output_size(); ++i)
       graph_.addOutput(source.output(i).name(), outputs[i]);
     for (const std::string& name : options_.extraOutputs) {
-      const Value value = name.empty() ? Value() : scope_.find(name).value_or(Value());
+      const Value value = scope_.findTensor(name);
       if (!value) fail("the model has no tensor named {}", quote(name));
       graph_.addOutput(name, value);
     }
@@ -85,37 +85,51 @@ class Importer {
     throw InputsNeeded(fmt::format("the rank of input {} is not declared", quote(name)), {});
   }
 
+  // A size that the model declares stays even if the shape is pinned, so that a wrong input is
+  // still reported.
+  Shape inputShape(const proto::ValueInfoProto& input, const proto::TypeProto::Tensor& declared) {
+    Shape shape;
+    for (int axis = 0; axis < declared.shape().dim_size(); ++axis)
+      shape.push_back(declaredExtent(input, axis));
+    const auto found = options_.pinnedShapes.find(input.name());
+    if (found == options_.pinnedShapes.end()) {
+      if (!declared.has_shape()) failUndeclaredRank(input.name());
+      return shape;
+    }
+    const Extents& pinned = found->second;
+    if (!declared.has_shape()) return {pinned.begin(), pinned.end()};
+    for (size_t axis = 0; axis < std::min(shape.size(), pinned.size()); ++axis) {
+      if (!shape[axis].isConstant()) shape[axis] = pinned[axis];
+    }
+    return shape;
+  }
+
+  // The input itself, or a constant if its elements are pinned.
+  Value withPinnedValue(const std::string& name, Value input) {
+    const auto found = options_.pinnedValues.find(name);
+    if (found == options_.pinnedValues.end()) return input;
+    const Tensor& pinned = found->second;
+    if (pinned.type() != input.type()) {
+      fail("input {} has type {}, but {} is expected", quote(name), pinned.type().toString(),
+           input.type().toString());
+    }
+    return constant(graph_, pinned);
+  }
+
   void addInput(const proto::ValueInfoProto& input) {
     const std::string& name = input.name();
-    const auto unwrapped = withErrorContext([&] { return "input " + quote(name); },
-                                            [&] { return unwrapType(input.type()); });
-    if (unwrapped.second == nullptr)
+    const auto context = [&] { return "input " + quote(name); };
+    const UnwrappedType declared =
+        withErrorContext(context, [&] { return unwrapType(input.type()); });
+    if (declared.tensor == nullptr)
       fail("input {} is not a tensor, or a sequence or optional of them", quote(name));
-    Type type = unwrapped.first;
-    const proto::TypeProto::Tensor& declared = *unwrapped.second;
-    if (type.container != Container::None) return addContainerInput(name, type, declared);
-    for (int axis = 0; axis < declared.shape().dim_size(); ++axis)
-      type.shape.push_back(declaredExtent(input, axis));
-
-    if (const auto pinned = options_.pinnedShapes.find(name);
-        pinned != options_.pinnedShapes.end()) {
-      // A size that the model declares stays, so that a wrong input is still reported.
-      if (!declared.has_shape()) type.shape.assign(pinned->second.begin(), pinned->second.end());
-      for (size_t axis = 0; axis < std::min(type.shape.size(), pinned->second.size()); ++axis) {
-        if (!type.shape[axis].isConstant()) type.shape[axis] = pinned->second[axis];
-      }
-    } else if (!declared.has_shape()) {
-      failUndeclaredRank(name);
+    if (declared.type.container != Container::None) {
+      addContainerInput(name, declared.type, *declared.tensor);
+      return;
     }
-    const Value value = withErrorContext([&] { return "input " + quote(name); },
-                                         [&] { return graph_.addInput(name, type); });
-    const auto pinned = options_.pinnedValues.find(name);
-    if (pinned != options_.pinnedValues.end() && pinned->second.type() != type) {
-      fail("input {} has type {}, but {} is expected", quote(name),
-           pinned->second.type().toString(), type.toString());
-    }
-    scope_.define(name,
-                  pinned != options_.pinnedValues.end() ? constant(graph_, pinned->second) : value);
+    const Type type = {declared.type.element, inputShape(input, *declared.tensor)};
+    const Value value = withErrorContext(context, [&] { return graph_.addInput(name, type); });
+    scope_.define(name, withPinnedValue(name, value));
   }
 
   const ImportOptions& options_;
@@ -129,7 +143,7 @@ class Importer {
 // An output may leave its type out, and one that the IR lacks is refused on import.
 Type declaredType(const proto::ValueInfoProto& value) {
   try {
-    return unwrapType(value.type()).first;
+    return unwrapType(value.type()).type;
   } catch (const Error&) {
     return {};
   }

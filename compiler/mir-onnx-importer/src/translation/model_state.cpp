@@ -21,10 +21,12 @@ class InlinedNodeCounter {
     checkNesting(depth);
     size_t total = 0;
     for (const proto::NodeProto& node : nodes) {
-      for (const proto::AttributeProto& attribute : node.attribute())
-        total += attribute.has_g() ? count(attribute.g().node(), depth + 1) : 0;
-      const LocalFunction* function = table_.findFunction(node);
-      total += 1 + (function != nullptr ? count(*function->proto, depth + 1) : 0);
+      ++total;
+      for (const proto::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) total += count(attribute.g().node(), depth + 1);
+      }
+      if (const LocalFunction* function = table_.findFunction(node))
+        total += count(*function->proto, depth + 1);
       if (total > kMostNodes)
         fail("the model expands to more than the limit of {} nodes", kMostNodes);
     }
@@ -41,19 +43,22 @@ class InlinedNodeCounter {
   }
 
   const ConverterTable& table_;
-  std::map<const proto::FunctionProto*, std::optional<size_t>>
-      sizes_;  // Empty while it is counted.
+  // A function's size is empty while it is being counted.
+  std::map<const proto::FunctionProto*, std::optional<size_t>> sizes_;
 };
 
 // Whether the two are the same value, or the same few operations on the same values.
 bool computeTheSame(Value a, Value b, int& budget) {
+  if (a == b) return true;
+  --budget;
+  if (budget <= 0) return false;
   const Operation& left = a.producer();
   const Operation& right = b.producer();
+  if (left.as<ops::Input>() != nullptr || left.resultCount() != 1) return false;
+  if (a.type() != b.type() || !sameOp(left.op(), right.op())) return false;
   const auto operandsAgree = [&](Value x, Value y) { return computeTheSame(x, y, budget); };
-  return a == b || (--budget > 0 && left.as<ops::Input>() == nullptr && left.resultCount() == 1 &&
-                    a.type() == b.type() && sameOp(left.op(), right.op()) &&
-                    std::equal(left.operands().begin(), left.operands().end(),
-                               right.operands().begin(), right.operands().end(), operandsAgree));
+  return std::equal(left.operands().begin(), left.operands().end(), right.operands().begin(),
+                    right.operands().end(), operandsAgree);
 }
 
 }  // namespace
@@ -67,8 +72,8 @@ ModelState::ModelState(const proto::ModelProto& model, const std::filesystem::pa
   // A loop's body is lowered two or three times, and so are the loops within it.
   constexpr size_t kRepeats = 128;
   constexpr size_t kSpare = 10'000;
-  nodesLeft_ = std::min(kSpare + kRepeats * InlinedNodeCounter(table_).count(model.graph().node()),
-                        2 * kMostNodes);
+  const size_t inlinedNodes = InlinedNodeCounter(table_).count(model.graph().node());
+  nodesLeft_ = std::min(kSpare + kRepeats * inlinedNodes, 2 * kMostNodes);
 }
 
 void ModelState::countNodes(size_t count) {
@@ -90,9 +95,11 @@ const Operation& ModelState::addOrReuse(Op op, std::vector<Value> operands) {
       return earlier;
     }
   }
-  for (size_t i = 0; hasPinnedShapes_ && i < operands.size(); ++i) {
-    for (std::string& name : inputDependenciesOf(operands[i]))
-      measuredInputs_.insert(std::move(name));
+  if (hasPinnedShapes_) {
+    for (const Value operand : operands) {
+      for (std::string& name : inputDependenciesOf(operand))
+        measuredInputs_.insert(std::move(name));
+    }
   }
   return graph.add(std::move(op), std::move(operands)).producer();
 }
@@ -100,7 +107,7 @@ const Operation& ModelState::addOrReuse(Op op, std::vector<Value> operands) {
 ItemShapes ModelState::itemShapesOf(Value value) const {
   if (value.type().container == Container::None) return ItemShapes::of(value.shape());
   const auto found = itemShapes_.find(value.output());
-  return found != itemShapes_.end() ? found->second : ItemShapes{false, false, {}};
+  return found != itemShapes_.end() ? found->second : ItemShapes::ofUnknownRank();
 }
 
 void ModelState::setItemShapes(Value value, ItemShapes shapes) {

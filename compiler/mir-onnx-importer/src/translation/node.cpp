@@ -58,10 +58,13 @@ std::vector<Value> Node::inputs() const {
 Tensor Node::constant(size_t index) const { return evaluateOrThrow(input(index)); }
 
 std::vector<Dim> Node::extents(size_t index) const {
+  const Value list = input(index);
+  const std::vector<std::optional<Dim>> known = knownElements(list);
   std::vector<Dim> extents;
-  for (const std::optional<Dim>& known : knownElements(input(index)))
-    extents.push_back(known ? *known
-                            : measure(*this, elementOf(input(index), std::ssize(extents))));
+  for (int64_t i = 0; i < std::ssize(known); ++i) {
+    const std::optional<Dim>& extent = known[i];
+    extents.push_back(extent ? *extent : measure(*this, elementOf(list, i)));
+  }
   return extents;
 }
 
@@ -124,8 +127,8 @@ Tensor Node::tensor(std::string_view name) const {
 ElementType Node::elementType(std::string_view name, std::optional<ElementType> fallback) const {
   const AttributeProto* attribute = state_.attribute(name);
   if (attribute == nullptr && fallback) return *fallback;
-  return attribute != nullptr && attribute->has_s() ? elementTypeOf(attribute->s())
-                                                    : elementTypeOf(integer(name));
+  if (attribute != nullptr && attribute->has_s()) return elementTypeOf(attribute->s());
+  return elementTypeOf(integer(name));
 }
 
 std::optional<std::vector<int64_t>> Node::integersFrom(std::string_view name, size_t index) const {

@@ -44,24 +44,34 @@ Scope::Scope(Scope& outer, BodyBuilder* body)
 }
 
 void Scope::define(const std::string& name, Value value) {
-  if (!values_.emplace(name, value).second) fail("the name {} is defined twice", quote(name));
+  const bool isNew = values_.emplace(name, value).second;
+  if (!isNew) fail("the name {} is defined twice", quote(name));
   if (value && value.name().empty()) value.setName(name);
 }
 
 std::optional<Value> Scope::find(const std::string& name) {
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
-  const std::optional<Value> outer = outer_ != nullptr ? outer_->find(name) : std::nullopt;
+  if (outer_ == nullptr) return std::nullopt;
+  const std::optional<Value> outer = outer_->find(name);
   if (!outer || !*outer || body_ == nullptr) return outer;
   const Value inner = body_->capture(*outer);
   model_.setItemShapes(inner, model_.itemShapesOf(*outer));
   return inner;
 }
 
+Value Scope::findTensor(const std::string& name) {
+  if (name == kTripName) return {};
+  return find(name).value_or(Value());
+}
+
 void Scope::defineInitializers(const proto::GraphProto& source,
                                std::span<const std::optional<MappedFile>> rawData) {
   const auto add = [&](const std::string& name, const auto&... encoded) {
-    withErrorContext([&] { return "initializer " + quote(name); },
-                     [&] { define(name, constant(graph_, model_.tensors().decode(encoded...))); });
+    const auto context = [&] { return "initializer " + quote(name); };
+    withErrorContext(context, [&] {
+      const Tensor tensor = model_.tensors().decode(encoded...);
+      define(name, constant(graph_, tensor));
+    });
   };
   for (int i = 0; i < source.initializer_size(); ++i) {
     add(source.initializer(i).name(), source.initializer(i),
@@ -76,8 +86,9 @@ Results Scope::lower(const proto::GraphProto& source) {
   }
   Results outputs;
   for (const proto::ValueInfoProto& output : source.output()) {
-    outputs.push_back(output.name().empty() ? Value() : find(output.name()).value_or(Value()));
-    if (!outputs.back()) fail("nothing produces the output {}", quote(output.name()));
+    const Value value = findTensor(output.name());
+    if (!value) fail("nothing produces the output {}", quote(output.name()));
+    outputs.push_back(value);
   }
   return outputs;
 }
@@ -123,8 +134,12 @@ Results Scope::call(const LocalFunction& function, const proto::NodeProto& node,
 }
 
 Results Scope::applyConverter(const proto::NodeProto& node, std::vector<Value> inputs) {
-  NodeState state = {node,  prefix_ + nameOf(node), versionOf(node, opsets_),
-                     *this, std::move(inputs),      std::vector<bool>(node.input_size())};
+  NodeState state = {.proto = node,
+                     .name = prefix_ + nameOf(node),
+                     .version = versionOf(node, opsets_),
+                     .scope = *this,
+                     .inputs = std::move(inputs),
+                     .wasRead = std::vector<bool>(node.input_size())};
   graph_.setCurrentSources({state.name});
   const size_t firstNew = graph_.nextId();
   const Converter* converter = model_.table().find(node, opsets_);

@@ -11,8 +11,8 @@ namespace mir::onnx {
 /// The names of one ONNX graph or function call, and the lowering of its nodes.
 class Scope {
  public:
-  /// Names the count of the enclosing loops' trips. To ONNX it means "left out", so no tensor has
-  /// it.
+  /// Names the count of the enclosing loops' trips. No tensor has this name, because to ONNX it
+  /// means "left out".
   static constexpr const char* kTripName = "";
 
   Scope(ModelState& model, Graph& graph)
@@ -26,6 +26,8 @@ class Scope {
   /// Null stands for a function's input that the call leaves out.
   void define(const std::string& name, Value value);
   std::optional<Value> find(const std::string& name);
+  /// Null unless the name is that of a tensor.
+  Value findTensor(const std::string& name);
 
   /// `rawData` is for each initializer, if the bytes were left in the file.
   void defineInitializers(const proto::GraphProto& source,

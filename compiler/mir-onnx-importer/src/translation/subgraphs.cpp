@@ -50,7 +50,10 @@ BodyBuilder bodyFor(const Node& node) {
 Results withinBody(const Node& node, BodyBuilder& body,
                    const std::function<Results(const Node&)>& lower) {
   Scope scope(stateOf(node).scope, &body);
-  NodeState state = {stateOf(node).proto, stateOf(node).name, node.version(), scope, {}, {}};
+  NodeState state = {.proto = stateOf(node).proto,
+                     .name = stateOf(node).name,
+                     .version = node.version(),
+                     .scope = scope};
   return lower(Node(state));
 }
 
