@@ -28,24 +28,31 @@ Value rawScores(Value q, Value k, double scale) {
                         transposeMatrices(repeatKvHeads(q, k * root)));
 }
 
+// The inputs of Attention. The other operators here share the first three.
+enum AttentionInput : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyLengths };
+
 Mask readMask(const Node& node, Value q, Value k) {
   Graph& graph = node.graph();
   Mask mask(q);
-  if (node.has(3)) {
-    Value given = withRank(node.input(3), 1);
+  if (node.has(kMask)) {
+    Value given = withRank(node.input(kMask), 1);
     const bool isBool = given.element() == ElementType::Bool;
     // From opset 24, a mask that is too short doesn't broadcast, but excludes the last keys.
     if (node.version() >= 24) {
       given = padWithConstant(given, given.rank() - 1, 0, k.extent(2) - given.extent(-1),
                               scalarLike(given, isBool ? 0 : -HUGE_VAL));
     }
-    isBool ? mask.allowOnly(given) : mask.add(cast(given, q.element()));
+    if (isBool) {
+      mask.allowOnly(given);
+    } else {
+      mask.add(cast(given, q.element()));
+    }
   }
-  Value start = dimValue(graph, node.has(4) ? node.input(4).extent(2) : 0);
-  if (node.has(6)) {
-    const Value lengths = alongAxis(node.input(6), 0, 4);
+  Value start = dimValue(graph, node.has(kPastKey) ? node.input(kPastKey).extent(2) : 0);
+  if (node.has(kKeyLengths)) {
+    const Value lengths = alongAxis(node.input(kKeyLengths), 0, 4);
     mask.allowOnly(less(iota(graph, k.extent(2)), lengths));
-    if (!node.has(4)) start = lengths - dimValue(graph, q.extent(2));
+    if (!node.has(kPastKey)) start = lengths - dimValue(graph, q.extent(2));
   }
   const Value offsets = keyOffsets(q, k, start);
   const int64_t left = node.integer("left_window_size", -1);
@@ -56,26 +63,31 @@ Mask readMask(const Node& node, Value q, Value k) {
 }
 
 Results lowerAttention(const Node& node) {
-  const bool isPacked = node.input(0).rank() == 3;
+  const bool isPacked = node.input(kQuery).rank() == 3;
   const auto heads = [&](size_t index, const char* count) {
     return isPacked ? splitHeads(node.input(index), node.integer(count))
                     : inputOfRank(node, index, 4);
   };
-  const Value q = heads(0, "q_num_heads");
-  const Value k = withPast(node.optionalInput(4), heads(1, "kv_num_heads"));
-  const Value v = withPast(node.optionalInput(5), heads(2, "kv_num_heads"));
+  const Value q = heads(kQuery, "q_num_heads");
+  const Value k = withPast(node.optionalInput(kPastKey), heads(kKey, "kv_num_heads"));
+  const Value v = withPast(node.optionalInput(kPastValue), heads(kValue, "kv_num_heads"));
   const Value bias = readMask(node, q, k).bias();
   const double scale = node.hasAttribute("scale") ? node.number("scale") : attentionScale(node, q);
   const double softcap = node.number("softcap", 0);
   // A query with no key to attend to gets zeros. Causality alone always leaves it one.
-  const bool mayLackKeys = node.has(3) || node.has(6) || node.integer("left_window_size", -1) >= 0;
+  const bool mayLackKeys =
+      node.has(kMask) || node.has(kKeyLengths) || node.integer("left_window_size", -1) >= 0;
 
   const ElementType precision = node.elementType("softmax_precision", q.element());
-  if (!node.wantsOutput(3) && v.element() == q.element() && scale != 0 &&
-      (precision == q.element() || precision == accumulatorOf(q.element()))) {
+  const bool wantsScores = node.wantsOutput(3);
+  const bool hasUsualPrecision =
+      precision == q.element() || precision == accumulatorOf(q.element());
+  if (!wantsScores && hasUsualPrecision && v.element() == q.element() && scale != 0) {
     const Value y = attend(q, k, v, {.scale = scale, .zeroNaN = mayLackKeys}, bias, softcap);
     return {isPacked ? mergeHeads(y) : y, k, v};
   }
+
+  // What the fused op can't do is spelled out.
   const Value raw = rawScores(q, k, scale);
   const Value capped = softcap > 0 ? apply(Tanh, {raw / softcap}) * softcap : raw;
   const Value biased = bias ? capped + requireBroadcastable(bias, capped.shape()) : capped;
@@ -89,7 +101,7 @@ Results lowerAttention(const Node& node) {
 }
 
 Value lowerFlexAttention(const Node& node) {
-  const Value q = inputOfRank(node, 0, 4);
+  const Value q = inputOfRank(node, kQuery, 4);
   const ElementType wide = node.elementType("softmax_precision", accumulatorOf(q.element()));
   const auto modified = [&](const char* name, Value x) {
     if (!node.hasAttribute(name)) return x;
@@ -97,53 +109,76 @@ Value lowerFlexAttention(const Node& node) {
     if (results.size() != 1) fail("{} must have one output", name);
     return cast(results[0], wide);
   };
-  const Value scores = cast(rawScores(q, inputOfRank(node, 1, 4), attentionScale(node, q)), wide);
+  const Value scores =
+      cast(rawScores(q, inputOfRank(node, kKey, 4), attentionScale(node, q)), wide);
   const Value weights = modified("prob_mod", softmax(modified("score_mod", scores), 3));
-  return cast(fullyConnected(weights, repeatKvHeads(q, cast(inputOfRank(node, 2, 4), wide))),
+  return cast(fullyConnected(weights, repeatKvHeads(q, cast(inputOfRank(node, kValue, 4), wide))),
               q.element());
 }
 
+struct UpdateRule {
+  bool decays = false;    // The memory fades by a gate.
+  bool corrects = false;  // Only the memory's error for the key is written: the delta rule.
+};
+
 // A matrix for each head remembers which value went with which key.
 Results lowerLinearAttention(const Node& node) {
-  const size_t rule = choiceOf(node, "update_rule", {"gated_delta", "gated", "delta", "linear"});
-  const bool decays = rule < 2;
-  const bool corrects = rule % 2 == 0;
+  constexpr size_t kPastState = 3;
+  constexpr size_t kDecay = 4;
+  constexpr size_t kBeta = 5;
+  const auto rule = choiceOf<UpdateRule>(node, "update_rule",
+                                         {{"gated_delta", {.decays = true, .corrects = true}},
+                                          {"gated", {.decays = true}},
+                                          {"delta", {.corrects = true}},
+                                          {"linear", {}}});
   const int64_t keyHeads = node.integer("kv_num_heads");
   const int64_t heads = node.integer("v_num_heads", 0) > 0 ? node.integer("v_num_heads") : keyHeads;
-  const ElementType type = node.input(0).element();
+  const ElementType type = node.input(kQuery).element();
   const ElementType wide = accumulatorOf(type);
   // [length, batch, heads, 1, size]
   const auto rows = [&](size_t input, const Dim& count) {
     const Value x = splitHeads(cast(node.input(input), wide), count);
     return unsqueeze(moveAxis(x, 2, 0), 3);
   };
-  const Value queries =
-      repeatInterleave(rows(0, node.integer("q_num_heads")), 2, floorDiv(Dim(heads), keyHeads));
-  const Value k = repeatInterleave(rows(1, keyHeads), 2, floorDiv(Dim(heads), keyHeads));
-  const Value v = rows(2, heads);
+  const Dim headsPerKey = floorDiv(Dim(heads), keyHeads);
+  const Value queries = repeatInterleave(rows(kQuery, node.integer("q_num_heads")), 2, headsPerKey);
+  const Value k = repeatInterleave(rows(kKey, keyHeads), 2, headsPerKey);
+  const Value v = rows(kValue, heads);
   const Value q = reshape(
       queries, {k.extent(0), k.extent(1), heads, floorDiv(queries.extent(2), heads), k.extent(4)});
   std::vector<Value> scanned = {q, k, v};
-  if (corrects) scanned.push_back(rows(5, inputOfRank(node, 5, 3).extent(2)));
-  if (decays) scanned.push_back(apply(Function::Exp, {rows(4, heads)}));
+  if (rule.corrects) scanned.push_back(rows(kBeta, inputOfRank(node, kBeta, 3).extent(2)));
+  if (rule.decays) scanned.push_back(apply(Exp, {rows(kDecay, heads)}));
   const Shape shape = {k.extent(1), heads, k.extent(4), v.extent(4)};
-  const Value initial = node.has(3) ? reshape(cast(node.input(3), wide), shape)
-                                    : filled(node.graph(), wide, shape, 0);
+  const Value initial = node.has(kPastState) ? reshape(cast(node.input(kPastState), wide), shape)
+                                             : filled(node.graph(), wide, shape, 0);
 
+  const bool wantsEveryState = node.wantsOutput(2);
   const auto step = [&](BodyBuilder& /*body*/, std::span<const Value> states,
-                        std::span<const Value> now) {
-    Value memory = decays ? states[0] * transposeMatrices(now.back()) : states[0];
-    const Value written = corrects ? now[3] * (now[2] - fullyConnected(now[1], memory)) : now[2];
-    memory = memory + transposeMatrices(now[1]) * written;
-    Results next = {memory, fullyConnected(now[0], memory)};
-    if (node.wantsOutput(2)) next.push_back(memory);
+                        std::span<const Value> slices) {
+    const Value query = slices[0];
+    const Value key = slices[1];
+    Value written = slices[2];
+    Value memory = states[0];
+    if (rule.decays) {
+      const Value decay = slices.back();
+      memory = memory * transposeMatrices(decay);
+    }
+    if (rule.corrects) {
+      const Value beta = slices[3];
+      written = beta * (written - fullyConnected(key, memory));
+    }
+    memory = memory + transposeMatrices(key) * written;
+    Results next = {memory, fullyConnected(query, memory)};
+    if (wantsEveryState) next.push_back(memory);
     return next;
   };
   const Results scans = buildScan(node, {initial}, scanned, step);
-  const ElementType stateType = node.has(3) ? node.input(3).element() : type;
-  return {cast(flattenFrom(moveAxis(scans[1], 0, 1), 2) * attentionScale(node, k), type),
-          cast(scans[0], stateType),
-          node.wantsOutput(2) ? cast(moveAxis(scans[2], 0, 1), stateType) : Value()};
+  const ElementType stateType = node.has(kPastState) ? node.input(kPastState).element() : type;
+  const Value y = cast(flattenFrom(moveAxis(scans[1], 0, 1), 2) * attentionScale(node, k), type);
+  const Value lastState = cast(scans[0], stateType);
+  if (!wantsEveryState) return {y, lastState};
+  return {y, lastState, cast(moveAxis(scans[2], 0, 1), stateType)};
 }
 
 }  // namespace

@@ -31,122 +31,169 @@ Value paddingFlags(Value given, Value k) {
 
 // The part that com.microsoft's Attention and MultiHeadAttention share.
 Value attendAsOnnxRuntime(const Node& node, Value q, Value k, Value v, size_t paddingInput) {
+  constexpr size_t kAttentionBias = 5;
   Mask mask(q);
   if (node.has(paddingInput)) {
     mask.add(select(paddingFlags(node.input(paddingInput), k), scalarLike(q, 0),
                     scalarLike(q, node.number("mask_filter_value", -10000))));
   }
-  if (node.has(5)) mask.add(node.input(5));
+  if (node.has(kAttentionBias)) mask.add(node.input(kAttentionBias));
   if (node.flag("unidirectional")) {
-    const Value offsets =
-        keyOffsets(q, k, dimValue(node.graph(), max(k.extent(2) - q.extent(2), 0)));
+    const Dim firstQuery = max(k.extent(2) - q.extent(2), 0);
+    const Value offsets = keyOffsets(q, k, dimValue(node.graph(), firstQuery));
     mask.allowOnly(lessOrEqual(offsets, scalarLike(offsets, 0)));
   }
   return mergeHeads(attend(q, k, v, {.scale = attentionScale(node, q)}, mask.bias()));
 }
 
 Results lowerProjectedAttention(const Node& node) {
+  enum Input : uint8_t { kInput, kWeights, kBias, kPaddingMask, kPast };
   refuseFlags(node, {"do_rotary", "past_present_share_buffer"});
-  Value all = fullyConnected(inputOfRank(node, 0, 3), inputOfRank(node, 1, 2));
-  if (node.has(2)) all = all + node.input(2);
+  Value all = fullyConnected(inputOfRank(node, kInput, 3), inputOfRank(node, kWeights, 2));
+  if (node.has(kBias)) all = all + node.input(kBias);
   Shape sizes = asDims(node.integers("qkv_hidden_sizes", Extents()));
   if (sizes.empty()) sizes.assign(3, floorDiv(all.extent(2), 3));
   if (sizes.size() != 3) fail("qkv_hidden_sizes must have three entries");
-  std::vector<Value> parts;
-  Dim start = 0;
-  for (const Dim& size : sizes) {
-    parts.push_back(splitHeads(slice(all, 2, start, size), node.integer("num_heads")));
-    start = start + size;
-    if (node.has(4) && parts.size() > 1)
-      parts.back() = withPast(pick(node.input(4), 0, std::ssize(parts) - 2), parts.back());
-  }
-  const Value y = attendAsOnnxRuntime(node, parts[0], parts[1], parts[2], 3);
-  return {y, node.wantsOutput(1) ? stack({parts[1], parts[2]}, 0) : Value()};
+  const auto heads = [&](const Dim& start, const Dim& size) {
+    return splitHeads(slice(all, 2, start, size), node.integer("num_heads"));
+  };
+  // The past keys and the past values are stacked.
+  const auto past = [&](int64_t which) {
+    return node.has(kPast) ? pick(node.input(kPast), 0, which) : Value();
+  };
+  const Value q = heads(0, sizes[0]);
+  Value k = heads(sizes[0], sizes[1]);
+  k = withPast(past(0), k);
+  Value v = heads(sizes[0] + sizes[1], sizes[2]);
+  v = withPast(past(1), v);
+  const Value y = attendAsOnnxRuntime(node, q, k, v, kPaddingMask);
+  return {y, node.wantsOutput(1) ? stack({k, v}, 0) : Value()};
+}
+
+// Q, K and V, or only K and V, may come packed as [batch, length, heads, which, size].
+// `which` is 0, 1 or 2 for Q, K or V.
+Value unpackedInput(const Node& node, size_t which) {
+  constexpr int64_t kPackedRank = 5;
+  const auto unpack = [&](size_t packed) {
+    return flattenFrom(pick(node.input(packed), 3, static_cast<int64_t>(which - packed)), 2);
+  };
+  if (node.input(0).rank() == kPackedRank) return unpack(0);
+  if (node.input(1).rank() == kPackedRank && which > 0) return unpack(1);
+  return node.input(which);
 }
 
 Results lowerMultiHeadAttention(const Node& node) {
+  enum Input : uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kBias,
+    kPaddingMask,
+    kAttentionBias,
+    kPastKey,
+    kPastValue
+  };
   const Dim count = node.integer("num_heads");
-  // Q, K and V, or only K and V, may come packed as [batch, length, heads, which, size].
-  const size_t packed = node.input(0).rank() == 5 ? 0 : node.input(1).rank() == 5 ? 1 : 3;
   std::vector<Value> parts;
-  Dim start = 0;
-  for (size_t i = 0; i < 3; ++i) {
-    Value x = i < packed
-                  ? node.input(i)
-                  : flattenFrom(pick(node.input(packed), 3, static_cast<int64_t>(i - packed)), 2);
+  Dim biasStart = 0;
+  for (const Input input : {kQuery, kKey, kValue}) {
+    Value x = unpackedInput(node, input);
     // Keys and values that already have heads also have their bias.
     if (x.rank() != 4) {
-      if (node.has(3)) x = x + slice(node.input(3), 0, start, x.extent(-1));
-      start = start + x.extent(-1);
+      if (node.has(kBias)) x = x + slice(node.input(kBias), 0, biasStart, x.extent(-1));
+      biasStart = biasStart + x.extent(-1);
       x = splitHeads(x, count);
     }
-    parts.push_back(i > 0 ? withPast(node.optionalInput(5 + i), x) : x);
+    if (input == kKey) x = withPast(node.optionalInput(kPastKey), x);
+    if (input == kValue) x = withPast(node.optionalInput(kPastValue), x);
+    parts.push_back(x);
   }
-  return {attendAsOnnxRuntime(node, parts[0], parts[1], parts[2], 4), parts[1], parts[2]};
+  const Value y =
+      attendAsOnnxRuntime(node, parts[kQuery], parts[kKey], parts[kValue], kPaddingMask);
+  return {y, parts[kKey], parts[kValue]};
 }
 
 // A first prompt counts on from the first of the positions, in every row.
-Value givenPositions(Value given, const Dim& fresh, const Dim& total) {
+Value givenPositions(Value given, const Dim& newLength, const Dim& total) {
   Graph& graph = given.graph();
-  const Value counted = pick(pick(given, 0, 0), 0, 0) + iota(graph, fresh);
-  return select(equal(dimValue(graph, total), dimValue(graph, fresh)), counted, given);
+  const Value counted = pick(pick(given, 0, 0), 0, 0) + iota(graph, newLength);
+  return select(equal(dimValue(graph, total), dimValue(graph, newLength)), counted, given);
 }
 
 // The cache holds each row's tokens from its start, and may be longer than they need.
 Results lowerGroupQueryAttention(const Node& node) {
+  enum Input : uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kPastKey,
+    kPastValue,
+    kLastKeyPositions,
+    kTotalLength,
+    kCosines,
+    kSines,
+    kPositions,
+    kAttentionBias
+  };
   Graph& graph = node.graph();
   refuseFlags(node, {"smooth_softmax", "sliding_window_cache"});
   for (const char* quantisation : {"k_quant_type", "v_quant_type"})
     choiceOf(node, quantisation, {"NONE"});
   const int64_t count = node.integer("num_heads");
-  const int64_t shared = node.integer("kv_num_heads");
-  const Value all = splitHeads(node.input(0), node.has(1) ? count : Dim(shared) * 2 + count);
+  const int64_t kvHeads = node.integer("kv_num_heads");
+  // Without keys, the first input holds the heads of all three.
+  const bool isPacked = !node.has(kKey);
+  const Value all = splitHeads(node.input(kQuery), isPacked ? Dim(kvHeads) * 2 + count : count);
   Value q = slice(all, 1, 0, count);
-  Value k = node.has(1) ? splitHeads(node.input(1), shared) : slice(all, 1, count, shared);
-  const Value v =
-      node.has(1) ? splitHeads(node.input(2), shared) : slice(all, 1, Dim(count) + shared, shared);
-  const Dim& fresh = q.extent(2);
-  const Dim total = node.extents(6).at(0);
-  const Value ends = reshape(cast(node.input(5), ElementType::I64), {q.extent(0), 1}) + 1;
-  const Value starts = apply(Relu, {ends - dimValue(graph, fresh)});
+  Value k = isPacked ? slice(all, 1, count, kvHeads) : splitHeads(node.input(kKey), kvHeads);
+  const Value v = isPacked ? slice(all, 1, Dim(count) + kvHeads, kvHeads)
+                           : splitHeads(node.input(kValue), kvHeads);
+  const Dim& newLength = q.extent(2);
+  const Dim total = node.extents(kTotalLength).at(0);
+  const Value ends =
+      reshape(cast(node.input(kLastKeyPositions), ElementType::I64), {q.extent(0), 1}) + 1;
+  const Value starts = apply(Relu, {ends - dimValue(graph, newLength)});
   // The tables may be given even if they are not to be used.
-  for (const size_t table : {7, 8}) node.optionalInput(table);
+  for (const size_t table : {kCosines, kSines}) node.optionalInput(table);
   if (node.flag("do_rotary")) {
-    const Value positions = node.has(9) ? givenPositions(inputOfRank(node, 9, 2), fresh, total)
-                                        : starts + iota(graph, fresh);
-    const Rotation rotation = {gather(inputOfRank(node, 7, 2), {positions}, 0),
-                               gather(inputOfRank(node, 8, 2), {positions}, 0),
-                               node.input(7).extent(1) * 2, node.flag("rotary_interleaved")};
+    const Value positions = node.has(kPositions)
+                                ? givenPositions(inputOfRank(node, kPositions, 2), newLength, total)
+                                : starts + iota(graph, newLength);
+    const Rotation rotation = {.cosine = gather(inputOfRank(node, kCosines, 2), {positions}, 0),
+                               .sine = gather(inputOfRank(node, kSines, 2), {positions}, 0),
+                               .rotaryDim = node.input(kCosines).extent(1) * 2,
+                               .isInterleaved = node.flag("rotary_interleaved")};
     q = rotate(q, 1, rotation);
     k = rotate(k, 1, rotation);
   }
 
-  const Dim held = node.has(3) ? inputOfRank(node, 3, 4).extent(2) : 0;
-  const Value slots = iota(graph, max(total, held));
+  const Dim pastLength = node.has(kPastKey) ? inputOfRank(node, kPastKey, 4).extent(2) : 0;
+  const Value slots = iota(graph, max(total, pastLength));
   const Value offsets = slots - starts;
-  const Value isFilled = less(offsets, dimValue(graph, fresh));
-  const Value source = select(less(slots, starts), slots,
-                              minimum(offsets, dimValue(graph, fresh - 1)) + dimValue(graph, held));
+  const Value isFilled = less(offsets, dimValue(graph, newLength));
+  const Value source =
+      select(less(slots, starts), slots,
+             minimum(offsets, dimValue(graph, newLength - 1)) + dimValue(graph, pastLength));
   const auto present = [&](size_t past, Value heads) {
-    const Value taken =
-        gather(withPast(node.optionalInput(past), heads),
-               coordinatesAlong(
-                   broadcastTo(unsqueeze(source, 1), {q.extent(0), shared, slots.extent(0)}), 2),
-               0);
+    const Shape shape = {q.extent(0), kvHeads, slots.extent(0)};
+    const std::vector<Value> coordinates =
+        coordinatesAlong(broadcastTo(unsqueeze(source, 1), shape), 2);
+    const Value taken = gather(withPast(node.optionalInput(past), heads), coordinates, 0);
     return select(unsqueeze(unsqueeze(isFilled, 1), 3), taken, scalarLike(taken, 0));
   };
-  const Value keys = present(3, k);
-  const Value values = present(4, v);
+  const Value keys = present(kPastKey, k);
+  const Value values = present(kPastValue, v);
+
   const Value ahead = keyOffsets(q, keys, alongAxis(starts, 0, 4));
   Mask mask(q);
   if (node.flag("causal", true)) mask.allowOnly(lessOrEqual(ahead, scalarLike(ahead, 0)));
   mask.allowOnly(less(slots, alongAxis(ends, 0, 4)));
   const int64_t window = node.integer("local_window_size", -1);
   if (window >= 0) mask.allowOnly(less(dimValue(graph, -window), ahead));
-  if (node.has(10)) mask.add(node.input(10));
+  if (node.has(kAttentionBias)) mask.add(node.input(kAttentionBias));
   const ops::Attention op = {.scale = attentionScale(node, q), .zeroNaN = window >= 0};
-  return {mergeHeads(attend(q, keys, values, op, mask.bias(), node.number("softcap", 0))), keys,
-          values};
+  const Value y = attend(q, keys, values, op, mask.bias(), node.number("softcap", 0));
+  return {mergeHeads(y), keys, values};
 }
 
 }  // namespace

@@ -15,30 +15,37 @@ Value rotateInput(const Node& node, Value cosine, Value sine, const Dim& heads) 
                                              floorDiv(input.extent(2), heads)})
                            : inputOfRank(node, 0, 4);
   const int64_t given = node.integer("rotary_embedding_dim", 0);
-  const Rotation rotation = {cosine, sine, given > 0 ? given : x.extent(3),
-                             node.flag("interleaved")};
-  return reshape(rotate(x, isPacked ? 2 : 1, rotation), input.shape());
+  const Rotation rotation = {.cosine = cosine,
+                             .sine = sine,
+                             .rotaryDim = given > 0 ? given : x.extent(3),
+                             .isInterleaved = node.flag("interleaved")};
+  const int64_t headAxis = isPacked ? 2 : 1;
+  return reshape(rotate(x, headAxis, rotation), input.shape());
 }
 
 Value lowerRotaryEmbedding(const Node& node) {
+  enum Input : uint8_t { kInput, kCosines, kSines, kPositions };
   const auto table = [&](size_t index) {
-    return node.has(3) ? gather(node.input(index), {node.input(3)}, 0) : node.input(index);
+    return node.has(kPositions) ? gather(node.input(index), {node.input(kPositions)}, 0)
+                                : node.input(index);
   };
-  return rotateInput(node, table(1), table(2),
-                     node.input(0).rank() == 3 ? node.integer("num_heads") : 0);
+  const Dim heads = node.input(kInput).rank() == 3 ? node.integer("num_heads") : 0;
+  return rotateInput(node, table(kCosines), table(kSines), heads);
 }
 
 Value lowerMicrosoftRotaryEmbedding(const Node& node) {
-  const Value x = node.input(0);
+  enum Input : uint8_t { kInput, kPositions, kCosines, kSines };
+  const Value x = node.input(kInput);
   if (x.rank() < 3) fail("the input {} must have rank 3 or 4", x.type().toString());
-  Value positions = node.input(1);
+  Value positions = node.input(kPositions);
   // A lone position is that of the first token.
   if (positions.rank() < 2)
     positions = withRank(iota(node.graph(), x.extent(-2)) + reshape(positions, {}), 2);
-  const int64_t heads = node.integer("num_heads", 0);
-  return rotateInput(
-      node, gather(node.input(2), {positions}, 0), gather(node.input(3), {positions}, 0),
-      heads > 0 ? heads : floorDiv(x.extent(-1), inputOfRank(node, 2, 2).extent(1) * 2));
+  const int64_t given = node.integer("num_heads", 0);
+  const Dim heads =
+      given > 0 ? given : floorDiv(x.extent(-1), inputOfRank(node, kCosines, 2).extent(1) * 2);
+  const auto table = [&](size_t index) { return gather(node.input(index), {positions}, 0); };
+  return rotateInput(node, table(kCosines), table(kSines), heads);
 }
 
 }  // namespace
@@ -52,9 +59,8 @@ Value rotate(Value x, int64_t headAxis, const Rotation& rotation) {
   shape.insert(shape.begin() + pairAxis, 2);
   const auto aligned = [&](Value table) {
     if (table.rank() != 3) fail("the angles {} must have rank 3", table.type().toString());
-    return requireBroadcastable(
-        unsqueeze(unsqueeze(slice(table, 2, 0, floorDiv(rotaryDim, 2)), headAxis), pairAxis),
-        shape);
+    const Value used = slice(table, 2, 0, floorDiv(rotaryDim, 2));
+    return requireBroadcastable(unsqueeze(unsqueeze(used, headAxis), pairAxis), shape);
   };
   const Value pairs = reshape(slice(x, 3, 0, rotaryDim), shape);
   const Value signs = constant(x.graph(), Tensor::ofReals(x.element(), {2}, std::array{-1.0, 1.0}));

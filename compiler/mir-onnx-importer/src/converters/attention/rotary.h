@@ -4,8 +4,8 @@
 
 namespace mir::onnx {
 
-/// Rotates pairs among the first `rotaryDim` elements of each head. The angles are [batch, length,
-/// pair].
+/// Rotates pairs among the first `rotaryDim` elements of each head. The angles are
+/// [batch, length, pair].
 struct Rotation {
   Value cosine;
   Value sine;

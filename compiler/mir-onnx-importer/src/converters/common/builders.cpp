@@ -29,8 +29,10 @@ Value lessOrEqual(Value a, Value b) { return apply(Function::LessOrEqual, {a, b}
 
 Value logicalAnd(Value a, Value b) { return apply(Function::And, {a, b}); }
 
-Value softmax(Value x, int64_t axis, bool log) {
-  return x.graph().add(ops::Softmax{axis, log}, {x});
+Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{.axis = axis}, {x}); }
+
+Value logSoftmax(Value x, int64_t axis) {
+  return x.graph().add(ops::Softmax{.axis = axis, .log = true}, {x});
 }
 
 Value flattenFrom(Value x, int64_t axis) {

@@ -38,7 +38,8 @@ Value clamp(Value x, double low, double high);
 Value equal(Value a, Value b);
 Value lessOrEqual(Value a, Value b);
 Value logicalAnd(Value a, Value b);
-Value softmax(Value x, int64_t axis, bool log = false);
+Value softmax(Value x, int64_t axis);
+Value logSoftmax(Value x, int64_t axis);
 
 // Shapes
 

@@ -17,7 +17,7 @@ Converter microsoft(std::string name, std::function<Results(const Node&)> lower,
     }
     return lower(node);
   };
-  return {std::move(name), 1, std::move(checked), "com.microsoft"};
+  return {.name = std::move(name), .convert = std::move(checked), .domain = "com.microsoft"};
 }
 
 void refuseFlags(const Node& node, std::initializer_list<const char*> names) {
@@ -26,13 +26,12 @@ void refuseFlags(const Node& node, std::initializer_list<const char*> names) {
   }
 }
 
-size_t choiceOf(const Node& node, const char* attribute, std::initializer_list<const char*> words) {
-  const std::vector<std::string> known(words.begin(), words.end());
-  const std::string given = node.text(attribute, known[0]);
-  for (size_t i = 0; i < known.size(); ++i) {
-    if (given == known[i]) return i;
-  }
-  fail("{} is {}, which is not one of {}", attribute, quote(given), quoteAll(known));
+std::string choiceOf(const Node& node, const char* attribute,
+                     const std::vector<std::string>& words) {
+  std::string given = node.text(attribute, words[0]);
+  if (std::find(words.begin(), words.end(), given) == words.end())
+    fail("{} is {}, which is not one of {}", attribute, quote(given), quoteAll(words));
+  return given;
 }
 
 }  // namespace mir::onnx

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "mir/onnx/node.h"
@@ -37,8 +39,25 @@ inline Value inputOfRank(const Node& node, size_t index, int64_t rank) {
   return x;
 }
 
-/// The position among `words` of a text attribute, which is the first if it is missing.
-size_t choiceOf(const Node& node, const char* attribute, std::initializer_list<const char*> words);
+/// A text attribute that must be one of `words`. It is the first if it is missing.
+std::string choiceOf(const Node& node, const char* attribute,
+                     const std::vector<std::string>& words);
+
+/// The same, but gives what the word means.
+template <class T>
+T choiceOf(const Node& node, const char* attribute,
+           std::initializer_list<std::pair<const char*, T>> meanings) {
+  std::vector<std::string> words;
+  for (const auto& meaning : meanings) words.emplace_back(meaning.first);
+  const std::string given = choiceOf(node, attribute, words);
+  const auto isGiven = [&](const auto& meaning) { return given == meaning.first; };
+  return std::find_if(meanings.begin(), meanings.end(), isGiven)->second;
+}
+
+/// An input of one element that must be known at compile time.
+inline int64_t constantInteger(const Node& node, size_t index) {
+  return node.constant(index).reshaped({}).toIntegers()[0];
+}
 
 /// Throws if the node sets one of these integer attributes to more than 0.
 void refuseFlags(const Node& node, std::initializer_list<const char*> names);

@@ -36,7 +36,8 @@ Value asPosition(Value given) { return cast(reshape(given, {}), ElementType::I64
 
 // The index among a Pack's operands, if it is known and is one of the first `length + spare`.
 std::optional<int64_t> packedIndex(Value container, Value position, int64_t spare = 0) {
-  const std::optional<Tensor> known = isPacked(container) ? tryEvaluate(position) : std::nullopt;
+  if (!isPacked(container)) return std::nullopt;
+  const std::optional<Tensor> known = tryEvaluate(position);
   if (!known) return std::nullopt;
   const int64_t length = std::ssize(container.producer().operands());
   const int64_t index = known->at(0).integer();
@@ -46,9 +47,14 @@ std::optional<int64_t> packedIndex(Value container, Value position, int64_t spar
 
 // Inserts `item` or, if that is null, removes one.
 Value splice(const Node& node, Value sequence, Value position, Value item) {
-  if (const std::optional<int64_t> index = packedIndex(sequence, position, item ? 1 : 0)) {
+  const int64_t spare = item ? 1 : 0;  // An item may also go after the last.
+  if (const std::optional<int64_t> index = packedIndex(sequence, position, spare)) {
     std::vector<Value> items = sequence.producer().operands();
-    item ? items.insert(items.begin() + *index, item) : items.erase(items.begin() + *index);
+    if (item) {
+      items.insert(items.begin() + *index, item);
+    } else {
+      items.erase(items.begin() + *index);
+    }
     return pack(node, sequence.graph(), sequence.type(), items);
   }
   std::vector<Value> operands = {sequence, position};
@@ -66,8 +72,8 @@ Value lowerSequenceInsert(const Node& node) {
 }
 
 Value lowerSequenceErase(const Node& node) {
-  return splice(node, node.input(0),
-                node.has(1) ? asPosition(node.input(1)) : dimValue(node.graph(), -1), {});
+  const Value position = node.has(1) ? asPosition(node.input(1)) : dimValue(node.graph(), -1);
+  return splice(node, node.input(0), position, {});
 }
 
 Value lowerConcatFromSequence(const Node& node) {
@@ -84,7 +90,7 @@ Value lowerConcatFromSequence(const Node& node) {
   }
   if (stacks) shapes.extents.emplace(shapes.extents.begin() + axis);
   shapes.extents[axis].reset();
-  ops::Join op = {axis, stacks, {}, {}};
+  ops::Join op = {.axis = axis, .stacks = stacks};
   op.shape = shapeFrom(node, shapes, op.defines);
   return node.graph().add(op, {sequence});
 }
@@ -102,8 +108,9 @@ Results buildSequences(const Node& node, Value count,
     sequences.push_back(sequenceOf(node, node.graph(), item.element()));
   const auto step = [&](BodyBuilder& body, Value trip, std::span<const Value> soFar) {
     Results outputs = scalar(body.graph(), ElementType::Bool, 1);
-    for (const Value item : makeWithin(body, trip))
-      outputs.push_back(splice(node, soFar[outputs.size() - 1], trip, item));
+    const Results items = makeWithin(body, trip);
+    for (size_t i = 0; i < items.size(); ++i)
+      outputs.push_back(splice(node, soFar[i], trip, items[i]));
     return outputs;
   };
   return buildLoop(node, count, scalar(node.graph(), ElementType::Bool, 1), sequences, step);
@@ -121,15 +128,13 @@ Results lowerSplitToSequence(const Node& node) {
     const Dim count = ceilDiv(extent, size);
     constexpr int64_t kMostListed = 1024;
     if (count.constant().value_or(INT64_MAX) > kMostListed) {
-      return buildSequences(node, dimValue(node.graph(), count),
-                            [&](const Node& inner, BodyBuilder& body, Value trip) {
-                              const Value whole = body.capture(x);
-                              if (size == 1)
-                                return gather(whole, {keepsAxis ? withRank(trip, 1) : trip}, axis);
-                              return sliceAtRunTime(inner, whole, axis,
-                                                    trip * extentLike(trip, size),
-                                                    extentLike(trip, size));
-                            });
+      const auto part = [&](const Node& inner, BodyBuilder& body, Value trip) {
+        const Value whole = body.capture(x);
+        if (size == 1) return gather(whole, {keepsAxis ? withRank(trip, 1) : trip}, axis);
+        return sliceAtRunTime(inner, whole, axis, trip * extentLike(trip, size),
+                              extentLike(trip, size));
+      };
+      return buildSequences(node, dimValue(node.graph(), count), part);
     }
     sizes.assign(*count.constant(), size);
     if (!sizes.empty()) sizes.back() = extent - size * (count - 1);
@@ -146,22 +151,22 @@ Results lowerSplitToSequence(const Node& node) {
 
 Results lowerSequenceMap(const Node& node) {
   const std::vector<Value> inputs = node.inputs();
-  return buildSequences(
-      node, lengthOf(inputs[0]), [&](const Node& inner, BodyBuilder& body, Value trip) {
-        std::vector<Value> arguments;
-        for (const Value input : inputs) {
-          const Value seen = withItemShapes(node, body.capture(input), itemShapesOf(node, input));
-          arguments.push_back(
-              input.type().container == Container::None ? seen : itemOf(inner, seen, trip));
-        }
-        return lowerSubgraph(inner, "body", nullptr, arguments, trip);
-      });
+  const auto mapItems = [&](const Node& inner, BodyBuilder& body, Value trip) {
+    std::vector<Value> arguments;
+    for (const Value input : inputs) {
+      const Value seen = withItemShapes(node, body.capture(input), itemShapesOf(node, input));
+      const bool isTensor = input.type().container == Container::None;
+      arguments.push_back(isTensor ? seen : itemOf(inner, seen, trip));
+    }
+    return lowerSubgraph(inner, "body", nullptr, arguments, trip);
+  };
+  return buildSequences(node, lengthOf(inputs[0]), mapItems);
 }
 
 Type optionalOf(const Type& item) {
-  return {item.element,
-          {},
-          item.container == Container::None ? Container::Optional : Container::OptionalSequence};
+  const bool isTensor = item.container == Container::None;
+  return {.element = item.element,
+          .container = isTensor ? Container::Optional : Container::OptionalSequence};
 }
 
 Value lowerOptional(const Node& node) {
@@ -171,8 +176,8 @@ Value lowerOptional(const Node& node) {
 
 // From opset 18, a tensor or a sequence counts as an optional that is present.
 Value lowerOptionalHasElement(const Node& node) {
-  if (!node.has(0) || !isOptional(node.input(0).type()))
-    return scalar(node.graph(), ElementType::Bool, node.has(0) ? 1 : 0);
+  if (!node.has(0)) return scalar(node.graph(), ElementType::Bool, 0);
+  if (!isOptional(node.input(0).type())) return scalar(node.graph(), ElementType::Bool, 1);
   return cast(lengthOf(node.input(0)), ElementType::Bool);
 }
 
@@ -191,7 +196,7 @@ Value itemOf(const Node& node, Value container, Value position) {
   if (const std::optional<int64_t> index = packedIndex(container, position))
     return container.producer().operand(*index);
   const ItemShapes shapes = itemShapesOf(node, container);
-  ops::Item op = {{container.element(), {}}, {}};
+  ops::Item op = {.type = {.element = container.element()}};
   if (container.type().container == Container::OptionalSequence) {
     op.type.container = Container::Sequence;
   } else {

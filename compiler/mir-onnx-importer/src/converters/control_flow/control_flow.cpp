@@ -21,8 +21,18 @@ bool haveEqualRanks(const Node& node, const Results& yes, const Results& no) {
   });
 }
 
+// A branch's own symbols must not survive. A join drops them, unless one container is empty.
+ItemShapes shapesOfEither(const ItemShapes& yes, const ItemShapes& no) {
+  ItemShapes shapes = yes.joined(no);
+  if (!yes.isEmpty && !no.isEmpty) return shapes;
+  for (std::optional<Dim>& extent : shapes.extents) {
+    if (extent && !extent->isConstant()) extent.reset();
+  }
+  return shapes;
+}
+
 Results inlineBranch(const Node& node) {
-  const bool isTrue = node.constant(0).reshaped({}).toIntegers()[0] != 0;
+  const bool isTrue = constantInteger(node, 0) != 0;
   return lowerSubgraph(node, isTrue ? "then_branch" : "else_branch", nullptr, {});
 }
 
@@ -48,15 +58,10 @@ Results lowerIf(const Node& node) {
   ops::If op;
   std::vector<ItemShapes> shapes;
   for (size_t i = 0; i < yes.size(); ++i) {
-    // A branch's own symbols never survive this, unless the other branch's container is empty.
-    shapes.push_back(itemShapesOf(node, yes[i]).joined(itemShapesOf(node, no[i])));
-    if (itemShapesOf(node, yes[i]).isEmpty || itemShapesOf(node, no[i]).isEmpty) {
-      for (std::optional<Dim>& extent : shapes[i].extents) {
-        if (extent && !extent->isConstant()) extent.reset();
-      }
-    }
-    Type& type = op.results.emplace_back(yes[i].type());
+    shapes.push_back(shapesOfEither(itemShapesOf(node, yes[i]), itemShapesOf(node, no[i])));
+    Type type = yes[i].type();
     if (type.container == Container::None) type.shape = shapeFrom(node, shapes[i], op.defines);
+    op.results.push_back(std::move(type));
   }
   op.yes = yesBody.finish(yes);
   op.no = noBody.finish(no);
@@ -71,23 +76,28 @@ Results lowerIf(const Node& node) {
 }
 
 Results lowerLoop(const Node& node) {
+  enum Input : uint8_t { kTripCount, kCondition, kFirstState };
   Graph& graph = node.graph();
   std::vector<Value> states;
-  for (size_t i = 2; i < node.inputCount(); ++i) states.push_back(node.input(i));
+  for (size_t i = kFirstState; i < node.inputCount(); ++i) states.push_back(node.input(i));
   const auto step = [&](BodyBuilder& body, Value trip, std::span<const Value> current) {
     std::vector<Value> inputs = {trip, always(body.graph())};
     // Some exporters declare these two as vectors of one element, and the body relies on that.
-    for (const size_t i : {0, 1}) {
+    for (const size_t i : {kTripCount, kCondition}) {
       if (declaresAxes(node, "body", i)) inputs[i] = withRank(inputs[i], 1);
     }
     inputs.insert(inputs.end(), current.begin(), current.end());
     Results outputs = lowerSubgraph(node, "body", &body, inputs, trip);
     // A loop that has a count and no condition ignores the body's.
-    if (node.has(0) && !node.has(1) && !outputs.empty()) outputs[0] = inputs[1];
+    if (node.has(kTripCount) && !node.has(kCondition) && !outputs.empty())
+      outputs[0] = inputs[kCondition];
     return outputs;
   };
-  return buildLoop(node, node.has(0) ? reshape(node.input(0), {}) : dimValue(graph, INT64_MAX),
-                   node.has(1) ? reshape(node.input(1), {}) : always(graph), states, step);
+  const Value condition =
+      node.has(kCondition) ? reshape(node.input(kCondition), {}) : always(graph);
+  const Value mostTrips =
+      node.has(kTripCount) ? reshape(node.input(kTripCount), {}) : dimValue(graph, INT64_MAX);
+  return buildLoop(node, mostTrips, condition, states, step);
 }
 
 // The entry for `index` of one of Scan's lists, whose default is 0.
@@ -100,8 +110,8 @@ int64_t scanListEntry(const Node& node, const char* name, size_t index) {
 using Lowering = std::function<Results(BodyBuilder&, std::span<const Value>, Value trip)>;
 
 // Runs `lower` on the states and a slice of each of the other inputs.
-Results repeatOverSlices(const Node& node, const std::vector<Value>& inputs, size_t states,
-                         const Lowering& lower) {
+Results loopOverSlices(const Node& node, const std::vector<Value>& inputs, size_t states,
+                       const Lowering& lower) {
   Graph& graph = inputs[0].graph();
   const std::span<const Value> scanned = std::span(inputs).subspan(states);
   for (const Value whole : scanned) {
@@ -116,8 +126,8 @@ Results repeatOverSlices(const Node& node, const std::vector<Value>& inputs, siz
     outputs.insert(outputs.begin(), always(body.graph()));
     return outputs;
   };
-  return buildLoop(node, dimValue(graph, scanned[0].extent(0)), always(graph),
-                   {inputs.begin(), inputs.begin() + static_cast<ptrdiff_t>(states)}, step);
+  const std::vector<Value> initial(inputs.begin(), inputs.begin() + static_cast<ptrdiff_t>(states));
+  return buildLoop(node, dimValue(graph, scanned[0].extent(0)), always(graph), initial, step);
 }
 
 Results scanBody(const Node& node, std::vector<Value> inputs, const char* directions) {
@@ -130,10 +140,10 @@ Results scanBody(const Node& node, std::vector<Value> inputs, const char* direct
     x = moveAxis(x, normalisedAxis(scanListEntry(node, "scan_input_axes", i), x.rank()), 0);
     if (scanListEntry(node, directions, i) != 0) x = reversed(x, 0);
   }
-  Results results =
-      repeatOverSlices(node, inputs, states, [&](BodyBuilder& body, auto inner, Value trip) {
-        return lowerSubgraph(node, "body", &body, inner, trip);
-      });
+  const auto lowerBody = [&](BodyBuilder& body, std::span<const Value> inner, Value trip) {
+    return lowerSubgraph(node, "body", &body, inner, trip);
+  };
+  Results results = loopOverSlices(node, inputs, states, lowerBody);
   for (size_t i = 0; states + i < results.size(); ++i) {
     Value& y = results[states + i];
     if (scanListEntry(node, "scan_output_directions", i) != 0) y = reversed(y, 0);
@@ -145,12 +155,13 @@ Results scanBody(const Node& node, std::vector<Value> inputs, const char* direct
 // In opset 8 every input and output has a batch axis in front.
 Results lowerBatchedScan(const Node& node) {
   std::vector<Value> inputs = {node.input(1)};
-  while (inputs.size() + 1 < node.inputCount()) inputs.push_back(node.input(inputs.size() + 1));
-  return repeatOverSlices(node, inputs, 0, [&](BodyBuilder& body, auto row, Value /*trip*/) {
+  for (size_t i = 2; i < node.inputCount(); ++i) inputs.push_back(node.input(i));
+  const auto scanRow = [&](BodyBuilder& body, std::span<const Value> row, Value /*trip*/) {
     return withinBody(node, body, [&](const Node& inner) {
       return scanBody(inner, {row.begin(), row.end()}, "directions");
     });
-  });
+  };
+  return loopOverSlices(node, inputs, /*states=*/0, scanRow);
 }
 
 }  // namespace

@@ -100,15 +100,21 @@ class LoopBody {
 
 Results addLoop(const Node& node, const LoopBody& body, std::span<const ItemShapes> shapes,
                 std::vector<Value> operands) {
-  ops::Loop op = {body.graph(), std::ssize(shapes), {}, {}};
+  ops::Loop op = {.body = body.graph(), .states = std::ssize(shapes)};
   std::optional<Dim> trips;
   for (size_t i = 0; i < body.results().size(); ++i) {
     Type type = body.results()[i].type();
     const bool isState = i < shapes.size();
     if (type.container == Container::None)
       type.shape = shapeFrom(node, isState ? shapes[i] : body.shapesOf(i), op.defines);
-    if (!isState && !trips) trips = op.defines.emplace_back(freshExtent(node));
-    if (!isState) type.shape.insert(type.shape.begin(), *trips);
+    if (!isState) {
+      // The stacked results all have the number of trips as their first extent.
+      if (!trips) {
+        trips = freshExtent(node);
+        op.defines.push_back(*trips);
+      }
+      type.shape.insert(type.shape.begin(), *trips);
+    }
     op.results.push_back(std::move(type));
   }
   append(operands, body.captured());
@@ -121,6 +127,18 @@ Results addLoop(const Node& node, const LoopBody& body, std::span<const ItemShap
   return results;
 }
 
+// A loop that always makes all its trips. `trips` holds their numbers.
+Results scanOverTrips(const Node& node, Value trips, const std::vector<Value>& states,
+                      const LoopStep& step) {
+  const auto withoutCondition = [&](BodyBuilder& body, std::span<const Value> current,
+                                    std::span<const Value> slices) {
+    Results outputs = step(body, slices[0], current);
+    outputs.erase(outputs.begin());
+    return outputs;
+  };
+  return buildScan(node, states, {trips}, withoutCondition);
+}
+
 }  // namespace
 
 Results buildScan(const Node& node, const std::vector<Value>& states,
@@ -128,16 +146,18 @@ Results buildScan(const Node& node, const std::vector<Value>& states,
   BodyBuilder body = bodyFor(node);
   std::vector<Value> inputs;
   for (const Value state : states) inputs.push_back(body.addInput(state.type()));
-  for (const Value whole : scanned)
-    inputs.push_back(
-        body.addInput({whole.element(), {whole.shape().begin() + 1, whole.shape().end()}}));
+  for (const Value whole : scanned) {
+    const Shape sliceShape(whole.shape().begin() + 1, whole.shape().end());
+    inputs.push_back(body.addInput({whole.element(), sliceShape}));
+  }
   Results outputs =
       step(body, std::span(inputs).first(states.size()), std::span(inputs).subspan(states.size()));
   for (size_t i = 0; i < states.size(); ++i) outputs[i] = reshape(outputs[i], states[i].shape());
   std::vector<Value> operands = states;
   append(operands, scanned);
   append(operands, body.captured());
-  const ops::Scan op = {body.finish(outputs), std::ssize(states), std::ssize(scanned)};
+  const ops::Scan op = {
+      .body = body.finish(outputs), .states = std::ssize(states), .scanned = std::ssize(scanned)};
   return resultsOf(scanned[0].graph().add(op, operands));
 }
 
@@ -155,18 +175,11 @@ Results buildLoop(const Node& node, Value mostTrips, Value condition, std::vecto
     const std::optional<Dim> trips = knownElements(mostTrips).at(0);
     // Exporters write "no limit" as the largest integer.
     constexpr double kMostScanned = 1 << 24;
-    if (!trips || trips->estimate() > kMostScanned || !isAlwaysTrue(condition) ||
-        !body.suitsScan()) {
-      states.insert(states.begin(), {mostTrips, condition});
-      return addLoop(node, body, shapes, std::move(states));
-    }
-    return buildScan(
-        node, states, {iota(mostTrips.graph(), max(*trips, 0))},
-        [&](BodyBuilder& inner, std::span<const Value> current, std::span<const Value> trip) {
-          Results outputs = step(inner, trip[0], current);
-          outputs.erase(outputs.begin());
-          return outputs;
-        });
+    const bool hasKnownTrips = trips && trips->estimate() <= kMostScanned;
+    if (hasKnownTrips && isAlwaysTrue(condition) && body.suitsScan())
+      return scanOverTrips(node, iota(mostTrips.graph(), max(*trips, 0)), states, step);
+    states.insert(states.begin(), {mostTrips, condition});
+    return addLoop(node, body, shapes, std::move(states));
   }
 }
 

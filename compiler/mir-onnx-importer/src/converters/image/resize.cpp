@@ -24,43 +24,65 @@ struct AxisScale {
   double cropEnd = 1;
 };
 
-// The first convergent that rounds to `scale`. The float 0.7 is a little under 7/10, and whoever
-// wrote it expects 10 elements to become 7.
-AxisScale fromScale(double scale, const Dim& extent) {
-  if (!(scale > 0x1p-30 && scale < 0x1p30)) fail("the scale {} is out of range", scale);
-  std::array<int64_t, 2> previous = {0, 1};
-  std::array<int64_t, 2> current = {1, 0};
-  double rest = scale;
+struct Fraction {
+  int64_t numerator;
+  int64_t denominator;
+
+  float rounded() const {
+    return static_cast<float>(static_cast<double>(numerator) / static_cast<double>(denominator));
+  }
+};
+
+// The first convergent of the continued fraction that rounds to `value`.
+Fraction simplestFraction(double value) {
+  Fraction previous = {0, 1};
+  Fraction current = {1, 0};
+  double rest = value;
   do {
     const auto whole = static_cast<int64_t>(rest);
-    previous = std::exchange(current,
-                             {whole * current[0] + previous[0], whole * current[1] + previous[1]});
+    const Fraction next = {whole * current.numerator + previous.numerator,
+                           whole * current.denominator + previous.denominator};
+    previous = current;
+    current = next;
     rest = 1 / (rest - static_cast<double>(whole));
-  } while (std::isfinite(rest) &&
-           static_cast<float>(static_cast<double>(current[0]) / static_cast<double>(current[1])) !=
-               static_cast<float>(scale));
-  return {current[0], current[1], floorDiv(extent * current[0], current[1])};
+  } while (std::isfinite(rest) && current.rounded() != static_cast<float>(value));
+  return current;
 }
 
+// The float 0.7 is a little under 7/10, and whoever wrote it expects 10 elements to become 7.
+AxisScale fromScale(double scale, const Dim& extent) {
+  constexpr double kLargestScale = 0x1p30;
+  const bool isInRange = scale > 1 / kLargestScale && scale < kLargestScale;
+  if (!isInRange) fail("the scale {} is out of range", scale);
+  const auto [to, from] = simplestFraction(scale);
+  return {.to = to, .from = from, .extent = floorDiv(extent * to, from)};
+}
+
+// The inputs of Resize from opset 11.
+enum ResizeInput : uint8_t { kInput, kRoi, kScales, kSizes };
+
 std::vector<AxisScale> fromSizes(const Node& node, Value x, const Axes& axes) {
-  const Shape sizes = node.extents(3);
+  const Shape sizes = node.extents(kSizes);
   if (sizes.size() != axes.size())
     fail("{} axes need as many sizes, not {}", axes.size(), sizes.size());
-  std::vector<AxisScale> stretches;
+  std::vector<AxisScale> axisScales;
   for (size_t i = 0; i < axes.size(); ++i)
-    stretches.push_back({sizes[i], x.extent(axes[i]), sizes[i]});
-  const size_t policy =
+    axisScales.push_back({.to = sizes[i], .from = x.extent(axes[i]), .extent = sizes[i]});
+  const std::string policy =
       choiceOf(node, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (policy == 0 || axes.empty()) return stretches;
-  AxisScale best = stretches[0];
-  for (const AxisScale& other : stretches) {
+  if (policy == "stretch" || axes.empty()) return axisScales;
+  AxisScale best = axisScales[0];
+  for (const AxisScale& other : axisScales) {
     const Dim lead = other.to * best.from - best.to * other.from;
-    const Dim isBetter = policy == 1 ? isLess(lead, 0) : isLess(0, lead);
-    best = {choose(isBetter, other.to, best.to), choose(isBetter, other.from, best.from), 0};
+    const Dim isBetter = policy == "not_larger" ? isLess(lead, 0) : isLess(0, lead);
+    best = {.to = choose(isBetter, other.to, best.to),
+            .from = choose(isBetter, other.from, best.from)};
   }
-  for (AxisScale& stretch : stretches)
-    stretch = {best.to, best.from, floorDiv(stretch.from * best.to * 2 + best.from, best.from * 2)};
-  return stretches;
+  for (AxisScale& scale : axisScales) {
+    const Dim rounded = floorDiv(scale.from * best.to * 2 + best.from, best.from * 2);
+    scale = {.to = best.to, .from = best.from, .extent = rounded};
+  }
+  return axisScales;
 }
 
 enum class CoordinateTransform : uint8_t {
@@ -73,37 +95,65 @@ enum class CoordinateTransform : uint8_t {
   Crop
 };
 
+CoordinateTransform readTransform(const Node& node) {
+  using enum CoordinateTransform;
+  return choiceOf<CoordinateTransform>(node, "coordinate_transformation_mode",
+                                       {{"half_pixel", HalfPixel},
+                                        {"half_pixel_symmetric", HalfPixelSymmetric},
+                                        {"pytorch_half_pixel", PyTorchHalfPixel},
+                                        {"align_corners", AlignCorners},
+                                        {"asymmetric", Asymmetric},
+                                        {"tf_half_pixel_for_nn", HalfPixelForNearest},
+                                        {"tf_crop_and_resize", Crop}});
+}
+
+// How many elements on each side have a weight; 0 for the nearest alone.
+int64_t readRadius(const Node& node) {
+  return choiceOf<int64_t>(node, "mode",
+                           {{"nearest", 0}, {"linear", 1}, {"cubic", 2}, {"bilinear", 1}});
+}
+
+enum class Rounding : uint8_t { HalfDown, HalfUp, Down, Up };
+
+Rounding readRounding(const Node& node) {
+  using enum Rounding;
+  return choiceOf<Rounding>(node, "nearest_mode",
+                            {{"round_prefer_floor", HalfDown},
+                             {"round_prefer_ceil", HalfUp},
+                             {"floor", Down},
+                             {"ceil", Up}});
+}
+
+Value roundPosition(Value position, Rounding rounding) {
+  if (rounding == Rounding::HalfDown) return apply(Ceil, {position + -0.5});
+  if (rounding == Rounding::HalfUp) return apply(Floor, {position + 0.5});
+  return apply(rounding == Rounding::Up ? Ceil : Floor, {position});
+}
+
 class Resizer {
  public:
-  Resizer(const Node& node, bool isLegacy) : node_(node), isLegacy_(isLegacy) {
-    const size_t mode = choiceOf(node, "mode", {"nearest", "linear", "cubic", "bilinear"});
-    radius_ = std::array{0, 1, 2, 1}[mode];
-    transform_ =
-        isLegacy ? CoordinateTransform::Asymmetric
-                 : static_cast<CoordinateTransform>(choiceOf(
-                       node, "coordinate_transformation_mode",
-                       {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                        "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
-  }
+  Resizer(const Node& node, bool isLegacy)
+      : node_(node),
+        isLegacy_(isLegacy),
+        radius_(readRadius(node)),
+        transform_(isLegacy ? CoordinateTransform::Asymmetric : readTransform(node)) {}
 
   bool crops() const { return transform_ == CoordinateTransform::Crop; }
 
-  Value resize(Value x, const Axes& axes, const std::vector<AxisScale>& stretches) const {
+  Value resize(Value x, const Axes& axes, const std::vector<AxisScale>& axisScales) const {
     const ElementType type = x.element();
-    if (radius_ > 0)
-      x = cast(x, isFloat(type) || bytesOf(type) < 4 ? workingType(type) : ElementType::F64);
+    if (radius_ > 0) x = cast(x, workingType(type));
     Value isInside;
     for (size_t i = 0; i < axes.size(); ++i) {
-      const AxisScale& stretch = stretches[i];
-      if (stretch.to == stretch.from && stretch.cropStart == 0 && stretch.cropEnd == 1) continue;
-      const Value source = sourceOf(stretch, x.extent(axes[i]));
+      const AxisScale& scale = axisScales[i];
+      if (scale.to == scale.from && scale.cropStart == 0 && scale.cropEnd == 1) continue;
+      const Value source = sourceOf(scale, x.extent(axes[i]));
       if (crops()) {
         const Value within = equal(source, clamp(source, real(0), real(x.extent(axes[i]) - 1)));
         const Value flags = alongAxis(within, axes[i], x.rank());
         isInside = isInside ? logicalAnd(isInside, flags) : flags;
       }
-      x = radius_ > 0 ? interpolate(x, axes[i], source, stretch)
-                      : nearest(x, axes[i], source, stretch);
+      x = radius_ > 0 ? interpolate(x, axes[i], source, scale) : nearest(x, axes[i], source, scale);
     }
     if (isInside) x = select(isInside, x, scalarLike(x, node_.number("extrapolation_value", 0)));
     return isInteger(type) && radius_ > 0 ? saturate(x, type) : cast(x, type);
@@ -111,7 +161,8 @@ class Resizer {
 
  private:
   static ElementType workingType(ElementType type) {
-    return type == ElementType::F64 ? type : ElementType::F32;
+    const bool isWideInteger = !isFloat(type) && bytesOf(type) >= 4;
+    return type == ElementType::F64 || isWideInteger ? ElementType::F64 : ElementType::F32;
   }
 
   Value real(const Dim& extent) const {
@@ -153,23 +204,22 @@ class Resizer {
                   axis);
   }
 
+  // Whether a whole scale reads each element equally often.
+  bool repeatsEvenly(Rounding rounding) const {
+    using enum CoordinateTransform;
+    if (transform_ == HalfPixel || transform_ == PyTorchHalfPixel)
+      return rounding == Rounding::HalfDown || rounding == Rounding::HalfUp;
+    return transform_ == Asymmetric && rounding == Rounding::Down;
+  }
+
   Value nearest(Value x, int64_t axis, Value source, const AxisScale& s) const {
-    constexpr size_t kFloor = 2;
-    constexpr size_t kCeil = 3;
-    size_t mode = choiceOf(node_, "nearest_mode",
-                           {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-    if (isLegacy_) mode = provablyAtMost(s.from, s.to) ? kFloor : kCeil;
+    Rounding rounding = readRounding(node_);
+    if (isLegacy_) rounding = provablyAtMost(s.from, s.to) ? Rounding::Down : Rounding::Up;
     // A whole scale repeats each element, which needs no indices.
     const std::optional<Dim> times = exactQuotient(s.to, s.from);
-    const bool isCentred = transform_ == CoordinateTransform::HalfPixel ||
-                           transform_ == CoordinateTransform::PyTorchHalfPixel;
-    if (times && s.extent == x.extent(axis) * *times &&
-        (isCentred ? mode < kFloor
-                   : transform_ == CoordinateTransform::Asymmetric && mode == kFloor)) {
+    if (times && s.extent == x.extent(axis) * *times && repeatsEvenly(rounding))
       return repeatInterleave(x, axis, *times);
-    }
-    if (mode < kFloor) source = source + (mode == 0 ? -0.5 : 0.5);
-    return read(x, axis, apply(mode == 0 || mode == kCeil ? Ceil : Floor, {source}));
+    return read(x, axis, roundPosition(source, rounding));
   }
 
   Value weightAt(Value offset) const {
@@ -198,9 +248,8 @@ class Resizer {
     if (widens) {
       Shape shape = weights.shape();
       shape.resize(x.rank() - axis + 1, 1);
-      return squeeze(
-          reduce(ops::Reduction::Sum, read(x, axis, taps) * reshape(weights, shape), {axis + 1}),
-          axis + 1);
+      const Value terms = read(x, axis, taps) * reshape(weights, shape);
+      return squeeze(reduce(ops::Reduction::Sum, terms, {axis + 1}), axis + 1);
     }
     Value sum;
     for (int64_t tap = 0; tap < 2 * radius_; ++tap) {
@@ -213,41 +262,43 @@ class Resizer {
 
   const Node& node_;
   bool isLegacy_;
-  int64_t radius_;  // How many elements on each side have a weight; 0 for the nearest alone.
+  int64_t radius_;
   CoordinateTransform transform_;
 };
 
 std::vector<AxisScale> fromScales(const std::vector<double>& scales, Value x, const Axes& axes) {
   if (scales.size() != axes.size())
     fail("{} axes need as many scales, not {}", axes.size(), scales.size());
-  std::vector<AxisScale> stretches;
+  std::vector<AxisScale> axisScales;
   for (size_t i = 0; i < axes.size(); ++i)
-    stretches.push_back(fromScale(scales[i], x.extent(axes[i])));
-  return stretches;
+    axisScales.push_back(fromScale(scales[i], x.extent(axes[i])));
+  return axisScales;
 }
 
 Value lowerResize(const Node& node) {
-  const Value x = node.input(0);
+  const Value x = node.input(kInput);
   const Axes axes = normalisedAxes(node.integers("axes", identityPermutation(x.rank())), x.rank());
   // An input that is left out may also be written as an empty tensor.
   const auto isGiven = [&](size_t index) {
     return node.has(index) && product(node.input(index).shape()) != 0;
   };
-  const std::array given = {isGiven(1), isGiven(2), isGiven(3)};
-  if (given[1] == given[2]) fail("exactly one of scales and sizes must be given");
-  std::vector<AxisScale> stretches =
-      given[1] ? fromScales(node.constant(2).toReals(), x, axes) : fromSizes(node, x, axes);
-  const Resizer resizer(node, false);
+  // The region may be given even if it is not to be used.
+  node.optionalInput(kRoi);
+  const bool hasScales = isGiven(kScales);
+  if (hasScales == isGiven(kSizes)) fail("exactly one of scales and sizes must be given");
+  std::vector<AxisScale> axisScales =
+      hasScales ? fromScales(node.constant(kScales).toReals(), x, axes) : fromSizes(node, x, axes);
+  const Resizer resizer(node, /*isLegacy=*/false);
   if (resizer.crops()) {
-    const std::vector<double> roi = node.constant(1).toReals();
+    const std::vector<double> roi = node.constant(kRoi).toReals();
     if (roi.size() != 2 * axes.size())
       fail("roi needs {} entries, not {}", 2 * axes.size(), roi.size());
     for (size_t i = 0; i < axes.size(); ++i) {
-      stretches[i].cropStart = roi[i];
-      stretches[i].cropEnd = roi[i + axes.size()];
+      axisScales[i].cropStart = roi[i];
+      axisScales[i].cropEnd = roi[i + axes.size()];
     }
   }
-  return resizer.resize(x, axes, stretches);
+  return resizer.resize(x, axes, axisScales);
 }
 
 Value lowerUpsample(const Node& node) {
@@ -259,7 +310,7 @@ Value lowerUpsample(const Node& node) {
     scales = node.version() < 9 ? node.numbers("scales") : node.constant(1).toReals();
   }
   const Axes axes = identityPermutation(x.rank());
-  return Resizer(node, true).resize(x, axes, fromScales(scales, x, axes));
+  return Resizer(node, /*isLegacy=*/true).resize(x, axes, fromScales(scales, x, axes));
 }
 
 }  // namespace

@@ -31,10 +31,13 @@ Value shrink(Value input, double bias, double threshold) {
   return cast(select(less(x, scalarLike(x, -threshold)), x + bias, above), input.element());
 }
 
+// In place of a version: it has no row here, but fused and recurrent operators may name it.
+constexpr int64_t kNoRow = 0;
+
 // A function of one tensor and some float attributes.
 struct Activation {
   std::string name;
-  int64_t since;  // 0 if only onnxruntime's fused operators know it.
+  int64_t since;
   std::vector<std::pair<const char*, double>> attributes;
   Value (*lower)(Value x, const Parameters& p);
 };
@@ -42,20 +45,20 @@ struct Activation {
 const std::vector<Activation>& activations() {
   using P = const Parameters&;
   static const std::vector<Activation> kAll = {
-      {"Relu", 0, {}, [](Value x, P) { return apply(Relu, {x}); }},
-      {"Tanh", 0, {}, [](Value x, P) { return apply(Tanh, {x}); }},
-      {"Sigmoid", 0, {}, [](Value x, P) { return apply(Sigmoid, {x}); }},
+      {"Relu", kNoRow, {}, [](Value x, P) { return apply(Relu, {x}); }},
+      {"Tanh", kNoRow, {}, [](Value x, P) { return apply(Tanh, {x}); }},
+      {"Sigmoid", kNoRow, {}, [](Value x, P) { return apply(Sigmoid, {x}); }},
       {"Clip",
-       0,
+       kNoRow,
        {{"min", -HUGE_VAL}, {"max", HUGE_VAL}},
        [](Value x, P p) { return clamp(x, p[0], p[1]); }},
-      {"Affine", 0, {{"alpha", 1}, {"beta", 0}}, [](Value x, P p) { return x * p[0] + p[1]; }},
+      {"Affine", kNoRow, {{"alpha", 1}, {"beta", 0}}, [](Value x, P p) { return x * p[0] + p[1]; }},
       {"ScaledTanh",
-       0,
+       kNoRow,
        {{"alpha", 1}, {"beta", 1}},
        [](Value x, P p) { return apply(Tanh, {x * p[1]}) * p[0]; }},
       {"ParametricSoftplus",
-       0,
+       kNoRow,
        {{"alpha", 1}, {"beta", 1}},
        [](Value x, P p) { return softplus(x * p[1]) * p[0]; }},
       {"LeakyRelu",
@@ -104,9 +107,9 @@ Value lowerPReluByChannel(const Node& node) {
   const Value x = node.input(0);
   const Value slope = node.input(1);
   if (product(slope.shape()) == 1) return leaky(x, reshape(slope, {}));
-  return leaky(
-      x, requireBroadcastable(
-             slope.rank() == 1 && x.rank() > 1 ? alongAxis(slope, 1, x.rank()) : slope, x.shape()));
+  const bool isPerChannel = slope.rank() == 1 && x.rank() > 1;
+  const Value aligned = isPerChannel ? alongAxis(slope, 1, x.rank()) : slope;
+  return leaky(x, requireBroadcastable(aligned, x.shape()));
 }
 
 Value lowerGelu(const Node& node) {
@@ -173,7 +176,7 @@ std::vector<Converter> activationConverters() {
         parameters.push_back(node.number(name, fallback));
       return activation.lower(node.input(0), parameters);
     };
-    if (activation.since > 0) rows.push_back({activation.name, activation.since, convert});
+    if (activation.since != kNoRow) rows.push_back({activation.name, activation.since, convert});
   }
   return rows;
 }

@@ -11,24 +11,30 @@
 namespace mir::onnx {
 namespace {
 
+bool contains(const std::string& letters, char letter) {
+  return letters.find(letter) != std::string::npos;
+}
+
 // A tensor with a letter for each axis. The axes of an ellipsis get codes below any letter's.
 struct Term {
   Value value;
   std::string letters;
 
-  bool has(char letter) const { return letters.find(letter) != std::string::npos; }
+  bool has(char letter) const { return contains(letters, letter); }
   int64_t axisOf(char letter) const { return static_cast<int64_t>(letters.find(letter)); }
 };
 
-std::string expandEllipsis(std::string letters, int64_t axes) {
-  const size_t dots = letters.find("...");
+std::string expandEllipsis(const std::string& letters, int64_t axes) {
+  constexpr std::string_view kEllipsis = "...";
+  const size_t dots = letters.find(kEllipsis);
+  std::string named = letters;
+  if (dots != std::string::npos) named.erase(dots, kEllipsis.size());
+  if (!std::all_of(named.begin(), named.end(), [](unsigned char c) { return std::isalpha(c); }))
+    fail("{} is not a list of letters", quote(letters));
+  if (dots == std::string::npos) return named;
   std::string codes;
   for (int64_t i = axes; i > 0; --i) codes += static_cast<char>(kMaxRank + 1 - i);
-  const std::string rest =
-      dots == std::string::npos ? letters : letters.substr(0, dots) + letters.substr(dots + 3);
-  if (!std::all_of(rest.begin(), rest.end(), [](unsigned char c) { return std::isalpha(c); }))
-    fail("{} is not a list of letters", quote(letters));
-  return dots == std::string::npos ? letters : letters.replace(dots, 3, codes);
+  return named.insert(dots, codes);
 }
 
 Term arranged(const Term& term, const std::string& order) {
@@ -38,7 +44,7 @@ Term arranged(const Term& term, const std::string& order) {
 }
 
 Term takeDiagonals(Term term) {
-  for (int64_t axis = std::ssize(term.letters); axis-- > 0;) {
+  for (int64_t axis = std::ssize(term.letters) - 1; axis >= 0; --axis) {
     const int64_t first = term.axisOf(term.letters[axis]);
     if (first == axis) continue;
     Graph& graph = term.value.graph();
@@ -52,8 +58,8 @@ Term takeDiagonals(Term term) {
 }
 
 Term sumAllBut(Term term, const std::string& kept) {
-  for (int64_t axis = std::ssize(term.letters); axis-- > 0;) {
-    if (kept.find(term.letters[axis]) != std::string::npos) continue;
+  for (int64_t axis = std::ssize(term.letters) - 1; axis >= 0; --axis) {
+    if (contains(kept, term.letters[axis])) continue;
     term.value = squeeze(reduce(ops::Reduction::Sum, term.value, {axis}), axis);
     term.letters.erase(axis, 1);
   }
@@ -68,8 +74,15 @@ Term contract(Term a, Term b, const std::string& kept) {
   std::string rows;
   std::string inner;
   std::string columns;
-  for (const char letter : a.letters)
-    (!b.has(letter) ? rows : kept.find(letter) != std::string::npos ? batch : inner) += letter;
+  for (const char letter : a.letters) {
+    if (!b.has(letter)) {
+      rows += letter;
+    } else if (contains(kept, letter)) {
+      batch += letter;
+    } else {
+      inner += letter;
+    }
+  }
   std::copy_if(b.letters.begin(), b.letters.end(), std::back_inserter(columns),
                [&](char letter) { return !a.has(letter); });
   const auto extents = [](const Term& term, const std::string& letters) {
@@ -86,9 +99,8 @@ Term contract(Term a, Term b, const std::string& kept) {
                                        Shape{product(extents(term, free)), product(depth)}));
   };
   const Value y = fullyConnected(asMatrices(a, rows), transposeMatrices(asMatrices(b, columns)));
-  const Shape shape =
-      concatShapes(concatShapes({y.shape().begin(), y.shape().end() - 2}, extents(a, rows)),
-                   extents(b, columns));
+  const Shape batchShape(y.shape().begin(), y.shape().end() - 2);
+  const Shape shape = concatShapes(concatShapes(batchShape, extents(a, rows)), extents(b, columns));
   return {reshape(cast(y, a.value.element()), shape), batch + rows + columns};
 }
 
@@ -120,11 +132,11 @@ Value lowerEinsum(const Node& node) {
     all += expanded;
     terms.push_back(takeDiagonals({x, expanded}));
   }
-  const std::string result = expandEllipsis(
-      arrow == std::string::npos ? implicitResult(all) : equation.substr(arrow + 2), ellipsisAxes);
+  const std::string written =
+      arrow == std::string::npos ? implicitResult(all) : equation.substr(arrow + 2);
+  const std::string result = expandEllipsis(written, ellipsisAxes);
   for (const char letter : result) {
-    if (all.find(letter) == std::string::npos ||
-        std::count(result.begin(), result.end(), letter) > 1)
+    if (!contains(all, letter) || std::count(result.begin(), result.end(), letter) > 1)
       fail("the result of {} must have distinct letters that the operands have", quote(equation));
   }
   Term total = terms[0];

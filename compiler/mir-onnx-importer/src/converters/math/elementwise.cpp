@@ -115,10 +115,10 @@ Value castToPowerOfTwo(const Node& node, Value x) {
   const Value nearest = cast(cast(limited, kPower), ElementType::F64);
   const Value up = select(less(nearest, size), nearest * 2, nearest);
   const Value down = select(less(size, nearest), nearest / 2, nearest);
-  const std::array candidates = {up, down, node.flag("saturate", true) ? nearest : size};
-  Value y = candidates[choiceOf(node, "round_mode", {"up", "down", "nearest"})];
-  if (node.flag("saturate", true))
-    return cast(minimum(y, scalarLike(y, largestOf(kPower))), kPower);
+  const bool saturates = node.flag("saturate", true);
+  const Value y = choiceOf<Value>(
+      node, "round_mode", {{"up", up}, {"down", down}, {"nearest", saturates ? nearest : size}});
+  if (saturates) return cast(minimum(y, scalarLike(y, largestOf(kPower))), kPower);
   return cast(select(less(size, scalarLike(size, 2 * largestOf(kPower))), y, size), kPower);
 }
 
@@ -131,7 +131,8 @@ Value lowerBitCast(const Node& node) {
 Value castWithAttributes(const Node& node, Value x, ElementType to) {
   if (x.element() == to) return x;
   if (to == ElementType::F8E8M0) return castToPowerOfTwo(node, x);
-  if (!isFloat(to) || bitsOf(to) != 8 || !node.flag("saturate", true)) return cast(x, to);
+  const bool isFloat8 = isFloat(to) && bitsOf(to) == 8;
+  if (!isFloat8 || !node.flag("saturate", true)) return cast(x, to);
   const ElementType wide = isFloat(x.element()) ? accumulatorOf(x.element()) : ElementType::F64;
   return cast(clamp(cast(x, wide), -largestOf(to), largestOf(to)), to);
 }
@@ -190,12 +191,12 @@ std::vector<Converter> elementwiseConverters() {
       {"BitwiseAnd", 18, calling(And)},
       {"BitwiseOr", 18, calling(Or)},
       {"BitwiseXor", 18, calling(Xor)}};
+  constexpr int64_t kNumpyBroadcasting = 7;
   for (const auto& [name, since, lower] : binary) {
-    if (since < 7)
-      rows.push_back(
-          {name, since, [f = lower](const Node& n) { return f(n.input(0), legacyOperand(n)); }});
-    rows.push_back({name, std::max<int64_t>(since, 7),
-                    [f = lower](const Node& n) { return f(n.input(0), n.input(1)); }});
+    const auto legacy = [f = lower](const Node& n) { return f(n.input(0), legacyOperand(n)); };
+    const auto current = [f = lower](const Node& n) { return f(n.input(0), n.input(1)); };
+    if (since < kNumpyBroadcasting) rows.push_back({name, since, legacy});
+    rows.push_back({name, std::max(since, kNumpyBroadcasting), current});
   }
   return rows;
 }

@@ -14,8 +14,8 @@ namespace {
 // Gemm's factors are floats even where its operands are integers, or too narrow to hold them.
 bool holdsExactly(ElementType type, double factor) {
   const Scalar held = castScalar(Scalar::ofReal(factor), ElementType::F64, type);
-  return std::isnan(factor) ? isFloat(type)
-                            : castScalar(held, type, ElementType::F64).real() == factor;
+  if (std::isnan(factor)) return isFloat(type);
+  return castScalar(held, type, ElementType::F64).real() == factor;
 }
 
 ElementType typeForFactors(ElementType type, std::initializer_list<double> factors) {
@@ -97,8 +97,8 @@ Value withActivation(const Node& node, Value y) {
   for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
     if (node.hasAttribute(name)) parameters.push_back(node.number(name));
   }
-  return node.hasAttribute("activation") ? namedActivation(node.text("activation"), y, parameters)
-                                         : y;
+  if (!node.hasAttribute("activation")) return y;
+  return namedActivation(node.text("activation"), y, parameters);
 }
 
 Value lowerGroupedMatMul(const Node& node) {

@@ -2,6 +2,7 @@
 // elementwise work, and the same on every backend.
 
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -24,21 +25,22 @@ Value u64Constant(Graph& graph, uint64_t bits) {
 // Output `counter` of the SplitMix64 generator that starts from `key`.
 Value splitMix(Value key, Value counter) {
   Graph& graph = key.graph();
-  const auto xorShift = [&](Value z, uint64_t shift) {
-    return apply(Xor, {z, apply(ShiftRight, {z, u64Constant(graph, shift)})});
+  const auto xorShift = [&](Value x, uint64_t shift) {
+    return apply(Xor, {x, apply(ShiftRight, {x, u64Constant(graph, shift)})});
   };
-  const Value state = key + (cast(counter, U64) + 1) * u64Constant(graph, 0x9E3779B97F4A7C15);
-  return xorShift(xorShift(xorShift(state, 30) * u64Constant(graph, 0xBF58476D1CE4E5B9), 27) *
-                      u64Constant(graph, 0x94D049BB133111EB),
-                  31);
+  Value z = key + (cast(counter, U64) + 1) * u64Constant(graph, 0x9E3779B97F4A7C15);
+  z = xorShift(z, 30) * u64Constant(graph, 0xBF58476D1CE4E5B9);
+  z = xorShift(z, 27) * u64Constant(graph, 0x94D049BB133111EB);
+  return xorShift(z, 31);
 }
 
 Value randomKey(const Node& node, bool hasIntegerSeed = false) {
   Graph& graph = node.graph();
   if (!node.hasAttribute("seed"))
     return graph.add(ops::Entropy{static_cast<int64_t>(graph.nextId())});
-  const Value seed = u64Constant(
-      graph, hasIntegerSeed ? node.integer("seed") : std::bit_cast<uint64_t>(node.number("seed")));
+  const uint64_t bits =
+      hasIntegerSeed ? node.integer("seed") : std::bit_cast<uint64_t>(node.number("seed"));
+  const Value seed = u64Constant(graph, bits);
   const Value trip = enclosingTrip(node);
   return trip ? splitMix(seed, trip) : seed;
 }
@@ -46,7 +48,7 @@ Value randomKey(const Node& node, bool hasIntegerSeed = false) {
 // Uniform in [0, 1). Each `draw` from one key is independent.
 Value uniform(Value key, const Shape& shape, ElementType type, int draw = 0) {
   Graph& graph = key.graph();
-  const int bits = type == F64 ? 53 : 24;
+  const int bits = type == F64 ? DBL_MANT_DIG : FLT_MANT_DIG;
   const Value hashes =
       splitMix(splitMix(key, dimValue(graph, draw)), reshape(iota(graph, product(shape)), shape));
   return cast(cast(apply(ShiftRight, {hashes, u64Constant(graph, 64 - bits)}), I64), type) *
@@ -95,11 +97,11 @@ Value lowerMultinomial(const Node& node) {
   const Shape shape = {totals.extent(0), node.integer("sample_size", 1)};
   const Value drawn = uniform(randomKey(node), shape, F64) * slice(totals, 1, last, 1);
   Value passed = filled(graph, I64, shape, 0);
-  for (uint64_t step = std::bit_floor<uint64_t>(last.constant().value_or(INT32_MAX)); step > 0;
-       step /= 2) {
+  const uint64_t firstStep = std::bit_floor<uint64_t>(last.constant().value_or(INT32_MAX));
+  for (uint64_t step = firstStep; step > 0; step /= 2) {
     const Value further = minimum(passed + static_cast<double>(step), dimValue(graph, last));
-    passed = select(lessOrEqual(gather(totals, coordinatesAlong(further - 1, 1), 0), drawn),
-                    further, passed);
+    const Value total = gather(totals, coordinatesAlong(further - 1, 1), 0);
+    passed = select(lessOrEqual(total, drawn), further, passed);
   }
   return cast(passed, node.elementType("dtype", I32));
 }
@@ -113,7 +115,8 @@ Results lowerDropout(const Node& node) {
   if (known && known->at(0).integer() == 0)
     return {x, filled(graph, node.version() < 10 ? x.element() : Bool, x.shape(), 1)};
   const Value dropped = select(isTraining, ratio, scalarLike(ratio, 0));
-  const Value isKept = lessOrEqual(dropped, uniform(randomKey(node, true), x.shape(), F32));
+  const Value isKept =
+      lessOrEqual(dropped, uniform(randomKey(node, /*hasIntegerSeed=*/true), x.shape(), F32));
   const Value boost = scalarLike(dropped, 1) / (scalarLike(dropped, 1) - dropped);
   return {select(isKept, x * cast(boost, x.element()), scalarLike(x, 0)), isKept};
 }

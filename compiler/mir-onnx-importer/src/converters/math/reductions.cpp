@@ -50,11 +50,12 @@ Value lowerReduction(const Node& node, const Lowering& lower) {
 }
 
 // Before opset 13, it covers all the axes from `axis` on.
-Value lowerSoftmax(const Node& node, bool log) {
+Value lowerSoftmax(const Node& node, Value (*normalise)(Value x, int64_t axis)) {
   const Value x = node.input(0);
-  const int64_t axis = normalisedAxis(node.integer("axis", node.version() < 13 ? 1 : -1), x.rank());
-  return node.version() < 13 ? reshape(softmax(flattenFrom(x, axis), axis, log), x.shape())
-                             : softmax(x, axis, log);
+  const bool flattens = node.version() < 13;
+  const int64_t axis = normalisedAxis(node.integer("axis", flattens ? 1 : -1), x.rank());
+  if (!flattens) return normalise(x, axis);
+  return reshape(normalise(flattenFrom(x, axis), axis), x.shape());
 }
 
 // The position of the largest or smallest element along an axis, which stays with extent 1.
@@ -78,8 +79,9 @@ Value lowerArgExtreme(const Node& node, Reduction kind) {
 
 Value lowerHardmax(const Node& node) {
   const Value x = node.input(0);
-  const int64_t axis = normalisedAxis(node.integer("axis", node.version() < 13 ? 1 : -1), x.rank());
-  const Value rows = node.version() < 13 ? flattenFrom(x, axis) : x;
+  const bool flattens = node.version() < 13;
+  const int64_t axis = normalisedAxis(node.integer("axis", flattens ? 1 : -1), x.rank());
+  const Value rows = flattens ? flattenFrom(x, axis) : x;
   const Value isBest = equal(argExtreme(Reduction::Max, rows, axis),
                              positionsAlong(node.graph(), rows.shape(), axis));
   return reshape(cast(isBest, x.element()), x.shape());
@@ -87,7 +89,7 @@ Value lowerHardmax(const Node& node) {
 
 Value lowerCumulative(const Node& node, Reduction kind) {
   Value x = node.input(0);
-  const int64_t axis = normalisedAxis(node.constant(1).reshaped({}).toIntegers()[0], x.rank());
+  const int64_t axis = normalisedAxis(constantInteger(node, 1), x.rank());
   if (node.flag("reverse")) x = reversed(x, axis);
   if (node.flag("exclusive")) {
     const Value start = scalarLike(x, kind == Reduction::Product ? 1 : 0);
@@ -111,8 +113,8 @@ Value lowerLogCumSumExp(const Node& node) {
     const Value sum = maximum(total[0], next[0]) + apply(Log1p, {apply(Exp, {apply(Neg, {gap})})});
     return Results{sum, sum};
   };
-  return cast(moveAxis(buildScan(node, {start}, {rows}, step)[1], 0, axis),
-              node.input(0).element());
+  const Value totals = buildScan(node, {start}, {rows}, step)[1];
+  return cast(moveAxis(totals, 0, axis), node.input(0).element());
 }
 
 }  // namespace
@@ -126,8 +128,8 @@ std::vector<Converter> reductionConverters() {
       {"CumProd", 26, [](const Node& n) { return lowerCumulative(n, Reduction::Product); }},
       {"LogCumSumExp", 29, lowerLogCumSumExp},
       {"Hardmax", 1, lowerHardmax},
-      {"Softmax", 1, [](const Node& n) { return lowerSoftmax(n, false); }},
-      {"LogSoftmax", 1, [](const Node& n) { return lowerSoftmax(n, true); }},
+      {"Softmax", 1, [](const Node& n) { return lowerSoftmax(n, softmax); }},
+      {"LogSoftmax", 1, [](const Node& n) { return lowerSoftmax(n, logSoftmax); }},
   };
   const std::vector<std::pair<const char*, Lowering>> reductions = {
       {"ReduceSum", plain(Reduction::Sum)},

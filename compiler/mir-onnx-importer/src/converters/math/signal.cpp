@@ -49,7 +49,7 @@ Value wholeSpectrum(Value half, const Dim& length) {
 Value lowerDft(const Node& node) {
   const Value given = node.input(0);
   int64_t axis = node.version() < 20 ? node.integer("axis", 1) : -2;
-  if (node.has(2)) axis = node.constant(2).reshaped({}).toIntegers()[0];
+  if (node.has(2)) axis = constantInteger(node, 2);
   axis = normalisedAxis(axis, given.rank());
   const int64_t last = given.rank() - 2;
   if (axis > last)
@@ -60,31 +60,32 @@ Value lowerDft(const Node& node) {
   Dim length = inverse && isOneSided ? (x.extent(last) - 1) * 2 : x.extent(last);
   if (node.has(1)) length = scalarExtent(node, 1);
 
-  Value y = transform(inverse && isOneSided ? wholeSpectrum(x, length) : resized(x, last, length),
-                      inverse);
+  const Value whole = inverse && isOneSided ? wholeSpectrum(x, length) : resized(x, last, length);
+  Value y = transform(whole, inverse);
   if (isOneSided) y = inverse ? slice(y, last + 1, 0, 1) : oneSided(y);
   if (inverse) y = y / extentLike(y, length);
   return cast(moveAxis(y, last, axis), given.element());
 }
 
 Value lowerStft(const Node& node) {
+  enum Input : uint8_t { kSignal, kFrameStep, kWindow, kFrameLength };
   Graph& graph = node.graph();
-  const Value signal =
-      node.input(0).rank() == 2 ? unsqueeze(node.input(0), 2) : inputOfRank(node, 0, 3);
-  const Dim step = scalarExtent(node, 1);
+  const Value signal = node.input(kSignal).rank() == 2 ? unsqueeze(node.input(kSignal), 2)
+                                                       : inputOfRank(node, kSignal, 3);
+  const Dim step = scalarExtent(node, kFrameStep);
   graph.require({1, Requirement::Relation::AtMost, step, "frame_step must be positive"});
-  Dim length = node.has(3) ? scalarExtent(node, 3) : signal.extent(1);
-  if (node.has(2)) {
-    if (node.has(3))
-      requireEqual(node, inputOfRank(node, 2, 1).extent(0), length,
+  Dim length = node.has(kFrameLength) ? scalarExtent(node, kFrameLength) : signal.extent(1);
+  if (node.has(kWindow)) {
+    if (node.has(kFrameLength))
+      requireEqual(node, inputOfRank(node, kWindow, 1).extent(0), length,
                    "the window must be as long as a frame");
-    length = inputOfRank(node, 2, 1).extent(0);
+    length = inputOfRank(node, kWindow, 1).extent(0);
   }
   const Value starts =
       iota(graph, floorDiv(signal.extent(1) - length, step) + 1) * dimValue(graph, step);
   Value frames = gather(signal, {unsqueeze(starts, 1) + iota(graph, length)}, 1);
-  if (node.has(2)) frames = frames * unsqueeze(node.input(2), 1);
-  const Value spectra = transform(frames, false);
+  if (node.has(kWindow)) frames = frames * unsqueeze(node.input(kWindow), 1);
+  const Value spectra = transform(frames, /*inverse=*/false);
   return node.flag("onesided", true) ? oneSided(spectra) : spectra;
 }
 
@@ -107,15 +108,19 @@ Value lowerHammingWindow(const Node& node) {
 
 // Triangles whose corners are evenly spaced in mel, and rounded down to whole bins.
 Value lowerMelWeightMatrix(const Node& node) {
+  enum Input : uint8_t { kMelBins, kDftLength, kSampleRate, kLowestHertz, kHighestHertz };
+  constexpr double kBreakHertz = 700;
   Graph& graph = node.graph();
-  const Dim filters = scalarExtent(node, 0);
-  const Dim length = scalarExtent(node, 1);
+  const Dim filters = scalarExtent(node, kMelBins);
+  const Dim length = scalarExtent(node, kDftLength);
   const auto number = [&](size_t index) { return cast(reshape(node.input(index), {}), F64); };
   // The factor of the mel scale cancels.
-  const Value low = apply(Log1p, {number(3) / 700});
-  const Value step = (apply(Log1p, {number(4) / 700}) - low) / extentLike(low, filters + 2);
-  const Value hertz = apply(Expm1, {cast(iota(graph, filters + 2), F64) * step + low}) * 700;
-  const Value corners = apply(Floor, {hertz * extentLike(low, length + 1) / number(2)});
+  const Value low = apply(Log1p, {number(kLowestHertz) / kBreakHertz});
+  const Value step =
+      (apply(Log1p, {number(kHighestHertz) / kBreakHertz}) - low) / extentLike(low, filters + 2);
+  const Value hertz =
+      apply(Expm1, {cast(iota(graph, filters + 2), F64) * step + low}) * kBreakHertz;
+  const Value corners = apply(Floor, {hertz * extentLike(low, length + 1) / number(kSampleRate)});
   const Value left = slice(corners, 0, 0, filters);
   const Value centre = slice(corners, 0, 1, filters);
   const Value right = slice(corners, 0, 2, filters);

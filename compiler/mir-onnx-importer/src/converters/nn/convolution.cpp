@@ -72,6 +72,20 @@ Value splitIntoPhases(Value weights, int64_t axis, int64_t stride, int64_t dilat
       reshape(padWithConstant(weights, axis, 0, shape[axis] * stride - span, zero), shape), axis);
 }
 
+// [batch, channels * phases, spatial...] -> [batch, channels, spatial * stride...].
+Value interleavePhases(Value y, const Dim& channels, const Extents& strides) {
+  const int64_t rank = std::ssize(strides);
+  const Shape leading = {y.extent(0), channels};
+  Shape interleaved = leading;
+  Axes order = {0, 1};
+  for (int64_t i = 0; i < rank; ++i) {
+    interleaved.push_back(y.extent(i + 2) * strides[i]);
+    order.insert(order.end(), {2 + rank + i, 2 + i});
+  }
+  const Shape apart = concatShapes(concatShapes(leading, asDims(strides)), spatialShape(y));
+  return reshape(transpose(reshape(y, apart), order), interleaved);
+}
+
 // With stride s, the result's elements r, r + s, r + 2s... are an ordinary convolution of the
 // input. One Conv computes every such phase as a channel of its own, and they are then interleaved.
 Value lowerConvTranspose(const Node& node) {
@@ -86,14 +100,15 @@ Value lowerConvTranspose(const Node& node) {
   // [groups, in, out, taps, phase, taps, phase...]
   Value weights = reshape(
       given, concatShapes({groups, floorDiv(given.extent(0), groups), given.extent(1)}, kernel));
-  ops::Conv op = {{Extents(rank, 1), {}, {}, {}}, groups};
+  const auto tapAxis = [](int64_t spatialAxis) { return 3 + 2 * spatialAxis; };
+  ops::Conv op = {.window = {.strides = Extents(rank, 1)}, .groups = groups};
   Axes perm = {0, 2};
   Shape taps;
   for (int64_t i = 0; i < rank; ++i) {
     const int64_t stride = window.strides[i];
-    weights = splitIntoPhases(weights, 3 + 2 * i, stride, stride > 1 ? window.dilations[i] : 1);
-    taps.push_back(weights.extent(3 + 2 * i));
-    perm.push_back(4 + 2 * i);
+    weights = splitIntoPhases(weights, tapAxis(i), stride, stride > 1 ? window.dilations[i] : 1);
+    taps.push_back(weights.extent(tapAxis(i)));
+    perm.push_back(tapAxis(i) + 1);
     op.window.dilations.push_back(stride > 1 ? 1 : window.dilations[i]);
     // The Conv is padded only as far as the crop reaches.
     const Dim fullPad = dilatedExtent(taps[i], op.window.dilations[i]) - 1;
@@ -104,7 +119,7 @@ Value lowerConvTranspose(const Node& node) {
     crops[i].start = crops[i].start - skipped * stride;
   }
   perm.push_back(1);
-  for (int64_t i = 0; i < rank; ++i) perm.push_back(3 + 2 * i);
+  for (int64_t i = 0; i < rank; ++i) perm.push_back(tapAxis(i));
   const Dim channels = given.extent(1) * groups;
   const Dim phases = product(asDims(window.strides));
   weights =
@@ -115,32 +130,28 @@ Value lowerConvTranspose(const Node& node) {
     const Value bias = repeatInterleave(reshape(node.input(2), {channels}), 0, phases);
     y = y + constantFolded(alongAxis(bias, 1, y.rank()));
   }
-  Shape interleaved = {x.extent(0), channels};
-  Axes order = {0, 1};
-  for (int64_t i = 0; i < rank; ++i) {
-    interleaved.push_back(y.extent(i + 2) * window.strides[i]);
-    order.insert(order.end(), {2 + rank + i, 2 + i});
-  }
-  const Shape apart =
-      concatShapes(concatShapes({x.extent(0), channels}, asDims(window.strides)), spatialShape(y));
-  if (phases != 1) y = reshape(transpose(reshape(y, apart), order), interleaved);
+  if (phases != 1) y = interleavePhases(y, channels, window.strides);
   for (int64_t i = 0; i < rank; ++i) y = slice(y, i + 2, crops[i].start, crops[i].extent);
   return y;
 }
 
 Results lowerCausalConv(const Node& node) {
-  const Value x = inputOfRank(node, 0, 3);
-  const Value weights = inputOfRank(node, 1, 3);
+  enum Input : uint8_t { kInput, kWeights, kBias, kPastState };
+  const Value x = inputOfRank(node, kInput, 3);
+  const Value weights = inputOfRank(node, kWeights, 3);
   const int64_t dilation = node.integer("dilation", 1);
   const Dim history = dilatedExtent(weights.extent(2), dilation) - 1;
   const Value all =
-      node.has(3) ? concat({reshape(node.input(3), {x.extent(0), x.extent(1), history}), x}, 2)
-                  : padWithConstant(x, 2, history, 0, scalarLike(x, 0));
-  const ops::Conv op = {{{1}, {dilation}, {0}, {0}},
-                        staticExtent(weights.extent(0), "the number of channels")};
+      node.has(kPastState)
+          ? concat({reshape(node.input(kPastState), {x.extent(0), x.extent(1), history}), x}, 2)
+          : padWithConstant(x, 2, history, 0, scalarLike(x, 0));
+  const ops::Conv op = {
+      .window = {.strides = {1}, .dilations = {dilation}, .padsBefore = {0}, .padsAfter = {0}},
+      .groups = staticExtent(weights.extent(0), "the number of channels")};
   Value y = node.graph().add(op, {all, weights});
-  if (node.has(2)) y = y + requireBroadcastable(alongAxis(node.input(2), 1, 3), y.shape());
-  if (choiceOf(node, "activation", {"none", "silu", "swish"}) > 0) y = apply(Function::Silu, {y});
+  if (node.has(kBias)) y = y + requireBroadcastable(alongAxis(node.input(kBias), 1, 3), y.shape());
+  if (choiceOf(node, "activation", {"none", "silu", "swish"}) != "none")
+    y = apply(Function::Silu, {y});
   return {y, slice(all, 2, x.extent(2), history)};
 }
 

@@ -22,13 +22,14 @@ Value negativeLogLikelihood(const Node& node, Value logProbabilities) {
   const auto total = [](Value y) {
     return reshape(reduce(ops::Reduction::Sum, y, identityPermutation(y.rank())), {});
   };
-  const std::array results = {total(losses) / total(counted(weight)), total(losses), losses};
-  return cast(results[choiceOf(node, "reduction", {"mean", "sum", "none"})],
-              logProbabilities.element());
+  const Value mean = total(losses) / total(counted(weight));
+  const Value reduced = choiceOf<Value>(node, "reduction",
+                                        {{"mean", mean}, {"sum", total(losses)}, {"none", losses}});
+  return cast(reduced, logProbabilities.element());
 }
 
 Results lowerSoftmaxCrossEntropy(const Node& node) {
-  const Value logProbabilities = softmax(node.input(0), 1, true);
+  const Value logProbabilities = logSoftmax(node.input(0), 1);
   return {negativeLogLikelihood(node, logProbabilities), logProbabilities};
 }
 

@@ -8,16 +8,23 @@ namespace {
 
 using ops::Reduction;
 
+// Layer subtracts the mean first, and Rms doesn't.
+enum class NormKind : uint8_t { Layer, Rms };
+
 // Normalises over the axes from `axis` on, without weight or bias.
-Value normalise(Value x, int64_t axis, double epsilon, bool centered) {
+Value normalise(Value x, int64_t axis, double epsilon, NormKind kind) {
   if (axis < 0) fail("a scalar can't be normalised");
-  return reshape(x.graph().add(ops::Norm{epsilon, centered}, {flattenFrom(x, axis)}), x.shape());
+  const ops::Norm op = {.epsilon = epsilon, .centered = kind == NormKind::Layer};
+  return reshape(x.graph().add(op, {flattenFrom(x, axis)}), x.shape());
 }
 
-// y * weight + bias, from the inputs at these positions; the bias is optional.
-Value affine(const Node& node, Value y, size_t weight, std::optional<size_t> bias) {
+// y * weight + bias, from the input at `weight` and the one after it. The bias is optional, and
+// only a layer norm takes one.
+Value affine(const Node& node, Value y, size_t weight, NormKind kind) {
   y = cast(y, node.input(weight).element()) * requireBroadcastable(node.input(weight), y.shape());
-  return bias && node.has(*bias) ? y + requireBroadcastable(node.input(*bias), y.shape()) : y;
+  const size_t bias = weight + 1;
+  if (kind != NormKind::Layer || !node.has(bias)) return y;
+  return y + requireBroadcastable(node.input(bias), y.shape());
 }
 
 Value perChannel(const Node& node, size_t index, Value like) {
@@ -29,19 +36,18 @@ Value inverseDeviation(Value deviation, const Axes& axes, double epsilon) {
   return scalarLike(variance, 1) / apply(Function::Sqrt, {variance + epsilon});
 }
 
-Results lowerLayerNorm(const Node& node, bool centered) {
+Results lowerLayerNorm(const Node& node, NormKind kind) {
   const Value x = node.input(0);
   const int64_t axis = normalisedAxis(node.integer("axis", -1), x.rank());
   const double epsilon = node.number("epsilon", 1e-5F);
-  Results results = affine(node, normalise(x, axis, epsilon, centered), 1,
-                           centered ? std::optional<size_t>(2) : std::nullopt);
-  if (node.outputCount() == 1) return results;
+  const Value y = affine(node, normalise(x, axis, epsilon, kind), /*weight=*/1, kind);
+  if (node.outputCount() == 1) return y;
 
   const Axes axes = axesFrom(x, axis);
   const Value stashed = cast(x, node.elementType("stash_type", ElementType::F32));
-  if (centered) results.push_back(reduce(Reduction::Mean, stashed, axes));
-  results.push_back(inverseDeviation(centered ? stashed - results[1] : stashed, axes, epsilon));
-  return results;
+  if (kind == NormKind::Rms) return {y, inverseDeviation(stashed, axes, epsilon)};
+  const Value mean = reduce(Reduction::Mean, stashed, axes);
+  return {y, mean, inverseDeviation(stashed - mean, axes, epsilon)};
 }
 
 Axes allButChannel(Value x) {
@@ -51,29 +57,32 @@ Axes allButChannel(Value x) {
 }
 
 Results lowerBatchNorm(const Node& node) {
-  const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
+  enum Input : uint8_t { kInput, kScale, kBias, kMean, kVariance };
+  const Value x = cast(node.input(kInput), accumulatorOf(node.input(kInput).element()));
   const auto statistic = [&](size_t index) {
     const Value given = node.input(index);
     // Before opset 9, spatial=0 gave each position its own statistics.
-    return cast(given.rank() > 1 || x.rank() == 1 ? requireBroadcastable(given, x.shape())
-                                                  : perChannel(node, index, x),
-                x.element());
+    const bool isAligned = given.rank() > 1 || x.rank() == 1;
+    const Value aligned =
+        isAligned ? requireBroadcastable(given, x.shape()) : perChannel(node, index, x);
+    return cast(aligned, x.element());
   };
   const bool isTraining = node.flag("training_mode");
-  const Value mean = isTraining ? reduce(Reduction::Mean, x, allButChannel(x)) : statistic(3);
+  const Value mean = isTraining ? reduce(Reduction::Mean, x, allButChannel(x)) : statistic(kMean);
   const Value deviation = x - mean;
-  const Value variance =
-      isTraining ? reduce(Reduction::Mean, deviation * deviation, allButChannel(x)) : statistic(4);
+  const Value variance = isTraining
+                             ? reduce(Reduction::Mean, deviation * deviation, allButChannel(x))
+                             : statistic(kVariance);
   const Value scale =
-      statistic(1) / apply(Function::Sqrt, {variance + node.number("epsilon", 1e-5F)});
-  const Value y = cast(deviation * scale + statistic(2), node.input(0).element());
+      statistic(kScale) / apply(Function::Sqrt, {variance + node.number("epsilon", 1e-5F)});
+  const Value y = cast(deviation * scale + statistic(kBias), node.input(kInput).element());
   if (!isTraining) return y;
   const auto running = [&](size_t index, Value current) {
     const double momentum = node.number("momentum", 0.9F);
     const Value next = statistic(index) * momentum + current * (1 - momentum);
     return cast(reshape(next, node.input(index).shape()), node.input(index).element());
   };
-  return {y, running(3, mean), running(4, variance)};
+  return {y, running(kMean, mean), running(kVariance, variance)};
 }
 
 Value lowerMeanVarianceNorm(const Node& node) {
@@ -100,7 +109,8 @@ Value lowerLpNorm(const Node& node) {
 Value normaliseGroups(const Node& node, const Dim& groups) {
   const Value x = node.input(0);
   const Dim size = floorDiv(x.extent(1), groups) * product(std::span(x.shape()).subspan(2));
-  return normalise(reshape(x, {x.extent(0), groups, size}), 2, node.number("epsilon", 1e-5F), true);
+  return normalise(reshape(x, {x.extent(0), groups, size}), 2, node.number("epsilon", 1e-5F),
+                   NormKind::Layer);
 }
 
 Value inputWithChannels(const Node& node) {
@@ -114,8 +124,14 @@ Value lowerLocalResponseNorm(const Node& node) {
   const Value x = cast(inputWithChannels(node), accumulatorOf(node.input(0).element()));
   const int64_t size = node.integer("size");
   const Value squares = unsqueeze(flattenFrom(x * x, 2), 1);
-  const ops::Window window = {{1, 1}, {1, 1}, {floorDiv(Dim(size) - 1, 2), 0}, {size / 2, 0}};
-  const ops::Pool pool = {ops::Pooling::Sum, {size, 1}, window, {x.extent(1), squares.extent(3)}};
+  const ops::Window window = {.strides = {1, 1},
+                              .dilations = {1, 1},
+                              .padsBefore = {floorDiv(Dim(size) - 1, 2), 0},
+                              .padsAfter = {size / 2, 0}};
+  const ops::Pool pool = {.kind = ops::Pooling::Sum,
+                          .kernel = {size, 1},
+                          .window = window,
+                          .extents = {x.extent(1), squares.extent(3)}};
   const Value sums = reshape(node.graph().add(pool, {squares}), x.shape());
   const Value base =
       sums * (node.number("alpha", 1e-4F) / static_cast<double>(size)) + node.number("bias", 1);
@@ -125,7 +141,7 @@ Value lowerLocalResponseNorm(const Node& node) {
 
 Value lowerInstanceNorm(const Node& node) {
   const Value x = inputWithChannels(node);
-  const Value y = normalise(flattenFrom(x, 2), 2, node.number("epsilon", 1e-5F), true);
+  const Value y = normalise(flattenFrom(x, 2), 2, node.number("epsilon", 1e-5F), NormKind::Layer);
   return reshape(y * perChannel(node, 1, y) + perChannel(node, 2, y), x.shape());
 }
 
@@ -137,23 +153,40 @@ Value lowerGroupNorm(const Node& node) {
   return reshape(y * perChannel(node, 1, y) + perChannel(node, 2, y), x.shape());
 }
 
-// The inputs are x, skip, weight, [the norm's bias,] and a bias for the sum.
-Results lowerSkipNorm(const Node& node, bool centered) {
-  const size_t sumBias = centered ? 4 : 3;
-  const Value x = node.has(sumBias) ? node.input(0) + node.input(sumBias) : node.input(0);
-  const Value sum = x + node.input(1);
-  const Value y = normalise(sum, sum.rank() - 1, node.number("epsilon", 1e-12F), centered);
-  return {affine(node, y, 2, centered ? std::optional<size_t>(3) : std::nullopt), {}, {}, sum};
+Results lowerSkipNorm(const Node& node, NormKind kind) {
+  enum Input : uint8_t { kInput, kSkip, kWeight };
+  // A bias for the sum comes last, after the norm's own if it takes one.
+  const size_t sumBias = kWeight + (kind == NormKind::Layer ? 2 : 1);
+  const Value x = node.has(sumBias) ? node.input(kInput) + node.input(sumBias) : node.input(kInput);
+  const Value sum = x + node.input(kSkip);
+  const Value y = normalise(sum, sum.rank() - 1, node.number("epsilon", 1e-12F), kind);
+  return {affine(node, y, kWeight, kind), {}, {}, sum};
 }
 
 Results lowerEmbedLayerNorm(const Node& node) {
-  const Value ids = inputOfRank(node, 0, 2);
-  const Value positions = node.has(8) ? node.input(8) : iota(node.graph(), ids.extent(1));
-  Value sum = gather(node.input(2), {ids}, 0) + gather(node.input(3), {positions}, 0);
-  if (node.has(1)) sum = sum + gather(node.input(4), {node.input(1)}, 0);
-  const Value y = affine(node, normalise(sum, 2, node.number("epsilon", 1e-12F), true), 5, 6);
+  enum Input : uint8_t {
+    kIds,
+    kSegmentIds,
+    kWordTable,
+    kPositionTable,
+    kSegmentTable,
+    kWeight,
+    kBias,
+    kMask,
+    kPositionIds
+  };
+  const Value ids = inputOfRank(node, kIds, 2);
+  const Value positions =
+      node.has(kPositionIds) ? node.input(kPositionIds) : iota(node.graph(), ids.extent(1));
+  Value sum =
+      gather(node.input(kWordTable), {ids}, 0) + gather(node.input(kPositionTable), {positions}, 0);
+  if (node.has(kSegmentIds))
+    sum = sum + gather(node.input(kSegmentTable), {node.input(kSegmentIds)}, 0);
+  const Value normalised = normalise(sum, 2, node.number("epsilon", 1e-12F), NormKind::Layer);
+  const Value y = affine(node, normalised, kWeight, NormKind::Layer);
   // The number of tokens in each row that the mask keeps; 0 without a mask.
-  const Value mask = node.has(7) ? node.input(7) : broadcastTo(scalarLike(ids, 0), ids.shape());
+  const Value mask =
+      node.has(kMask) ? node.input(kMask) : broadcastTo(scalarLike(ids, 0), ids.shape());
   const Value kept = cast(apply(Function::Equal, {mask, scalarLike(mask, 1)}), ElementType::I32);
   return {y, squeeze(reduce(Reduction::Sum, kept, {1}), 1), sum};
 }
@@ -163,19 +196,20 @@ Results lowerEmbedLayerNorm(const Node& node) {
 std::vector<Converter> normConverters() {
   return {
       // onnxruntime writes these two into the default domain at any opset.
-      {"LayerNormalization", 1, [](const Node& n) { return lowerLayerNorm(n, true); }},
-      {"SimplifiedLayerNormalization", 1, [](const Node& n) { return lowerLayerNorm(n, false); }},
-      {"RMSNormalization", 23, [](const Node& n) { return lowerLayerNorm(n, false); }},
+      {"LayerNormalization", 1, [](const Node& n) { return lowerLayerNorm(n, NormKind::Layer); }},
+      {"SimplifiedLayerNormalization", 1,
+       [](const Node& n) { return lowerLayerNorm(n, NormKind::Rms); }},
+      {"RMSNormalization", 23, [](const Node& n) { return lowerLayerNorm(n, NormKind::Rms); }},
       {"BatchNormalization", 1, lowerBatchNorm},
       {"MeanVarianceNormalization", 9, lowerMeanVarianceNorm},
       {"LpNormalization", 1, lowerLpNorm},
       {"LRN", 1, lowerLocalResponseNorm},
       {"InstanceNormalization", 1, lowerInstanceNorm},
       {"GroupNormalization", 18, lowerGroupNorm},
-      microsoft("SkipLayerNormalization", [](const Node& n) { return lowerSkipNorm(n, true); },
-                {"epsilon"}),
+      microsoft("SkipLayerNormalization",
+                [](const Node& n) { return lowerSkipNorm(n, NormKind::Layer); }, {"epsilon"}),
       microsoft("SkipSimplifiedLayerNormalization",
-                [](const Node& n) { return lowerSkipNorm(n, false); }, {"epsilon"}),
+                [](const Node& n) { return lowerSkipNorm(n, NormKind::Rms); }, {"epsilon"}),
       microsoft("EmbedLayerNormalization", lowerEmbedLayerNorm, {"epsilon", "mask_index_type"}),
   };
 }

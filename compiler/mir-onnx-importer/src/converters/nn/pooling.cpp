@@ -13,7 +13,8 @@ namespace {
 
 Value pool(const Node& node, ops::Pooling kind, Value x) {
   const Extents kernel = node.integers("kernel_shape");
-  ops::Pool op = {kind, kernel, readWindow(node, spatialShape(x), asDims(kernel)), {}};
+  ops::Pool op = {
+      .kind = kind, .kernel = kernel, .window = readWindow(node, spatialShape(x), asDims(kernel))};
   const std::string padding = node.text("auto_pad", "");
   const bool roundsUp = node.flag("ceil_mode") && (padding.empty() || padding == "NOTSET");
   for (size_t i = 0; i < kernel.size(); ++i) {
@@ -68,9 +69,9 @@ Value lowerMaxUnpool(const Node& node) {
   for (size_t i = 0; i < kernel.size(); ++i)
     shape[i + 2] = (shape[i + 2] - 1) * window.strides[i] + kernel[i] - window.padsBefore[i] -
                    window.padsAfter[i];
-  Value y = reshape(
-      scatter({}, filled(node.graph(), x.element(), {product(shape)}, 0), x, {node.input(1)}),
-      shape);
+  const Value indices = node.input(1);
+  const Value zeros = filled(node.graph(), x.element(), {product(shape)}, 0);
+  Value y = reshape(scatter({}, zeros, x, {indices}), shape);
   const Shape wanted = node.has(2) ? node.extents(2) : shape;
   if (wanted.size() != shape.size())
     fail("output_shape {} must have {} entries", toString(wanted), shape.size());
@@ -99,8 +100,8 @@ Value lowerLpPool(const Node& node, bool isGlobal) {
 }  // namespace
 
 Value averagePool(const Node& node, Value x) {
-  return pool(node, node.flag("count_include_pad") ? ops::Pooling::PaddedMean : ops::Pooling::Mean,
-              x);
+  const bool countsPadding = node.flag("count_include_pad");
+  return pool(node, countsPadding ? ops::Pooling::PaddedMean : ops::Pooling::Mean, x);
 }
 
 std::vector<Converter> poolingConverters() {
@@ -108,11 +109,11 @@ std::vector<Converter> poolingConverters() {
       {"MaxPool", 1, lowerMaxPool},
       {"MaxUnpool", 9, lowerMaxUnpool},
       {"AveragePool", 1, [](const Node& n) { return averagePool(n, n.input(0)); }},
-      {"LpPool", 1, [](const Node& n) { return lowerLpPool(n, false); }},
+      {"LpPool", 1, [](const Node& n) { return lowerLpPool(n, /*isGlobal=*/false); }},
       {"GlobalAveragePool", 1,
        [](const Node& n) { return lowerGlobalPool(n, ops::Reduction::Mean); }},
       {"GlobalMaxPool", 1, [](const Node& n) { return lowerGlobalPool(n, ops::Reduction::Max); }},
-      {"GlobalLpPool", 1, [](const Node& n) { return lowerLpPool(n, true); }},
+      {"GlobalLpPool", 1, [](const Node& n) { return lowerLpPool(n, /*isGlobal=*/true); }},
   };
 }
 

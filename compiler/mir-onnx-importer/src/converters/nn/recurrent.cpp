@@ -9,6 +9,21 @@
 namespace mir::onnx {
 namespace {
 
+// The inputs of all three operators.
+enum Input : uint8_t {
+  kX,
+  kWeights,
+  kRecurrentWeights,
+  kBiases,
+  kLengths,
+  kInitialHidden,
+  kInitialCell,
+  kPeepholes
+};
+
+// The order of one direction's activations, which ONNX calls f, g and h.
+enum ActivationRole : uint8_t { kGateActivation, kCandidateActivation, kOutputActivation };
+
 // One direction of an RNN, GRU or LSTM, with time as the first axis.
 class Direction {
  public:
@@ -22,33 +37,41 @@ class Direction {
 
   /// This direction's part of the weights, a bias or the peepholes.
   Value part(size_t input) const { return pick(node_.input(input), 0, index_); }
-  Dim size() const { return inputOfRank(node_, 2, 3).extent(2); }
+  Dim size() const { return inputOfRank(node_, kRecurrentWeights, 3).extent(2); }
 
   /// Gate `gate` of the last axis, or several in a row.
   Value gates(Value all, int64_t gate, int64_t count = 1) const {
     return slice(all, all.rank() - 1, size() * gate, size() * count);
   }
 
-  Value activate(size_t which, Value x, bool clips = true) const {
-    if (clips && node_.hasAttribute("clip"))
+  /// The attribute `clip` bounds the argument, except that of the output's activation.
+  Value activate(ActivationRole role, Value x) const {
+    if (role != kOutputActivation && node_.hasAttribute("clip"))
       x = clamp(x, -node_.number("clip"), node_.number("clip"));
-    // Each list holds a value for those activations that take one, in order.
-    const std::array lists = {node_.numbers("activation_alpha", std::vector<double>()),
-                              node_.numbers("activation_beta", std::vector<double>())};
-    std::array<size_t, 2> taken = {};
-    std::vector<double> parameters;
-    for (size_t i = 0; i <= first_ + which; ++i) {
-      parameters = activationDefaults(names_[i]);
-      for (size_t k = 0; k < std::min(parameters.size(), lists.size()); ++k) {
-        if (taken[k] < lists[k].size()) parameters[k] = lists[k][taken[k]++];
-      }
-    }
-    return namedActivation(names_[first_ + which], x, parameters);
+    const size_t position = first_ + role;
+    return namedActivation(names_[position], x, parametersAt(position));
   }
 
   const Node& node() const { return node_; }
 
  private:
+  // Each list holds a value for those activations that take one, in order.
+  std::vector<double> parametersAt(size_t position) const {
+    const std::array lists = {node_.numbers("activation_alpha", std::vector<double>()),
+                              node_.numbers("activation_beta", std::vector<double>())};
+    std::array<size_t, 2> taken = {};
+    std::vector<double> parameters;
+    for (size_t i = 0; i <= position; ++i) {
+      parameters = activationDefaults(names_[i]);
+      for (size_t k = 0; k < std::min(parameters.size(), lists.size()); ++k) {
+        if (taken[k] == lists[k].size()) continue;
+        parameters[k] = lists[k][taken[k]];
+        ++taken[k];
+      }
+    }
+    return parameters;
+  }
+
   const Node& node_;
   int64_t index_;
   std::vector<std::string> names_;
@@ -70,48 +93,59 @@ Value timesTransposed(Value x, Value weights) {
 }
 
 Results rnnCell(const Direction& d, BodyBuilder& body, std::span<const Value> states, Value input) {
-  return d.activate(0, timesTransposed(states[0], body.capture(d.part(2))) + input);
+  const Value weights = body.capture(d.part(kRecurrentWeights));
+  return d.activate(kGateActivation, timesTransposed(states[0], weights) + input);
 }
 
-// The gates are update, reset and hidden.
 Results gruCell(const Direction& d, BodyBuilder& body, std::span<const Value> states, Value input) {
+  enum Gate : uint8_t { kUpdate, kReset, kHidden, kGateCount };
   const Value h = states[0];
-  const Value weights = body.capture(d.part(2));
+  const Value weights = body.capture(d.part(kRecurrentWeights));
   const bool resetsLate = d.node().flag("linear_before_reset");
   const Value recurrent =
-      timesTransposed(h, resetsLate ? weights : slice(weights, 0, 0, d.size() * 2));
-  const auto gate = [&](int64_t i) {
-    return d.activate(0, d.gates(recurrent, i) + d.gates(input, i));
+      timesTransposed(h, resetsLate ? weights : slice(weights, 0, 0, d.size() * kHidden));
+  const auto gate = [&](Gate which) {
+    return d.activate(kGateActivation, d.gates(recurrent, which) + d.gates(input, which));
   };
-  Value hidden = resetsLate
-                     ? d.gates(recurrent, 2)
-                     : timesTransposed(gate(1) * h, slice(weights, 0, d.size() * 2, d.size()));
-  if (resetsLate && d.node().has(3)) hidden = hidden + body.capture(d.gates(d.part(3), 5));
-  const Value candidate =
-      d.activate(1, (resetsLate ? gate(1) * hidden : hidden) + d.gates(input, 2));
-  const Value update = gate(0);
+  Value hidden;
+  if (resetsLate) {
+    hidden = d.gates(recurrent, kHidden);
+    // The recurrent biases follow those of the input.
+    if (d.node().has(kBiases))
+      hidden = hidden + body.capture(d.gates(d.part(kBiases), kGateCount + kHidden));
+  } else {
+    hidden = timesTransposed(gate(kReset) * h, slice(weights, 0, d.size() * kHidden, d.size()));
+  }
+  const Value hiddenInput = d.gates(input, kHidden);
+  if (resetsLate) hidden = gate(kReset) * hidden;
+  const Value candidate = d.activate(kCandidateActivation, hidden + hiddenInput);
+  const Value update = gate(kUpdate);
   return (scalarLike(h, 1) - update) * candidate + update * h;
 }
 
-// The gates are input, output, forget and cell.
 Results lstmCell(const Direction& d, BodyBuilder& body, std::span<const Value> states,
                  Value input) {
-  const Value all = timesTransposed(states[0], body.capture(d.part(2))) + input;
-  const auto gate = [&](int64_t i, Value cell) {
-    if (!d.node().has(7)) return d.activate(0, d.gates(all, i));
-    return d.activate(0, d.gates(all, i) + body.capture(d.gates(d.part(7), i)) * cell);
+  enum Gate : uint8_t { kInput, kOutput, kForget, kCell };
+  const Value h = states[0];
+  const Value previousCell = states[1];
+  const Value all = timesTransposed(h, body.capture(d.part(kRecurrentWeights))) + input;
+  const auto gate = [&](Gate which, Value cell) {
+    if (!d.node().has(kPeepholes)) return d.activate(kGateActivation, d.gates(all, which));
+    const Value peephole = body.capture(d.gates(d.part(kPeepholes), which)) * cell;
+    return d.activate(kGateActivation, d.gates(all, which) + peephole);
   };
-  const Value inputGate = gate(0, states[1]);
-  const Value forgetGate =
-      d.node().flag("input_forget") ? scalarLike(inputGate, 1) - inputGate : gate(2, states[1]);
-  const Value cell = forgetGate * states[1] + inputGate * d.activate(1, d.gates(all, 3));
-  return {gate(1, cell) * d.activate(2, cell, false), cell};
+  const Value inputGate = gate(kInput, previousCell);
+  const Value forgetGate = d.node().flag("input_forget") ? scalarLike(inputGate, 1) - inputGate
+                                                         : gate(kForget, previousCell);
+  const Value candidate = d.activate(kCandidateActivation, d.gates(all, kCell));
+  const Value cell = forgetGate * previousCell + inputGate * candidate;
+  return {gate(kOutput, cell) * d.activate(kOutputActivation, cell), cell};
 }
 
 Value project(const Direction& d, Value x) {
-  const Value projected = timesTransposed(x, d.part(1));
-  if (!d.node().has(3)) return projected;
-  const Value biases = reshape(d.part(3), {2, projected.extent(2)});
+  const Value projected = timesTransposed(x, d.part(kWeights));
+  if (!d.node().has(kBiases)) return projected;
+  const Value biases = reshape(d.part(kBiases), {2, projected.extent(2)});
   Value recurrent = pick(biases, 0, 1);
   // That GRU's last recurrent bias lies under the reset gate.
   if (d.node().flag("linear_before_reset"))
@@ -125,46 +159,52 @@ Results runDirection(const Node& node, const Layer& layer, int64_t index, bool i
   const auto timeFirst = [&](size_t input) {
     return moveAxis(inputOfRank(node, input, 3), node.flag("layout") ? 1 : 0, 0);
   };
-  const Value x = timeFirst(0);
+  const Value x = timeFirst(kX);
   const Shape shape = {x.extent(1), d.size()};
   std::vector<Value> states;
-  for (size_t input = 5; input < 5 + layer.states; ++input) {
+  for (size_t input = kInitialHidden; input < kInitialHidden + layer.states; ++input) {
     states.push_back(node.has(input) ? reshape(pick(timeFirst(input), 0, index), shape)
                                      : filled(node.graph(), x.element(), shape, 0));
   }
   std::vector<Value> scanned = {project(d, x)};
-  if (node.has(4)) {
-    const Value lengths = reshape(cast(node.input(4), ElementType::I64), {x.extent(1), 1});
+  if (node.has(kLengths)) {
+    const Value lengths = reshape(cast(node.input(kLengths), ElementType::I64), {x.extent(1), 1});
     scanned.push_back(less(positionsAlong(node.graph(), x.shape(), 0), lengths));
     // As in onnxruntime, a row with no steps ends in zeros, not in its initial states.
     for (size_t i = 0; i < states.size(); ++i) {
-      if (node.has(5 + i))
+      if (node.has(kInitialHidden + i))
         states[i] = select(less(scalarLike(lengths, 0), lengths), states[i], scalarLike(x, 0));
     }
   }
-  for (Value& whole : scanned) whole = isBackward ? reversed(whole, 0) : whole;
+  if (isBackward) {
+    for (Value& whole : scanned) whole = reversed(whole, 0);
+  }
 
   const auto step = [&](BodyBuilder& body, std::span<const Value> current,
                         std::span<const Value> slices) {
     Results next = layer.cell(d, body, current, slices[0]);
     next.push_back(next[0]);
+    if (!node.has(kLengths)) return next;
     // Past the end of a row, its states stand still and its output is zero.
-    for (size_t i = 0; slices.size() > 1 && i < next.size(); ++i)
-      next[i] =
-          select(slices[1], next[i], i < current.size() ? current[i] : scalarLike(next[i], 0));
+    const Value isWithinRow = slices[1];
+    for (size_t i = 0; i < current.size(); ++i) next[i] = select(isWithinRow, next[i], current[i]);
+    next.back() = select(isWithinRow, next.back(), scalarLike(next.back(), 0));
     return next;
   };
   Results results = buildScan(node, states, scanned, step);
-  results.insert(results.begin(), isBackward ? reversed(results.back(), 0) : results.back());
+  const Value everyStep = results.back();
   results.pop_back();
+  results.insert(results.begin(), isBackward ? reversed(everyStep, 0) : everyStep);
   return results;
 }
 
 Results lowerLayer(const Node& node, const Layer& layer) {
-  const size_t direction = choiceOf(node, "direction", {"forward", "reverse", "bidirectional"});
-  std::vector<Results> passes = {runDirection(node, layer, 0, direction == 1)};
-  if (direction == 2) passes.push_back(runDirection(node, layer, 1, true));
-  requireEqual(node, inputOfRank(node, 1, 3).extent(0), std::ssize(passes),
+  const std::string direction =
+      choiceOf(node, "direction", {"forward", "reverse", "bidirectional"});
+  std::vector<Results> passes = {runDirection(node, layer, 0, direction == "reverse")};
+  if (direction == "bidirectional")
+    passes.push_back(runDirection(node, layer, 1, /*isBackward=*/true));
+  requireEqual(node, inputOfRank(node, kWeights, 3).extent(0), std::ssize(passes),
                "each direction needs its own weights");
   Results results;
   for (size_t i = 0; i <= layer.states; ++i) {
@@ -176,23 +216,26 @@ Results lowerLayer(const Node& node, const Layer& layer) {
   return results;
 }
 
+Results lowerRnn(const Node& node) {
+  return lowerLayer(node, {.activations = {"Tanh"}, .states = 1, .cell = rnnCell});
+}
+
+Results lowerGru(const Node& node) {
+  return lowerLayer(node, {.activations = {"Sigmoid", "Tanh"}, .states = 1, .cell = gruCell});
+}
+
+Results lowerLstm(const Node& node) {
+  return lowerLayer(node,
+                    {.activations = {"Sigmoid", "Tanh", "Tanh"}, .states = 2, .cell = lstmCell});
+}
+
 }  // namespace
 
 std::vector<Converter> recurrentConverters() {
   return {
-      {"RNN", 1,
-       [](const Node& n) {
-         return lowerLayer(n, {{"Tanh"}, 1, rnnCell});
-       }},
-      {"GRU", 1,
-       [](const Node& n) {
-         return lowerLayer(n, {{"Sigmoid", "Tanh"}, 1, gruCell});
-       }},
-      {"LSTM", 1,
-       [](const Node& n) {
-         return lowerLayer(n, {{"Sigmoid", "Tanh", "Tanh"}, 2, lstmCell});
-       }},
-
+      {"RNN", 1, lowerRnn},
+      {"GRU", 1, lowerGru},
+      {"LSTM", 1, lowerLstm},
   };
 }
 

@@ -26,8 +26,8 @@ ops::Window readWindow(const Node& node, std::span<const Dim> input, std::span<c
   const size_t rank = input.size();
   if (kernel.size() != rank)
     fail("a kernel of {} doesn't suit the input {}", toString(kernel), toString(input));
-  ops::Window window = {
-      spatialList(node, "strides", rank, 1), spatialList(node, "dilations", rank, 1), {}, {}};
+  ops::Window window = {.strides = spatialList(node, "strides", rank, 1),
+                        .dilations = spatialList(node, "dilations", rank, 1)};
   const Extents pads = spatialList(node, "pads", 2 * rank, 0);
   const std::string mode = node.text("auto_pad", "NOTSET");
   for (size_t i = 0; i < rank; ++i) {

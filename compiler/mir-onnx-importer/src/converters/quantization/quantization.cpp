@@ -59,23 +59,35 @@ Value lowerDequantizeLinear(const Node& node) {
   return cast(steps * quantizationParameter(node, 1, x, F32), to);
 }
 
-// The quantized tensor, its scale and its zero point, from a range that is widened to include 0.
-Results quantizeDynamically(Value x) {
+struct Quantized {
+  Value values;
+  Value scale;
+  Value zeroPoint;
+};
+
+// From a range that is widened to include 0.
+Quantized quantizeDynamically(Value x) {
   const auto extreme = [&](Reduction kind) {
     return reshape(reduce(kind, x, identityPermutation(x.rank())), {});
   };
   const Value zero = scalarLike(x, 0);
   const Value low = minimum(extreme(Reduction::Min), zero);
   const Value range = maximum(extreme(Reduction::Max), zero) - low;
-  const Value scale = select(apply(Function::Equal, {range, zero}), scalarLike(x, 1), range / 255);
+  const Value scale =
+      select(apply(Function::Equal, {range, zero}), scalarLike(x, 1), range / UINT8_MAX);
   const Value zeroPoint = saturate(zero - low / scale, U8);
   return {quantize(x, scale, zeroPoint), scale, zeroPoint};
 }
 
+Results lowerDynamicQuantizeLinear(const Node& node) {
+  const Quantized y = quantizeDynamically(node.input(0));
+  return {y.values, y.scale, y.zeroPoint};
+}
+
 bool isAbsentOrZero(Value zeroPoint) {
-  const auto* known = zeroPoint ? zeroPoint.definedBy<ops::Constant>() : nullptr;
-  return !zeroPoint ||
-         (known != nullptr && known->value.toIntegers() == Extents(known->value.size(), 0));
+  if (!zeroPoint) return true;
+  const auto* known = zeroPoint.definedBy<ops::Constant>();
+  return known != nullptr && known->value.toIntegers() == Extents(known->value.size(), 0);
 }
 
 Value lowerMatMulInteger(const Node& node) {
@@ -89,15 +101,20 @@ Value dequantizeProduct(Value product, Value scaleA, Value scaleB, Value bias) {
 }
 
 Value lowerMatMulIntegerToFloat(const Node& node) {
+  enum Input : uint8_t { kA, kB, kAScale, kBScale, kAZeroPoint, kBZeroPoint, kBias };
   const Value product =
-      integerMatMul(node.input(0), node.input(1), node.optionalInput(4), node.optionalInput(5));
-  return dequantizeProduct(product, node.input(2), node.input(3), node.optionalInput(6));
+      integerMatMul(node.input(kA), node.input(kB), node.optionalInput(kAZeroPoint),
+                    node.optionalInput(kBZeroPoint));
+  return dequantizeProduct(product, node.input(kAScale), node.input(kBScale),
+                           node.optionalInput(kBias));
 }
 
 Value lowerDynamicQuantizeMatMul(const Node& node) {
-  const Results a = quantizeDynamically(node.input(0));
-  const Value product = integerMatMul(a[0], node.input(1), a[2], node.optionalInput(3));
-  return dequantizeProduct(product, a[1], node.input(2), node.optionalInput(4));
+  enum Input : uint8_t { kA, kB, kBScale, kBZeroPoint, kBias };
+  const Quantized a = quantizeDynamically(node.input(kA));
+  const Value product =
+      integerMatMul(a.values, node.input(kB), a.zeroPoint, node.optionalInput(kBZeroPoint));
+  return dequantizeProduct(product, a.scale, node.input(kBScale), node.optionalInput(kBias));
 }
 
 // Element `index` of a row of packed `bits`-bit numbers, lowest bits first.
@@ -105,8 +122,26 @@ int unpacked(std::span<const uint8_t> row, int64_t index, int64_t bits) {
   return (row[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
 }
 
+// One for each block of each column. They are packed like the weights if they are u8, and lie in
+// the middle of the range if the input is left out.
+std::vector<double> blockZeroPoints(const Node& node, size_t input, int64_t columns, int64_t blocks,
+                                    int64_t bits) {
+  std::vector<double> zeros(columns * blocks, 1 << (bits - 1));
+  if (!node.has(input)) return zeros;
+  if (node.input(input).element() != U8)
+    return node.constant(input).reshaped({columns, blocks}).toReals();
+  const int64_t rowBytes = (blocks * bits + 7) / 8;
+  const Tensor given = node.constant(input).reshaped({columns, rowBytes});
+  for (int64_t column = 0; column < columns; ++column) {
+    const auto row = given.elements<uint8_t>().subspan(column * rowBytes);
+    for (int64_t i = 0; i < blocks; ++i) zeros[column * blocks + i] = unpacked(row, i, bits);
+  }
+  return zeros;
+}
+
 // The weights are expanded once, here, so that the backends pack them like any others.
 Value lowerMatMulNBits(const Node& node) {
+  enum Input : uint8_t { kA, kWeights, kScales, kZeroPoints, kGroupIndices, kBias };
   refuseFlags(node, {"weight_prepacked"});
   const int64_t depth = node.integer("K");
   const int64_t columns = node.integer("N");
@@ -116,34 +151,26 @@ Value lowerMatMulNBits(const Node& node) {
   if (bits != 2 && bits != 4 && bits != 8) fail("bits is {}, but must be 2, 4 or 8", bits);
   if (block < 8 || block % 8 != 0) fail("block_size is {}, but must be a multiple of 8", block);
   const int64_t blocks = *ceilDiv(Dim(depth), block).constant();
-  const Tensor packed = node.constant(1).reshaped({columns, blocks, block / 8 * bits});
-  const std::vector<double> scales = node.constant(2).reshaped({columns, blocks}).toReals();
+  const int64_t blockBytes = block / 8 * bits;
+  const Tensor packed = node.constant(kWeights).reshaped({columns, blocks, blockBytes});
+  const std::vector<double> scales = node.constant(kScales).reshaped({columns, blocks}).toReals();
   if (packed.element() != U8) fail("the weights must be u8, not {}", packed.type().toString());
 
-  std::vector<double> zeros(scales.size(), 1 << (bits - 1));
-  if (node.has(3) && node.input(3).element() != U8) {
-    zeros = node.constant(3).reshaped({columns, blocks}).toReals();
-  } else if (node.has(3)) {
-    const int64_t rowBytes = (blocks * bits + 7) / 8;
-    const Tensor given = node.constant(3).reshaped({columns, rowBytes});
-    for (int64_t i = 0; i < std::ssize(zeros); ++i)
-      zeros[i] =
-          unpacked(given.elements<uint8_t>().subspan(i / blocks * rowBytes), i % blocks, bits);
-  }
-  Tensor weights(node.input(0).element(), {columns, depth});
+  const std::vector<double> zeros = blockZeroPoints(node, kZeroPoints, columns, blocks, bits);
+  Tensor weights(node.input(kA).element(), {columns, depth});
   if (!isFloat(weights.element()))
-    fail("a float type is expected, not {}", node.input(0).type().toString());
+    fail("a float type is expected, not {}", node.input(kA).type().toString());
   for (int64_t column = 0; column < columns; ++column) {
-    const auto row = packed.elements<uint8_t>().subspan(column * blocks * (block / 8 * bits));
+    const auto row = packed.elements<uint8_t>().subspan(column * blocks * blockBytes);
     for (int64_t k = 0; k < depth; ++k) {
       const int64_t group = column * blocks + k / block;
-      weights.set(column * depth + k,
-                  Scalar::ofReal((unpacked(row, k, bits) - zeros[group]) * scales[group]));
+      const double weight = (unpacked(row, k, bits) - zeros[group]) * scales[group];
+      weights.set(column * depth + k, Scalar::ofReal(weight));
     }
   }
-  const Value y =
-      matMul(node.input(0), transposeMatrices(constant(node.graph(), spilled(std::move(weights)))));
-  return node.has(5) ? y + node.input(5) : y;
+  const Value expanded = constant(node.graph(), spilled(std::move(weights)));
+  const Value y = matMul(node.input(kA), transposeMatrices(expanded));
+  return node.has(kBias) ? y + node.input(kBias) : y;
 }
 
 }  // namespace
@@ -169,17 +196,20 @@ Value integerMatMul(Value a, Value b, Value za, Value zb) {
     return matMul(centred(a, za), centred(b, zb));
   }
   Value y = fullyConnected(a, b);
-  za = isAbsentOrZero(za) ? Value() : cast(za.rank() == 1 ? unsqueeze(za, 1) : za, I32);
-  zb = isAbsentOrZero(zb) ? Value() : cast(zb, I32);
+  if (isAbsentOrZero(za)) za = {};
+  if (za) za = cast(za.rank() == 1 ? unsqueeze(za, 1) : za, I32);
+  if (isAbsentOrZero(zb)) zb = {};
+  if (zb) zb = cast(zb, I32);
   if (za) {
     // Summed as a product with ones, because widening a weight first would not fold.
     const Value ones = broadcastTo(scalar(a.graph(), U8, 1), {1, b.extent(-2)});
     y = y - za * fullyConnected(ones, b);
   }
   if (zb) {
-    const Value rowSums =
-        fullyConnected(a, broadcastTo(scalar(a.graph(), I8, 1), {a.extent(-1), 1}));
-    y = y - (za ? rowSums - za * cast(dimValue(a.graph(), a.extent(-1)), I32) : rowSums) * zb;
+    const Value ones = broadcastTo(scalar(a.graph(), I8, 1), {a.extent(-1), 1});
+    Value rowSums = fullyConnected(a, ones);
+    if (za) rowSums = rowSums - za * cast(dimValue(a.graph(), a.extent(-1)), I32);
+    y = y - rowSums * zb;
   }
   return y;
 }
@@ -188,7 +218,7 @@ std::vector<Converter> quantizationConverters() {
   return {
       {"QuantizeLinear", 10, lowerQuantizeLinear},
       {"DequantizeLinear", 10, lowerDequantizeLinear},
-      {"DynamicQuantizeLinear", 11, [](const Node& n) { return quantizeDynamically(n.input(0)); }},
+      {"DynamicQuantizeLinear", 11, lowerDynamicQuantizeLinear},
       {"MatMulInteger", 10, lowerMatMulInteger},
       microsoft("QuantizeLinear", lowerQuantizeLinear, {"axis"}),
       microsoft("DequantizeLinear", lowerDequantizeLinear, {"axis"}),

@@ -14,6 +14,12 @@ namespace {
 
 using enum ElementType;
 
+// Each operand is three inputs. Most operators have the scale and zero point of their result next.
+enum Input : uint8_t { kA, kAScale, kAZeroPoint, kB, kBScale, kBZeroPoint };
+constexpr size_t kInputsPerOperand = 3;
+constexpr size_t kUnaryResultScale = kInputsPerOperand;
+constexpr size_t kBinaryResultScale = 2 * kInputsPerOperand;
+
 // The scale and zero point of the result are the two inputs from `first` on.
 Value requantize(const Node& node, Value sums, Value scale, size_t first) {
   const Value multiplier = scale / cast(reshape(node.input(first), {}), F32);
@@ -23,13 +29,14 @@ Value requantize(const Node& node, Value sums, Value scale, size_t first) {
 }
 
 Value lowerQLinearMatMul(const Node& node) {
-  const Value sums = integerMatMul(node.input(0), node.input(3), node.input(2), node.input(5));
+  const Value sums = integerMatMul(node.input(kA), node.input(kB), node.input(kAZeroPoint),
+                                   node.input(kBZeroPoint));
   const auto scale = [&](size_t index) {
     const Value given = cast(node.input(index), F32);
     if (product(given.shape()) == 1) return reshape(given, {});
-    return index == 1 && given.rank() == 1 ? unsqueeze(given, 1) : given;
+    return index == kAScale && given.rank() == 1 ? unsqueeze(given, 1) : given;
   };
-  return requantize(node, sums, scale(1) * scale(4), 6);
+  return requantize(node, sums, scale(kAScale) * scale(kBScale), kBinaryResultScale);
 }
 
 // As a product with every window, so that it runs on the integer kernels and is exact.
@@ -44,9 +51,10 @@ Value integerConv(const Node& node, Value x, Value weights, Value xZero, Value w
   const Dim filters = floorDiv(weights.extent(0), groups);
   const Value patches = reshape(unfoldWindows(x, window, spatialShape(weights), counts, xZero),
                                 {x.extent(0), groups, depth, product(counts)});
-  if (weightZero)
-    weightZero =
-        reshape(weightZero, product(weightZero.shape()) == 1 ? Shape() : Shape{groups, 1, filters});
+  if (weightZero) {
+    const bool isPerTensor = product(weightZero.shape()) == 1;
+    weightZero = reshape(weightZero, isPerTensor ? Shape() : Shape{groups, 1, filters});
+  }
   const Value sums = integerMatMul(transposeMatrices(patches),
                                    transposeMatrices(reshape(weights, {groups, filters, depth})),
                                    xZero, weightZero);
@@ -59,12 +67,15 @@ Value lowerConvInteger(const Node& node) {
 }
 
 Value lowerQLinearConv(const Node& node) {
-  Value sums = integerConv(node, node.input(0), node.input(3), node.input(2), node.input(5));
+  constexpr size_t kBias = 8;
+  Value sums = integerConv(node, node.input(kA), node.input(kB), node.input(kAZeroPoint),
+                           node.input(kBZeroPoint));
   const auto perChannel = [&](size_t index) {
     return requireBroadcastable(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
   };
-  if (node.has(8)) sums = sums + perChannel(8);
-  return requantize(node, sums, reshape(node.input(1), {}) * perChannel(4), 6);
+  if (node.has(kBias)) sums = sums + perChannel(kBias);
+  return requantize(node, sums, reshape(node.input(kAScale), {}) * perChannel(kBScale),
+                    kBinaryResultScale);
 }
 
 // The tensor, its scale and its optional zero point are the three inputs from `first` on.
@@ -82,49 +93,54 @@ Value quantized(const Node& node, Value y, size_t first) {
 }
 
 Value lowerBinary(const Node& node, Function function) {
-  return quantized(node, apply(function, {dequantized(node, 0), dequantized(node, 3)}), 6);
+  const Value y = apply(function, {dequantized(node, kA), dequantized(node, kB)});
+  return quantized(node, y, kBinaryResultScale);
 }
 
 Value lowerActivation(const Node& node, const char* name) {
-  return quantized(node, namedActivation(name, dequantized(node, 0), {node.number("alpha", 0.01F)}),
-                   3);
+  const Value y = namedActivation(name, dequantized(node, kA), {node.number("alpha", 0.01F)});
+  return quantized(node, y, kUnaryResultScale);
 }
 
 Value lowerPool(const Node& node, bool isGlobal) {
-  const int64_t last = static_cast<int64_t>(spatialRank(node.input(0))) + 1;
+  const int64_t last = static_cast<int64_t>(spatialRank(node.input(kA))) + 1;
   const int64_t channels = node.flag("channels_last") ? last : 1;
-  const Value x = moveAxis(dequantized(node, 0), channels, 1);
+  const Value x = moveAxis(dequantized(node, kA), channels, 1);
   const Value y = isGlobal ? reduce(ops::Reduction::Mean, x, axesFrom(x, 2)) : averagePool(node, x);
-  return quantized(node, moveAxis(y, 1, channels), 3);
+  return quantized(node, moveAxis(y, 1, channels), kUnaryResultScale);
 }
 
 Value lowerConcat(const Node& node) {
-  std::vector<Value> parts = {dequantized(node, 2)};
-  while (2 + 3 * parts.size() < node.inputCount())
-    parts.push_back(dequantized(node, 2 + 3 * parts.size()));
+  // Here the scale and zero point of the result come first.
+  constexpr size_t kFirstPart = 2;
+  std::vector<Value> parts = {dequantized(node, kFirstPart)};
+  for (size_t i = kFirstPart + kInputsPerOperand; i < node.inputCount(); i += kInputsPerOperand)
+    parts.push_back(dequantized(node, i));
   const Value y = concat(parts, normalisedAxis(node.integer("axis"), parts[0].rank()));
   return quantize(y, reshape(node.input(0), {}), reshape(node.input(1), {}));
 }
 
 Value lowerSoftmax(const Node& node) {
-  const Value x = dequantized(node, 0);
+  const Value x = dequantized(node, kA);
   const int64_t axis = normalisedAxis(node.integer("axis", -1), x.rank());
-  return quantized(
-      node,
-      reshape(softmax(node.integer("opset") < 13 ? flattenFrom(x, axis) : x, axis), x.shape()), 3);
+  const Value rows = node.integer("opset") < 13 ? flattenFrom(x, axis) : x;
+  return quantized(node, reshape(softmax(rows, axis), x.shape()), kUnaryResultScale);
 }
 
 // The result stays a float unless it has a scale.
 Value lowerGemm(const Node& node) {
+  constexpr size_t kBias = 6;
+  constexpr size_t kResultScale = 7;
   const auto matrix = [&](size_t index, const char* flag) {
     return node.flag(flag) ? transposeMatrices(inputOfRank(node, index, 2))
                            : inputOfRank(node, index, 2);
   };
-  Value sums =
-      integerMatMul(matrix(0, "transA"), matrix(3, "transB"), node.input(2), node.input(5));
-  if (node.has(6)) sums = sums + requireBroadcastable(node.input(6), sums.shape());
-  const Value scale = scaled(node.input(1), node.number("alpha", 1)) * node.input(4);
-  return node.has(7) ? requantize(node, sums, scale, 7) : cast(sums, F32) * scale;
+  Value sums = integerMatMul(matrix(kA, "transA"), matrix(kB, "transB"), node.input(kAZeroPoint),
+                             node.input(kBZeroPoint));
+  if (node.has(kBias)) sums = sums + requireBroadcastable(node.input(kBias), sums.shape());
+  const Value scale = scaled(node.input(kAScale), node.number("alpha", 1)) * node.input(kBScale);
+  return node.has(kResultScale) ? requantize(node, sums, scale, kResultScale)
+                                : cast(sums, F32) * scale;
 }
 
 }  // namespace
@@ -140,11 +156,12 @@ std::vector<Converter> quantizedOperatorConverters() {
       microsoft("QLinearSigmoid", [](const Node& n) { return lowerActivation(n, "Sigmoid"); }),
       microsoft("QLinearLeakyRelu", [](const Node& n) { return lowerActivation(n, "LeakyRelu"); },
                 {"alpha"}),
-      microsoft("QLinearAveragePool", [](const Node& n) { return lowerPool(n, false); },
+      microsoft("QLinearAveragePool",
+                [](const Node& n) { return lowerPool(n, /*isGlobal=*/false); },
                 {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape",
                  "pads", "strides"}),
-      microsoft("QLinearGlobalAveragePool", [](const Node& n) { return lowerPool(n, true); },
-                {"channels_last"}),
+      microsoft("QLinearGlobalAveragePool",
+                [](const Node& n) { return lowerPool(n, /*isGlobal=*/true); }, {"channels_last"}),
       microsoft("QLinearConcat", lowerConcat, {"axis"}),
       microsoft("QLinearSoftmax", lowerSoftmax, {"axis", "opset"}),
   };

@@ -51,23 +51,26 @@ Value lowerShape(const Node& node) {
 std::optional<Dim> wholeNumberIn(Value x) {
   if (isInteger(x.element())) return knownElements(x).at(0);
   if (const std::optional<Tensor> known = tryEvaluate(x)) {
+    constexpr double kExactIntegerLimit = 0x1p53;
     const double value = known->toReals().at(0);
-    if (std::abs(value) < 0x1p53 && value == std::trunc(value)) return static_cast<int64_t>(value);
+    if (std::abs(value) < kExactIntegerLimit && value == std::trunc(value))
+      return static_cast<int64_t>(value);
   }
-  const bool isWidened = x.definedBy<ops::Cast>() != nullptr && bitsOf(x.element()) >= 32;
-  return isWidened && isInteger(x.producer().operand(0).element())
-             ? wholeNumberIn(x.producer().operand(0))
-             : std::nullopt;
+  if (x.definedBy<ops::Cast>() == nullptr || bitsOf(x.element()) < 32) return std::nullopt;
+  const Value source = x.producer().operand(0);
+  return isInteger(source.element()) ? wholeNumberIn(source) : std::nullopt;
 }
 
 Dim rangeLength(const Node& node, Value start, Value limit, Value delta) {
-  const std::array known = {wholeNumberIn(start), wholeNumberIn(limit), wholeNumberIn(delta)};
-  if (known[2] == Dim(0)) fail("delta can't be 0");
-  if (known[0] && known[1] && known[2]) return max(-floorDiv(*known[0] - *known[1], *known[2]), 0);
+  const std::optional<Dim> first = wholeNumberIn(start);
+  const std::optional<Dim> end = wholeNumberIn(limit);
+  const std::optional<Dim> step = wholeNumberIn(delta);
+  if (step == Dim(0)) fail("delta can't be 0");
+  if (first && end && step) return max(-floorDiv(*first - *end, *step), 0);
   const ElementType wide = isFloat(start.element()) ? ElementType::F64 : ElementType::I64;
   const Value span = cast(cast(limit, wide) - cast(start, wide), ElementType::F64);
-  return measure(
-      node, apply(Function::Relu, {apply(Function::Ceil, {span / cast(delta, ElementType::F64)})}));
+  const Value steps = apply(Function::Ceil, {span / cast(delta, ElementType::F64)});
+  return measure(node, apply(Function::Relu, {steps}));
 }
 
 Value lowerRange(const Node& node) {

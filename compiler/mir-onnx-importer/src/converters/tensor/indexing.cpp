@@ -52,17 +52,18 @@ Value sliceAxis(const Node& node, Value x, int64_t axis, Value start, Value end,
 }
 
 Value lowerSlice(const Node& node) {
-  Value x = node.input(0);
+  enum Input : uint8_t { kData, kStarts, kEnds, kAxes, kSteps };
+  Value x = node.input(kData);
   const auto bounds = [&](const char* name, size_t index) {
     if (node.version() >= 10) return knownElements(node.input(index));
     const std::vector<int64_t> values = node.integers(name);
     return std::vector<std::optional<Dim>>(values.begin(), values.end());
   };
-  const auto starts = bounds("starts", 1);
-  const auto ends = bounds("ends", 2);
+  const auto starts = bounds("starts", kStarts);
+  const auto ends = bounds("ends", kEnds);
   const Axes axes = normalisedAxes(
-      node.integersFrom("axes", 3).value_or(identityPermutation(std::ssize(starts))), x.rank());
-  const Extents steps = node.integersFrom("steps", 4).value_or(Extents(starts.size(), 1));
+      node.integersFrom("axes", kAxes).value_or(identityPermutation(std::ssize(starts))), x.rank());
+  const Extents steps = node.integersFrom("steps", kSteps).value_or(Extents(starts.size(), 1));
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size()) {
     fail("starts, ends, axes and steps must be equally long");
@@ -71,9 +72,12 @@ Value lowerSlice(const Node& node) {
     if (steps[i] == 0) fail("a step can't be 0");
     constexpr int64_t kLongestStep = int64_t{1} << 40;
     const int64_t step = std::clamp(steps[i], -kLongestStep, kLongestStep);
-    x = starts[i] && ends[i] ? sliceAxis(x, axes[i], *starts[i], *ends[i], step)
-                             : sliceAxis(node, x, axes[i], elementOf(node.input(1), i),
-                                         elementOf(node.input(2), i), step);
+    if (starts[i] && ends[i]) {
+      x = sliceAxis(x, axes[i], *starts[i], *ends[i], step);
+    } else {
+      x = sliceAxis(node, x, axes[i], elementOf(node.input(kStarts), i),
+                    elementOf(node.input(kEnds), i), step);
+    }
   }
   return x;
 }
@@ -114,7 +118,12 @@ Value lowerGatherND(const Node& node) {
 }
 
 // How much each pad adds and, where it is negative, how much it crops.
-std::pair<Shape, Shape> readPads(const Node& node) {
+struct Pads {
+  Shape added;
+  Shape cropped;
+};
+
+Pads readPads(const Node& node) {
   std::vector<std::optional<Dim>> pads;
   if (node.version() >= 11) {
     pads = knownElements(node.input(1));
@@ -122,15 +131,15 @@ std::pair<Shape, Shape> readPads(const Node& node) {
     for (const int64_t pad : node.integers(node.version() < 2 ? "paddings" : "pads"))
       pads.emplace_back(pad);
   }
-  std::pair<Shape, Shape> parts;
+  Pads parts;
   for (int64_t i = 0; i < std::ssize(pads); ++i) {
     const auto positivePart = [&](int64_t sign) {
       if (pads[i]) return max(*pads[i] * sign, 0);
       const Value pad = elementOf(node.input(1), i) * static_cast<double>(sign);
       return measure(node, apply(Function::Relu, {pad}));
     };
-    parts.first.push_back(positivePart(1));
-    parts.second.push_back(positivePart(-1));
+    parts.added.push_back(positivePart(1));
+    parts.cropped.push_back(positivePart(-1));
   }
   return parts;
 }
@@ -168,14 +177,17 @@ Value lowerPad(const Node& node) {
 
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = axes[i];
+    const Dim& padBefore = pads[i];
+    const Dim& padAfter = pads[i + axes.size()];
+    const Dim& cutBefore = cuts[i];
     const Dim& cutAfter = cuts[i + axes.size()];
     // A crop that is longer than the axis goes on into the other side's padding.
-    const bool mayOverrun = mode == "constant" && (pads[i] != 0 || pads[i + axes.size()] != 0);
-    const Dim overBefore = mayOverrun ? max(cuts[i] - x.extent(axis), 0) : 0;
+    const bool mayOverrun = mode == "constant" && (padBefore != 0 || padAfter != 0);
+    const Dim overBefore = mayOverrun ? max(cutBefore - x.extent(axis), 0) : 0;
     const Dim overAfter = mayOverrun ? max(cutAfter - x.extent(axis), 0) : 0;
-    const Dim before = pads[i] - overAfter;
-    const Dim after = pads[i + axes.size()] - overBefore;
-    x = slice(x, axis, cuts[i], x.extent(axis) - cuts[i] - cutAfter + overBefore + overAfter);
+    const Dim before = padBefore - overAfter;
+    const Dim after = padAfter - overBefore;
+    x = slice(x, axis, cutBefore, x.extent(axis) - cutBefore - cutAfter + overBefore + overAfter);
     if (before == 0 && after == 0) continue;
     x = mode == "constant" ? padWithConstant(x, axis, before, after, filler)
                            : padByIndexing(x, axis, before, after, mode);

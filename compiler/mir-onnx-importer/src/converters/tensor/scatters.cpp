@@ -22,10 +22,17 @@ Value scatterMean(Value data, Value updates, const std::vector<Value>& indices) 
 
 Value scatterReduced(const Node& node, Value data, const std::vector<Value>& indices) {
   using enum ops::Reduction;
-  const size_t choice = choiceOf(node, "reduction", {"none", "add", "mul", "max", "min", "mean"});
-  const ops::Reduction kind = std::array{Sum, Sum, Product, Max, Min, Mean}[choice];
-  return kind == Mean ? scatterMean(data, node.input(2), indices)
-                      : scatter({0, choice > 0, kind}, data, node.input(2), indices);
+  const auto kind = choiceOf<std::optional<ops::Reduction>>(node, "reduction",
+                                                            {{"none", std::nullopt},
+                                                             {"add", Sum},
+                                                             {"mul", Product},
+                                                             {"max", Max},
+                                                             {"min", Min},
+                                                             {"mean", Mean}});
+  const Value updates = node.input(2);
+  if (!kind) return scatter({}, data, updates, indices);
+  if (*kind == Mean) return scatterMean(data, updates, indices);
+  return scatter({.reduces = true, .kind = *kind}, data, updates, indices);
 }
 
 Value lowerScatterElements(const Node& node) {
@@ -51,7 +58,7 @@ Value lowerTensorScatter(const Node& node) {
   const Shape leading(update.shape().begin(), update.shape().begin() + axis + 1);
   Value positions = positionsAlong(node.graph(), leading, axis);
   if (node.has(2)) positions = positions + alongAxis(node.input(2), 0, axis + 1);
-  if (choiceOf(node, "mode", {"linear", "circular"}) == 1)
+  if (choiceOf(node, "mode", {"linear", "circular"}) == "circular")
     positions = apply(Function::Mod, {positions, extentLike(positions, cache.extent(axis))});
   return scatter({}, cache, update, coordinatesAlong(broadcastTo(positions, leading), axis));
 }

@@ -19,7 +19,9 @@ Value nonZeroPositions(const Node& node, Value x) {
 }
 
 // The order that sorts a vector.
-Value argSort(Value x) { return x.graph().add(ops::TopK{x.extent(0), false}, {x}); }
+Value argSort(Value x) {
+  return x.graph().add(ops::TopK{.count = x.extent(0), .largest = false}, {x});
+}
 
 Results lowerTopK(const Node& node) {
   const Value x = node.input(0);
@@ -67,7 +69,8 @@ Results lowerUnique(const Node& node) {
 }
 
 Value lowerNonMaxSuppression(const Node& node) {
-  Value boxes = inputOfRank(node, 0, 3);
+  enum Input : uint8_t { kBoxes, kScores, kMostPerClass, kOverlapLimit, kScoreLimit };
+  Value boxes = inputOfRank(node, kBoxes, 3);
   if (node.flag("center_point_box")) {
     const Value centres = slice(boxes, 2, 0, 2);
     const Value halves = slice(boxes, 2, 2, 2) / 2;
@@ -76,9 +79,10 @@ Value lowerNonMaxSuppression(const Node& node) {
   const auto limit = [&](size_t index, ElementType type, double fallback) {
     return node.has(index) ? reshape(node.input(index), {}) : scalar(node.graph(), type, fallback);
   };
-  return addDynamic(
-      node, ops::NonMaxSuppression{{freshExtent(node)}},
-      {boxes, node.input(1), limit(2, I64, 0), limit(3, F32, 0), limit(4, F32, -HUGE_VAL)})[0];
+  const std::vector<Value> operands = {boxes, node.input(kScores), limit(kMostPerClass, I64, 0),
+                                       limit(kOverlapLimit, F32, 0),
+                                       limit(kScoreLimit, F32, -HUGE_VAL)};
+  return addDynamic(node, ops::NonMaxSuppression{{freshExtent(node)}}, operands)[0];
 }
 
 }  // namespace

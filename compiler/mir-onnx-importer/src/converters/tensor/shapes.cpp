@@ -142,10 +142,9 @@ Value lowerTile(const Node& node) {
   Value x = node.input(0);
   Shape repeats = node.version() >= 6 ? node.extents(1) : Shape(x.rank(), 1);
   if (node.version() < 6) {
-    const auto only = [&](size_t index) {
-      return node.constant(index).reshaped({}).toIntegers()[0];
-    };
-    repeats[normalisedAxis(only(2), x.rank())] = only(1);
+    const int64_t tiles = constantInteger(node, 1);
+    const int64_t axis = normalisedAxis(constantInteger(node, 2), x.rank());
+    repeats[axis] = tiles;
   }
   if (std::ssize(repeats) != x.rank())
     fail("{} needs {} repeats, not {}", x.type().toString(), x.rank(), repeats.size());
@@ -202,7 +201,7 @@ int64_t blockSize(const Node& node) {
   return size;
 }
 
-bool hasDepthOutermost(const Node& node) { return choiceOf(node, "mode", {"DCR", "CRD"}) == 1; }
+bool hasDepthOutermost(const Node& node) { return choiceOf(node, "mode", {"DCR", "CRD"}) == "CRD"; }
 
 Value lowerDepthToSpace(const Node& node) {
   const Value x = inputOfRank(node, 0, 4);
