@@ -12,26 +12,43 @@
 namespace mir::onnx::exporting {
 namespace {
 
-void setAttribute(proto::AttributeProto& target, const Attribute& attribute) {
-  using Proto = proto::AttributeProto;
+using proto::AttributeProto;
+
+void setValue(AttributeProto& target, int64_t integer) {
+  target.set_type(AttributeProto::INT);
+  target.set_i(integer);
+}
+
+void setValue(AttributeProto& target, float real) {
+  target.set_type(AttributeProto::FLOAT);
+  target.set_f(real);
+}
+
+void setValue(AttributeProto& target, const std::string& text) {
+  target.set_type(AttributeProto::STRING);
+  target.set_s(text);
+}
+
+void setValue(AttributeProto& target, const Extents& list) {
+  target.set_type(AttributeProto::INTS);
+  target.mutable_ints()->Add(list.begin(), list.end());
+}
+
+void setValue(AttributeProto& target, const Type& type) {
+  target.set_type(AttributeProto::TYPE_PROTO);
+  describeType(*target.mutable_tp(), type);
+  // It is the type of an absent item, which has no rank.
+  if (target.tp().has_tensor_type()) target.mutable_tp()->mutable_tensor_type()->clear_shape();
+}
+
+void setValue(AttributeProto& target, const proto::GraphProto& graph) {
+  target.set_type(AttributeProto::GRAPH);
+  *target.mutable_g() = graph;
+}
+
+void setAttribute(AttributeProto& target, const Attribute& attribute) {
   target.set_name(attribute.name);
-  target.set_type(std::visit(
-      Overloaded{
-          [&](int64_t integer) { return target.set_i(integer), Proto::INT; },
-          [&](float real) { return target.set_f(real), Proto::FLOAT; },
-          [&](const std::string& text) { return target.set_s(text), Proto::STRING; },
-          [&](const Type& type) {
-            describeType(*target.mutable_tp(), type);
-            // It is the type of an absent item, which has no rank.
-            if (target.tp().has_tensor_type())
-              target.mutable_tp()->mutable_tensor_type()->clear_shape();
-            return Proto::TYPE_PROTO;
-          },
-          [&](const proto::GraphProto& graph) { return *target.mutable_g() = graph, Proto::GRAPH; },
-          [&](const Extents& list) {
-            return target.mutable_ints()->Add(list.begin(), list.end()), Proto::INTS;
-          }},
-      attribute.value));
+  std::visit([&](const auto& value) { setValue(target, value); }, attribute.value);
 }
 
 }  // namespace
@@ -59,8 +76,12 @@ void describeType(proto::TypeProto& target, const Type& type) {
 
 Name Emitter::unique(const std::string& hint) {
   Name name = hint;
-  while (!model_.takenNames.try_emplace(name).second)
-    name = fmt::format("{}_{}", hint, ++model_.takenNames[hint]);
+  while (model_.takenNames.contains(name)) {
+    int& lastSuffix = model_.takenNames[hint];
+    ++lastSuffix;
+    name = fmt::format("{}_{}", hint, lastSuffix);
+  }
+  model_.takenNames.try_emplace(name);
   return name;
 }
 
@@ -74,7 +95,7 @@ std::vector<Name> Emitter::node(const std::string& type, const std::vector<Name>
   const size_t dot = type.rfind('.');
   node.set_op_type(type.substr(dot + 1));
   if (dot != std::string::npos) node.set_domain(type.substr(0, dot));
-  model_.usedContrib = model_.usedContrib || node.has_domain();
+  if (node.has_domain()) model_.usedContrib = true;
   for (size_t i = 0; i < outputCount; ++i) node.add_output(unique(origin_ + node.op_type()));
   node.set_name(node.output(0));
   for (const Name& input : inputs) node.add_input(input);
@@ -103,7 +124,9 @@ std::vector<Name> Emitter::namesOf(std::span<const Value> values) {
 
 Name Emitter::operator[](Value value) {
   if (const auto found = names_.find(value.output()); found != names_.end()) return found->second;
-  return names_[value.output()] = constant(value.definedBy<ops::Constant>()->value, value.name());
+  Name name = constant(value.definedBy<ops::Constant>()->value, value.name());
+  names_[value.output()] = name;
+  return name;
 }
 
 Name Emitter::constant(const Tensor& tensor, const std::string& hint) {
@@ -118,7 +141,8 @@ Name Emitter::constant(const Tensor& tensor, const std::string& hint) {
   initializer.set_data_type(static_cast<int32_t>(exportedType(tensor.element())));
   initializer.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
   model_.weights.push_back(tensor);
-  return model_.smallConstants[key] = initializer.name();
+  if (!key.empty()) model_.smallConstants[key] = initializer.name();
+  return initializer.name();
 }
 
 Name Emitter::number(double value, ElementType element) {
@@ -136,20 +160,23 @@ Name Emitter::extents(std::span<const Dim> dims) {
   if (!name.empty()) return name;
   std::vector<Name> parts;
   for (const Dim& dim : dims) parts.push_back(asVector(dim));
-  return name = node("Concat", parts, {{"axis", 0}});
+  name = node("Concat", parts, {{"axis", 0}});
+  return name;
 }
 
 Name Emitter::extent(const Dim& dim) {
   if (const auto known = dim.constant())
     return constant(Tensor::ofIntegers(ElementType::I64, {}, {&*known, 1}));
   Name& name = reusable_["scalar " + dim.toString()];
-  return name.empty() ? name = node("Squeeze", {asVector(dim)}) : name;
+  if (name.empty()) name = node("Squeeze", {asVector(dim)});
+  return name;
 }
 
 Name Emitter::asVector(const Dim& dim) {
   if (dim.isConstant()) return integers({*dim.constant()});
   Name& name = reusable_["extent " + dim.toString()];
-  return name.empty() ? name = compute(dim) : name;
+  if (name.empty()) name = compute(dim);
+  return name;
 }
 
 Name Emitter::readSymbol(const std::string& symbol) {
@@ -209,8 +236,9 @@ Name Emitter::reshape(const Name& x, const Shape& from, const Shape& to) {
   const auto inferred = std::count(target.begin(), target.end(), -1);
   const auto kept = std::count(target.begin(), target.end(), 0);
   // A kept extent may be 0, and then nothing can be inferred.
-  if (std::count(to.begin(), to.end(), Dim(0)) == 0 && inferred <= (kept == 0 ? 1 : 0))
-    return node("Reshape", {x, integers(target)});
+  const int mostInferred = kept == 0 ? 1 : 0;
+  const bool hasZero = std::count(to.begin(), to.end(), Dim(0)) > 0;
+  if (!hasZero && inferred <= mostInferred) return node("Reshape", {x, integers(target)});
   return node("Reshape", {x, extents(to)}, {{"allowzero", 1}});
 }
 

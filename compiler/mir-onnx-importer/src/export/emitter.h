@@ -34,7 +34,7 @@ struct ModelState {
   /// The elements of the initializers, in order, which are left for the caller to store.
   std::vector<Tensor> weights = {};
   std::map<std::string, Name> smallConstants = {};  ///< By their contents.
-  std::unordered_map<Name, int> takenNames = {};
+  std::unordered_map<Name, int> takenNames = {};  ///< Each with the last suffix that it was given.
 };
 
 /// Appends nodes to an ONNX graph, and knows which of its tensors holds each of our values.

@@ -6,12 +6,15 @@
 namespace mir::onnx::exporting {
 namespace {
 
-// ONNX takes a dimension's name to mean one size in the whole model, which a body's needn't.
-void declare(proto::ValueInfoProto& target, const Name& name, const Type& type,
-             bool namesDimensions = true) {
+void declare(proto::ValueInfoProto& target, const Name& name, const Type& type) {
   target.set_name(name);
   describeType(*target.mutable_type(), type);
-  if (namesDimensions || type.rank() == 0) return;
+}
+
+// ONNX takes a dimension's name to mean one size in the whole model, which a body's needn't.
+void declareInBody(proto::ValueInfoProto& target, const Name& name, const Type& type) {
+  declare(target, name, type);
+  if (type.rank() == 0) return;
   for (auto& dim : *target.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
     dim.clear_dim_param();
 }
@@ -48,20 +51,24 @@ proto::GraphProto Emitter::emitBody(const Graph& body, const std::vector<Name>& 
   Emitter out(model_, graph, this);
   for (size_t i = 0; i < captured.size(); ++i) {
     const Value input = body.inputs()[i].value;
-    out.define(input, captured[i].empty() ? unique(graph.name() + "/input") : captured[i]);
-    if (captured[i].empty()) declare(*graph.add_input(), out[input], input.type(), false);
+    if (captured[i].empty()) {
+      out.define(input, unique(graph.name() + "/input"));
+      declareInBody(*graph.add_input(), out[input], input.type());
+    } else {
+      out.define(input, captured[i]);
+    }
   }
   out.emitOperations(body);
   // Each output must be a tensor of the subgraph's own, and of no other output.
   for (const auto& [name, value] : body.outputs())
-    declare(*graph.add_output(), out.node("Identity", {out[value]}), value.type(), false);
+    declareInBody(*graph.add_output(), out.node("Identity", {out[value]}), value.type());
   return graph;
 }
 
 void Emitter::emitOperations(const Graph& graph) {
   for (const Operation* operation : graph.operations()) {
-    withErrorContext([&] { return operation->describe(); },
-                     [&] { emitOperation(*this, *operation); });
+    const auto context = [&] { return operation->describe(); };
+    withErrorContext(context, [&] { emitOperation(*this, *operation); });
   }
   origin_.clear();
 }
@@ -76,8 +83,12 @@ void Emitter::nameOutputs(const Graph& graph) {
   for (const auto& [name, value] : graph.outputs()) {
     declare(*target_.add_output(), name, value.type());
     const Name held = (*this)[value];
-    if (held == name || !declared.insert(name).second) continue;
-    renamed[computed.erase(held) > 0 ? held : node("Identity", {held})] = name;
+    if (held == name || declared.contains(name)) continue;
+    declared.insert(name);
+    // A tensor can take only one name, and an input or an initializer none.
+    const Name source = computed.contains(held) ? held : node("Identity", {held});
+    computed.erase(held);
+    renamed[source] = name;
   }
   rename(target_, renamed);
 }

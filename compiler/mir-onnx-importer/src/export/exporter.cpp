@@ -22,7 +22,8 @@ void setEntry(proto::StringStringEntryProto& entry, const std::string& key,
 class ExportedModel {
  public:
   ExportedModel(const Graph& graph, const ExportOptions& options) {
-    exporting::ModelState state = {*model_.mutable_graph(), !options.standardOnly};
+    exporting::ModelState state = {.main = *model_.mutable_graph(),
+                                   .mayUseContrib = !options.standardOnly};
     exporting::Emitter::emitMain(graph, state);
     weights_ = std::move(state.weights);
     importOpset("", kOpset);

@@ -62,8 +62,9 @@ Name emitCall(Emitter& out, Function function, const std::vector<Name>& in, Elem
       return out.node("Or", {yes, out.node("And", {out.node("Not", {in[0]}), in[2]})});
     }
     case Min:
+      return out.node(type == ElementType::Bool ? "And" : name, in);
     case Max:
-      return out.node(type != ElementType::Bool ? name : function == Min ? "And" : "Or", in);
+      return out.node(type == ElementType::Bool ? "Or" : name, in);
     case Relu:
       return isFloat(type) ? out.node(name, in) : out.node("Max", {in[0], out.number(0, type)});
       // clang-format off
@@ -81,10 +82,9 @@ Name emitCall(Emitter& out, Function function, const std::vector<Name>& in, Elem
 // Dividing by zero gives zero here, which arithmetic on extents relies on, and is an error in ONNX.
 Name guardedDivision(Emitter& out, Function function, const Name& x, const Name& y) {
   const Name isZero = out.node("Equal", {y, out.extent(0)});
-  return emitCall(
-      out, function,
-      {out.node("Where", {isZero, y, x}), out.node("Where", {isZero, out.extent(1), y})},
-      ElementType::I64);
+  const Name dividend = out.node("Where", {isZero, y, x});
+  const Name divisor = out.node("Where", {isZero, out.extent(1), y});
+  return emitCall(out, function, {dividend, divisor}, ElementType::I64);
 }
 
 std::vector<Value> epilogueOperands(const Operation& owner, size_t firstExtra) {
@@ -148,15 +148,16 @@ bool FormulaWriter::mayBeZero(int index) const {
 }
 
 Name FormulaWriter::get(int index) {
-  Name& name = registers_[index];
-  if (!name.empty()) return name;
-  const Instruction& instruction = code_[index];
-  if (instruction.kind == Instruction::Kind::Operand)
-    return name = out_[operands_[instruction.operand]];
+  if (registers_[index].empty()) registers_[index] = emitInstruction(code_[index]);
+  return registers_[index];
+}
+
+Name FormulaWriter::emitInstruction(const Instruction& instruction) {
+  if (instruction.kind == Instruction::Kind::Operand) return out_[operands_[instruction.operand]];
   if (instruction.kind == Instruction::Kind::Literal) {
     Tensor literal(instruction.type, {});
     literal.set(0, instruction.literal);
-    return name = out_.constant(literal);
+    return out_.constant(literal);
   }
   std::vector<Name> arguments;
   for (const int argument : instruction.arguments()) arguments.push_back(get(argument));
@@ -165,10 +166,10 @@ Name FormulaWriter::get(int index) {
                        instruction.function == Function::Mod ||
                        instruction.function == Function::Rem;
   if (divides && type == ElementType::I64 && mayBeZero(instruction.arguments()[1]))
-    return name = guardedDivision(out_, instruction.function, arguments[0], arguments[1]);
-  return name = instruction.function == Function::Cast
-                    ? out_.cast(arguments[0], type, instruction.type)
-                    : emitCall(out_, instruction.function, arguments, type);
+    return guardedDivision(out_, instruction.function, arguments[0], arguments[1]);
+  if (instruction.function == Function::Cast)
+    return out_.cast(arguments[0], type, instruction.type);
+  return emitCall(out_, instruction.function, arguments, type);
 }
 
 Name FormulaWriter::finish(const Name& computed, const Shape& shape) {
@@ -181,9 +182,9 @@ Name FormulaWriter::finish(const Name& computed, const Shape& shape) {
     const Value operand = operands_[instruction.operand];
     reached = broadcastShapes(reached, operand ? operand.shape() : shape);
   }
-  const Name result = get(static_cast<int>(code_.size()) - 1);
-  return computed_ >= 0 || reached == shape ? result
-                                            : out_.node("Expand", {result, out_.extents(shape)});
+  Name result = get(static_cast<int>(code_.size()) - 1);
+  if (computed_ >= 0 || reached == shape) return result;
+  return out_.node("Expand", {result, out_.extents(shape)});
 }
 
 }  // namespace mir::onnx::exporting

@@ -35,13 +35,14 @@ class FormulaWriter {
   Name finish(const Name& computed, const Shape& shape);
 
  private:
+  Name emitInstruction(const Instruction& instruction);
   bool mayBeZero(int index) const;
 
   Emitter& out_;
   std::span<const Instruction> code_;
   std::vector<Value> operands_;
   std::vector<Name> registers_;
-  int computed_ = -1;
+  int computed_ = -1;  // The register of what has been computed so far; -1 outside an epilogue.
 };
 
 }  // namespace mir::onnx::exporting

@@ -55,7 +55,7 @@ Tensor fromBytes(ElementType element, const Extents& shape, const MappedFile& da
     return Tensor::borrow(element, shape, data.bytes.data(), data.owner);
   Tensor tensor =
       isSubByte(element) ? unpack(element, shape, data.bytes) : copyOf(element, shape, data.bytes);
-  if (data.owner) releasePages(data.bytes);
+  releasePages(data);
   return spilled(std::move(tensor));
 }
 

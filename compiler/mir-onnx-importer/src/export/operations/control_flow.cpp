@@ -56,7 +56,8 @@ Name emit(Emitter& out, const ops::Join& op, const Operation& operation) {
 
 std::vector<Name> emit(Emitter& out, const ops::Scan& op, const Operation& operation) {
   const size_t passed = op.states + op.scanned;
-  const proto::GraphProto body = out.emitBody(*op.body, capturesOf(out, operation, 0, passed));
+  const proto::GraphProto body =
+      out.emitBody(*op.body, capturesOf(out, operation, /*first=*/0, passed));
   return out.node("Scan", out.namesOf(std::span(operation.operands()).first(passed)),
                   {{"body", body}, {"num_scan_inputs", op.scanned}}, operation.resultCount());
 }
@@ -71,7 +72,8 @@ std::vector<Name> emit(Emitter& out, const ops::If& op, const Operation& operati
 }
 
 std::vector<Name> emit(Emitter& out, const ops::Loop& op, const Operation& operation) {
-  proto::GraphProto body = out.emitBody(*op.body, capturesOf(out, operation, 1, 1 + op.states));
+  proto::GraphProto body =
+      out.emitBody(*op.body, capturesOf(out, operation, /*first=*/1, /*passed=*/1 + op.states));
   // ONNX's body takes the condition too, as its second input.
   proto::ValueInfoProto& condition = *body.add_input();
   condition.set_name(out.unique(body.name() + "/condition"));

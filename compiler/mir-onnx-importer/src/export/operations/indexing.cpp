@@ -56,8 +56,10 @@ Name emit(Emitter& out, const ops::Scatter& op, const Operation& operation) {
 }
 
 Name emit(Emitter& out, const ops::TopK& op, const Operation& operation) {
-  return out.node("TopK", {out[operation.operand(0)], out.extents({&op.count, 1})},
-                  {{"largest", op.largest ? 1 : 0}}, 2)[1];
+  const std::vector<Name> valuesAndIndices =
+      out.node("TopK", {out[operation.operand(0)], out.extents({&op.count, 1})},
+               {{"largest", op.largest ? 1 : 0}}, /*outputCount=*/2);
+  return valuesAndIndices[1];
 }
 
 Name emit(Emitter& out, const ops::Measure& /*op*/, const Operation& operation) {
@@ -71,7 +73,7 @@ Name emit(Emitter& out, const ops::NonZero& /*op*/, const Operation& operation) 
 
 std::vector<Name> emit(Emitter& out, const ops::Unique& /*op*/, const Operation& operation) {
   const std::vector<Name> results =
-      out.node("Unique", {out[operation.operand(0)]}, {{"axis", 0}}, 3);
+      out.node("Unique", {out[operation.operand(0)]}, {{"axis", 0}}, /*outputCount=*/3);
   return {results[1], results[2]};
 }
 

@@ -89,10 +89,10 @@ Name decomposedNorm(Emitter& out, const ops::Norm& op, Value x) {
 Name emit(Emitter& out, const ops::Norm& op, const Operation& operation) {
   const Value x = operation.operand(0);
   const Shape& shape = operation.result().shape();
-  FormulaWriter epilogue(out, op.epilogue, operation, 1);
-  const Name weight = op.centered && x.element() != ElementType::F64
-                          ? epilogue.absorbVector(Function::Mul, shape, shape.size() - 1)
-                          : Name();
+  FormulaWriter epilogue(out, op.epilogue, operation, /*firstExtra=*/1);
+  Name weight;
+  if (op.centered && x.element() != ElementType::F64)
+    weight = epilogue.absorbVector(Function::Mul, shape, shape.size() - 1);
   if (weight.empty()) return epilogue.finish(decomposedNorm(out, op, x), shape);
   std::vector<Name> inputs = {out[x], weight};
   if (Name bias = epilogue.absorbVector(Function::Add, shape, shape.size() - 1); !bias.empty())

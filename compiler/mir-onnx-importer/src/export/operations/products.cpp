@@ -33,6 +33,24 @@ bool fitsAttribute(double factor, ElementType type) {
   return std::isnormal(narrowed) && (type != ElementType::F64 || narrowed == factor);
 }
 
+struct ScaledTerm {
+  float factor;
+  int scaled;  // The register that it multiplies.
+};
+
+// Whether the register is another one times a literal that fits an attribute.
+std::optional<ScaledTerm> matchScaledTerm(const FormulaWriter& formula, int index,
+                                          ElementType type) {
+  const Instruction& call = formula.instruction(index);
+  if (call.kind != Instruction::Kind::Call || call.function != Function::Mul) return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    const Instruction& factor = formula.instruction(call.arguments()[side]);
+    if (factor.kind == Instruction::Kind::Literal && fitsAttribute(factor.literal.real(), type))
+      return ScaledTerm{static_cast<float>(factor.literal.real()), call.arguments()[1 - side]};
+  }
+  return std::nullopt;
+}
+
 Name gemm(Emitter& out, const Factor& a, const Factor& b, double scale, FormulaWriter& epilogue) {
   const ElementType type = a.value.element();
   std::vector<Name> inputs = {out[a.value], out[b.value]};
@@ -40,24 +58,19 @@ Name gemm(Emitter& out, const Factor& a, const Factor& b, double scale, FormulaW
       {"alpha", static_cast<float>(scale)}, {"transA", a.perm[0]}, {"transB", b.perm[0]}};
   if (const auto add = epilogue.next(Function::Add)) {
     int addend = add->other;
-    const Instruction& scaled = epilogue.instruction(addend);
     // onnxruntime 1.24 ignores beta when the inner extent is 0.
-    const bool hasBeta = scaled.kind == Instruction::Kind::Call &&
-                         scaled.function == Function::Mul &&
-                         provablyAtMost(1, a.value.extent(a.perm[1]));
-    for (size_t side = 0; hasBeta && side < 2 && addend == add->other; ++side) {
-      const Instruction& beta = epilogue.instruction(scaled.arguments()[side]);
-      if (beta.kind != Instruction::Kind::Literal || !fitsAttribute(beta.literal.real(), type))
-        continue;
-      attributes.push_back({"beta", static_cast<float>(beta.literal.real())});
-      addend = scaled.arguments()[1 - side];
+    const std::optional<ScaledTerm> term = matchScaledTerm(epilogue, addend, type);
+    if (term && provablyAtMost(1, a.value.extent(a.perm[1]))) {
+      attributes.push_back({"beta", term->factor});
+      addend = term->scaled;
     }
     inputs.push_back(epilogue.get(addend));
     epilogue.absorb(*add);
   }
+  if (!out.mayUseContrib() || type != ElementType::F32) return out.node("Gemm", inputs, attributes);
   for (const Function activation : {Function::Relu, Function::Tanh, Function::Sigmoid}) {
     const auto call = epilogue.next(activation);
-    if (!call || !out.mayUseContrib() || type != ElementType::F32) continue;
+    if (!call) continue;
     epilogue.absorb(*call);
     attributes.push_back({"activation", std::string(nameOf(activation))});
     return out.node("com.microsoft.FusedGemm", inputs, attributes);
@@ -73,9 +86,11 @@ Name fusedOperand(Emitter& out, const Factor& factor, const std::string& side, b
   std::rotate(batchFirst.begin(), batchFirst.begin() + 1, batchFirst.end() - 1);
   for (const Axes& base : {plain, batchFirst}) {
     const bool isSwapped = factor.perm == withLastTwoSwapped(base);
-    if ((factor.perm != base && !isSwapped) || (base != plain && !ranksAgree)) continue;
+    if (factor.perm != base && !isSwapped) continue;
+    const bool movesBatch = base != plain;
+    if (movesBatch && !ranksAgree) continue;
     if (isSwapped) flags.push_back({"trans" + side, 1});
-    if (base != plain) flags.push_back({"transBatch" + side, 1});
+    if (movesBatch) flags.push_back({"transBatch" + side, 1});
     return out[factor.value];
   }
   return out.transpose(out[factor.value], factor.perm);
@@ -109,10 +124,13 @@ Name emit(Emitter& out, const ops::FullyConnected& op, const Operation& operatio
   const int64_t rank = operation.result().rank();
   const bool hasFlags = rank == 2 || out.mayUseContrib();
   if (hasFlags && permResult == withLastTwoSwapped(identityPermutation(rank))) {
-    std::tie(a, b) = std::pair(b.transposed(), a.transposed());
+    // (AB)' = B'A'
+    std::swap(a, b);
+    a = a.transposed();
+    b = b.transposed();
     permResult.clear();
   }
-  FormulaWriter epilogue(out, op.epilogue, operation, 2);
+  FormulaWriter epilogue(out, op.epilogue, operation, /*firstExtra=*/2);
   const ElementType type = a.value.element();
   const Name raw = rank == 2 && isFloat(type) && fitsAttribute(op.scale, type)
                        ? gemm(out, a, b, op.scale, epilogue)
@@ -126,7 +144,7 @@ Name emit(Emitter& out, const ops::Attention& op, const Operation& operation) {
   Shape shape = operation.result().shape();
   shape.back() = keys.extent(-2);
   const Name raw = product(out, {queries, {}}, Factor(keys, {}).transposed(), op.scale);
-  const Name scores = FormulaWriter(out, op.scores, operation, 3).finish(raw, shape);
+  const Name scores = FormulaWriter(out, op.scores, operation, /*firstExtra=*/3).finish(raw, shape);
   const ElementType type = op.scores.empty() ? queries.element() : op.scores.resultType();
   Name weights = out.node("Softmax", {scores}, {{"axis", -1}});
   if (op.zeroNaN)

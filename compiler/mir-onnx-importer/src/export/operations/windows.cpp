@@ -27,6 +27,7 @@ WindowedInput placeWindow(Emitter& out, Value x, const ops::Window& window,
   if (!filler) fail("its padding depends on the input's size; fix that with --dim");
   Tensor value(x.element(), {});
   value.set(0, *filler);
+  // The batch and channel axes get none, before or after.
   pads.insert(pads.begin() + std::ssize(window.padsBefore), 2, 0);
   pads.insert(pads.begin(), 2, 0);
   windowed.input = out.node("Pad", {windowed.input, out.extents(pads), out.constant(value)});
@@ -37,9 +38,8 @@ WindowedInput placeWindow(Emitter& out, Value x, const ops::Window& window,
 Dim wholeWindows(const ops::Pool& op, Value x, size_t axis) {
   const ops::Window& window = op.window;
   const Dim padded = x.shape()[axis + 2] + window.padsBefore[axis] + window.padsAfter[axis];
-  return floorDiv(padded - (op.kernel[axis] - 1) * window.dilations[axis] - 1,
-                  window.strides[axis]) +
-         1;
+  const Dim room = padded - (op.kernel[axis] - 1) * window.dilations[axis] - 1;
+  return floorDiv(room, window.strides[axis]) + 1;
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ Name emit(Emitter& out, const ops::Conv& op, const Operation& operation) {
   auto [input, attributes] = placeWindow(out, operation.operand(0), op.window, Scalar());
   attributes.push_back({"group", op.groups});
   const Shape& shape = operation.result().shape();
-  FormulaWriter epilogue(out, op.epilogue, operation, 2);
+  FormulaWriter epilogue(out, op.epilogue, operation, /*firstExtra=*/2);
   std::vector<Name> inputs = {input, out[operation.operand(1)]};
   if (Name bias = epilogue.absorbVector(Function::Add, shape, 1); !bias.empty())
     inputs.push_back(std::move(bias));
@@ -63,8 +63,9 @@ Name emit(Emitter& out, const ops::Pool& op, const Operation& operation) {
     filler = isMax ? identityOf(ops::Reduction::Max, x.element()) : Scalar();
   auto [input, attributes] = placeWindow(out, x, op.window, filler);
   bool overhangs = false;
-  for (size_t axis = 0; axis < op.kernel.size(); ++axis)
-    overhangs = overhangs || op.extents[axis] != wholeWindows(op, x, axis);
+  for (size_t axis = 0; axis < op.kernel.size(); ++axis) {
+    if (op.extents[axis] != wholeWindows(op, x, axis)) overhangs = true;
+  }
   if (overhangs && op.kind == ops::Pooling::Sum)
     fail("a sum over windows that overhang can't be written as ONNX");
 
@@ -73,8 +74,10 @@ Name emit(Emitter& out, const ops::Pool& op, const Operation& operation) {
   if (!isMax) attributes.push_back({"count_include_pad", op.kind != ops::Pooling::Mean ? 1 : 0});
   Name result = out.node(isMax ? "MaxPool" : "AveragePool", {input}, attributes);
   // Runtimes disagree on whether a last window that starts in the padding counts.
-  for (int64_t axis = 0; overhangs && axis < std::ssize(op.kernel); ++axis)
-    result = out.slice(result, axis + 2, 0, op.extents[axis]);
+  if (overhangs) {
+    for (int64_t axis = 0; axis < std::ssize(op.kernel); ++axis)
+      result = out.slice(result, axis + 2, 0, op.extents[axis]);
+  }
   if (op.kind != ops::Pooling::Sum) return result;
   const auto area = static_cast<double>(elementCount(op.kernel));
   return out.node("Mul", {result, out.number(area, x.element())});
