@@ -7,12 +7,17 @@ so `mir test FOLDER` checks the compiler against PyTorch.
 import argparse
 import io
 import json
+import os
 import subprocess
 import wave
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+# PyTorch and transformers may load these peers, which report usage unless told not to.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import numpy as np
 import onnx

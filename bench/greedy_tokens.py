@@ -1,9 +1,14 @@
 """Check that examples/generate.py picks PyTorch's tokens with each export of distilgpt2."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+
+# PyTorch and transformers may load these peers, which report usage unless told not to.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import transformers as hf
 

@@ -18,6 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 def sample(runtime: str, model: Path, sizes: list[int]) -> dict[str, float]:
     module = importlib.import_module(runtime)

@@ -4,6 +4,9 @@
 readonly BUILD="$PWD/build/release"
 readonly VENV="$PWD/build/venv"
 
+# onnxruntime and OpenVINO report usage unless told not to.
+export ORT_DISABLE_TELEMETRY=1 OPENVINO_TELEMETRY_OPTOUT=1
+
 # Installs whichever are missing of the Debian packages in scripts/packages/NAME.txt, for each NAME.
 install_packages() {
   local missing=() name package

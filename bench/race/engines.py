@@ -1,20 +1,20 @@
 """The contenders. Each offers one or more forms of a model, of which the race takes the fastest."""
 
 import functools
-import sys
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
 import mir
 import onnxruntime
+import openvino
 from numpy.typing import NDArray
 from onnxruntime.transformers.optimizer import optimize_model
 from workloads import Workload
-
-# Importing OpenVINO reports to its maker unless this module is missing.
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-import openvino  # noqa: E402
 
 # Runs the workload, and returns its first output.
 Run = Callable[[], NDArray[Any]]

@@ -1,5 +1,6 @@
 mir_add_pytest(acceptance acceptance)
 mir_add_pytest(robustness robustness)
 mir_add_pytest(scale scale)
+mir_add_pytest(telemetry telemetry)
 add_subdirectory(fuzz)
 add_subdirectory(package)

@@ -13,6 +13,10 @@ import tempfile
 import time
 from pathlib import Path
 
+# PyTorch may load these peers, which report usage unless told not to.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
 import torch
 from torch.nn import functional
 

@@ -1,9 +1,12 @@
 """Compares two published speech models with onnxruntime. Both compute their lengths from data."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnx
