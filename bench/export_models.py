@@ -1,7 +1,7 @@
 """Export published models with both of PyTorch's exporters, as ONNX test data.
 
 Each folder holds PyTorch's outputs for real inputs of a size that the model was not traced at,
-so `mir test FOLDER` checks the compiler against PyTorch.
+and check_models.py judges the compiler by them.
 """
 
 import argparse
@@ -219,7 +219,6 @@ def export(subject: Subject, exporter: str, path: Path) -> None:
 
 
 def write_test_data(subject: Subject, folder: Path) -> None:
-    (folder / "data.json").write_text(json.dumps(TOLERANCE))
     for number, inputs in enumerate(subject.checked):
         data = folder / f"test_data_set_{number}"
         data.mkdir(exist_ok=True)
@@ -228,6 +227,8 @@ def write_test_data(subject: Subject, folder: Path) -> None:
         for role, tensors in (("input", inputs.values()), ("output", outputs)):
             for i, tensor in enumerate(tensors):
                 onnx.save_tensor(numpy_helper.from_array(tensor.numpy()), data / f"{role}_{i}.pb")
+    # This comes last, because it marks the export as complete.
+    (folder / "data.json").write_text(json.dumps(TOLERANCE))
 
 
 def main() -> None:

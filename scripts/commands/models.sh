@@ -8,4 +8,4 @@ build mir-tool mir-python bench-binding
 "$VENV/bin/python" bench/export_models.py "$folder"
 PYTHONPATH="$BUILD/python" "$VENV/bin/python" bench/greedy_tokens.py "$folder"/distilgpt2-*/model.onnx
 "$BUILD/bin/bench-binding" "$folder/distilgpt2-torchscript"
-"$BUILD/bin/mir" test "$folder"
+PYTHONPATH="$BUILD/python" "$VENV/bin/python" bench/check_models.py "$folder" "$BUILD/bin/mir"

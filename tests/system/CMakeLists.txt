@@ -1,4 +1,5 @@
 mir_add_pytest(acceptance acceptance)
+mir_add_pytest(models models -o pythonpath=${PROJECT_BINARY_DIR}/python)
 mir_add_pytest(robustness robustness)
 mir_add_pytest(scale scale)
 mir_add_pytest(telemetry telemetry)
