@@ -8,4 +8,5 @@ PYTHONPATH="$BUILD/python" "$VENV/bin/python" tests/mir-onnx-importer/conformanc
 # The current release no longer has the two suites of old PyTorch exports.
 older="$PWD/build/onnx-1.21"
 [[ -d $older/onnx ]] || "$VENV/bin/pip" install -q --no-deps --target "$older" onnx==1.21.0 >&2
-PYTHONPATH="$older:$BUILD/python" "$VENV/bin/python" tests/mir-onnx-importer/conformance/official.py "$@"
+PYTHONPATH="$older:$BUILD/python" "$VENV/bin/python" tests/mir-onnx-importer/conformance/official.py \
+  --suite PyTorchConverted --suite PyTorchOperator "$@"

@@ -1,9 +1,13 @@
-"""Runs a folder of ONNX test cases, and counts those that pass and those that need a fallback."""
+"""Runs a folder of ONNX test cases, and counts those that pass and those that need a fallback.
+
+It exits with 1 if a case is wrong, or if none passes.
+"""
 
 import argparse
 import json
 import re
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +36,7 @@ def run_cases(folder: Path, *flags: str) -> Outcome:
     wrong = set(re.findall("^FAIL " + case, done.stdout, re.MULTILINE))
     refused = set(re.findall("^error: " + case, done.stderr, re.MULTILINE))
     passed = {path.parent.name for path in folder.glob("*/model.onnx")} - wrong - refused
-    if f"{len(passed)} passed" not in done.stdout:
+    if not re.search(f"^{len(passed)} passed", done.stdout, re.MULTILINE):
         raise RuntimeError(f"the tally doesn't add up: {done.stdout[-2000:]}{done.stderr[-2000:]}")
     return Outcome(passed, wrong, refused)
 
@@ -77,7 +81,7 @@ def needs_fallback(case: Path, backend: str) -> bool:
     return any(kernel["fallback"] for kernel in json.loads(done.stdout)["kernels"])
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--backend", default="cpu")
@@ -88,7 +92,8 @@ def main() -> None:
     )
     print(f"{len(outcome.passed)} passed, {len(outcome.passed) - slow} of them with no fallback")
     print(f"{len(outcome.refused)} refused, {len(outcome.wrong)} wrong", *sorted(outcome.wrong))
+    return 0 if outcome.passed and not outcome.wrong else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

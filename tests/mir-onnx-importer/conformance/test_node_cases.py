@@ -4,25 +4,15 @@ The lists beside this file name the cases that fall short. No other case may, so
 """
 
 import json
-import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from official import verdicts
+from official import RANDOM, SUITES, listed, unexpected, verdicts
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from survey import needs_fallback, run_cases
-
-# These expect one generator's draws, which the standard doesn't specify.
-RANDOM = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")
-
-
-def listed(name):
-    lines = (Path(__file__).parent / name).read_text().splitlines()
-    return {line for line in lines if line and not line.startswith("#")}
 
 
 def serialized(value, declared):
@@ -89,14 +79,6 @@ def test_only_the_listed_cases_need_a_fallback(cases):
     )
 
 
-def test_onnx_runs_its_own_suites_through_mir_backend():
-    suites = verdicts("cpu")
-    nodes = {name: verdict for name, verdict in suites["Node"].items() if not RANDOM.match(name)}
-    refused = {name for name, verdict in nodes.items() if verdict == "refused"}
-    wrong = {name for name, verdict in nodes.items() if verdict == "wrong"}
-    assert refused == listed("refusals.txt")
-    assert wrong <= listed("differences.txt") | listed("imprecise.txt")
-    assert {name for name in nodes if nodes[name] == "unjudged"} <= {"test_loop16_seq_none"}
-    for name, verdict in suites["Simple"].items():
-        is_left_out = name.startswith(("test_strnorm", "test_gradient"))
-        assert verdict == ("refused" if is_left_out else "passed"), name
+@pytest.mark.parametrize("suite", SUITES)
+def test_onnx_runs_its_own_suites_through_mir_backend(suite):
+    assert unexpected(verdicts("cpu", suite)) == {}
