@@ -12,7 +12,7 @@ build_preset() {
 address() {
   build_preset sanitize all
   local run=(ctest --preset sanitize --parallel "$(nproc)" --no-tests=error --timeout 7200)
-  local in_python='^(python|conformance)$'
+  local in_python='^(python|conformance|models)$'
   export UBSAN_OPTIONS=print_stacktrace=1
   # GCC 12's leak checker guesses where a loaded library's thread-local data lies, and may crash on it.
   export ASAN_OPTIONS=intercept_tls_get_addr=0
