@@ -18,6 +18,8 @@ COUNT = 32
 
 
 def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit("usage: greedy_tokens.py MODEL...")
     ids = hf.AutoTokenizer.from_pretrained(NAME)(PROMPT, return_tensors="pt")
     model = hf.AutoModelForCausalLM.from_pretrained(NAME)
     expected = model.generate(**ids, do_sample=False, max_new_tokens=COUNT)[0].tolist()

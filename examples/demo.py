@@ -117,13 +117,19 @@ def main() -> None:
     show("mir", "bench", converted, "--inputs", data, "--seconds", 0.5)
 
     print()
+    compared = 0
     for i, output in enumerate(info["outputs"]):
         got, want = (
             numpy_helper.to_array(onnx.load_tensor(folder / f"output_{i}.pb")).astype(np.float64)
             for folder in (arguments.work / "cpu", data)
         )
+        if got.shape != want.shape:
+            sys.exit(f"{output['name']!r} has the shape {got.shape} instead of {want.shape}")
         if not np.allclose(got, want, rtol=1e-3, atol=1e-4, equal_nan=True):
             sys.exit(f"{output['name']!r} differs by up to {np.abs(got - want).max():.2g}")
+        compared += int(np.isfinite(want).sum())
+    if compared == 0:
+        sys.exit("The made-up inputs give no finite output, so there is nothing to compare.")
     print("The CPU backend agrees with the interpreter.")
 
 

@@ -179,10 +179,14 @@ def main() -> None:
     arguments = parser.parse_args()
 
     print(", ".join(f"{name} {version}" for name, version in engines.VERSIONS.items()))
+    has_raced = False
     for race in arguments.race or RACES:
         entries = [w for w in RACES[race](arguments.folder) if arguments.only in w.name]
         for threads in (arguments.threads or [1, 2]) if entries else []:
             run_race(race, entries, threads, arguments)
+            has_raced = True
+    if not has_raced:
+        raise SystemExit(f"no workload has {arguments.only!r} in its name")
 
 
 if __name__ == "__main__":

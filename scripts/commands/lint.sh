@@ -5,9 +5,11 @@ install_python lint $(test_lists scripts/requirements)
 cmake --preset release >&2
 # A release that has its checksums is frozen, so nothing that is found in it could be mended.
 mapfile -t frozen < <(dirname tests/released/*/SHA256SUMS)
-mapfile -t files < <(git ls-files --cached --others --exclude-standard -- "$@" "${frozen[@]/#/:!}")
+files="$(git ls-files --cached --others --exclude-standard -- "${@:-.}" "${frozen[@]/#/:!}")"
+# A misspelt name would otherwise pass, with nothing checked.
+git ls-files --cached --others --exclude-standard --error-unmatch -- "${@:-.}" >/dev/null
 
-matching() { printf '%s\n' "${files[@]}" | grep -E "$1" || true; }
+matching() { grep -E "$1" <<<"$files" || true; }
 
 matching '\.(c|cpp|h|cuh)$' | xargs -r clang-format --dry-run --Werror
 matching '\.pyi?$' | xargs -r "$VENV/bin/ruff" check --quiet
