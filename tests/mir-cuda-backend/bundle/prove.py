@@ -40,11 +40,11 @@ def has_real_gpu():
 
 
 def sanitize():
-    """False only if the sanitizer ran and found something."""
+    """Whether the tests are clean under the sanitizer, or None if this host can't run it."""
     tool = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
     if tool is None:
         print("compute-sanitizer is not installed; going on")
-        return True
+        return None
     # It would count the refused allocation as an error.
     tests = [*TESTS[:2], "--gtest_filter=Cuda*-*OutOfMemory*"]
     is_clean = True
@@ -58,10 +58,11 @@ def sanitize():
         )
         print(done.stdout[-2000:])
         refusals = ("Device not supported", "Failed to initialize", "ermission")
-        if "tests from" not in done.stdout or any(text in done.stdout for text in refusals):
+        if any(text in done.stdout for text in refusals):
             print("this host refuses compute-sanitizer; going on")
-            break
-        is_clean = is_clean and done.returncode == 0
+            return None if is_clean else False
+        has_finished = "tests from" in done.stdout
+        is_clean = is_clean and has_finished and done.returncode == 0
     return is_clean
 
 
@@ -164,9 +165,10 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 agrees = race_bert(size, dtype, batch, device, Path(folder))
             passed[f"BERT {dtype} {batch}"] = agrees
-    if failures := [name for name, ok in passed.items() if not ok]:
+    if failures := [name for name, ok in passed.items() if ok is False]:
         sys.exit("failed: " + ", ".join(failures))
-    print("Nothing failed.")
+    skipped = [name for name, ok in passed.items() if ok is None]
+    print("Nothing failed." + "".join(f" {name} did not run." for name in skipped))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from onnx_models import BIN, make_model, random
 TESTS = Path(__file__).parents[2]
 SUITES = [f"mir-onnx-importer/{name}" for name in ("reading", "converters", "export")]
 LARGEST = 8192
+REFUSED = 2
 TYPES = {"float": "f4", "int64": "i8", "int32": "i4", "uint8": "u1", "bool": "?"}
 EXAMPLES = {"INT": 1, "INTS": [1, 1], "FLOAT": 1.0, "FLOATS": [1.0, 1.0]}
 
@@ -32,7 +33,11 @@ def keep_model(root, path):
         ("binary", []),
     ]:
         command = [BIN / "onnx2mir", path, "-o", "-", *flags]
-        keep(root / reader, subprocess.run(command, capture_output=True).stdout)
+        done = subprocess.run(command, capture_output=True)
+        # Some of the models are meant to be refused, but a crash is a finding.
+        if done.returncode not in (0, REFUSED):
+            raise RuntimeError(f"{command} ended with {done.returncode}: {done.stderr[-2000:]}")
+        keep(root / reader, done.stdout)
 
 
 def model_of(schema, shape, takes_all):
