@@ -27,6 +27,9 @@ set(MIR_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python
     CACHE FILEPATH "A Python that has scripts/requirements/test*.txt")
 set(MIR_ACCEPTANCE ${PROJECT_SOURCE_DIR}/../shared
     CACHE PATH "Outside cases and their judge, which are run too if the folder exists")
+if(NOT IS_DIRECTORY "${MIR_ACCEPTANCE}")
+  message(STATUS "There is no ${MIR_ACCEPTANCE}, so the tests of outside cases will be skipped")
+endif()
 
 # The test `name`, which runs pytest on `folder` with any further arguments. MIR_BIN says where the
 # tools are.

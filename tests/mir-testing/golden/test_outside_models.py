@@ -11,7 +11,11 @@ from onnx import numpy_helper
 from onnx_models import tool
 from test_golden import expect_onnxruntime_passes
 
-MODELS = sorted(Path(os.environ.get("MIR_ACCEPTANCE", "absent")).glob("cases/models/*/model.onnx"))
+OUTSIDE = Path(os.environ.get("MIR_ACCEPTANCE", "absent"))
+if not OUTSIDE.is_dir():
+    pytest.skip("there are no outside cases", allow_module_level=True)
+
+MODELS = sorted(OUTSIDE.glob("cases/models/*/model.onnx"))
 FLOAT32 = [path for path in MODELS if not {"float16", "int8"} & set(path.parent.name.split("_"))]
 
 

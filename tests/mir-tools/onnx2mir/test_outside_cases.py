@@ -14,7 +14,12 @@ pytestmark = pytest.mark.skipif(not (SHARED / "cases").is_dir(), reason="no outs
 
 
 def cases(*suites):
-    return [p.parent for s in suites for p in sorted(SHARED.glob(f"cases/{s}/*/model.onnx"))]
+    found = []
+    for suite in suites:
+        models = sorted(SHARED.glob(f"cases/{suite}/*/model.onnx"))
+        assert models, f"there are no cases in {suite}"
+        found += [model.parent for model in models]
+    return found
 
 
 def is_unquantised(case):

@@ -11,7 +11,11 @@ import pytest
 from onnx import numpy_helper
 from onnx_models import kernels, random, run, save
 
-ARCHIVES = sorted(Path(os.environ.get("MIR_ACCEPTANCE", "absent")).glob("conformance/*.tar.xz"))
+OUTSIDE = Path(os.environ.get("MIR_ACCEPTANCE", "absent"))
+if not OUTSIDE.is_dir():
+    pytest.skip("there are no outside cases", allow_module_level=True)
+
+ARCHIVES = sorted(OUTSIDE.glob("conformance/*.tar.xz"))
 
 
 def read_networks():

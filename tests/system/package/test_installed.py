@@ -48,12 +48,14 @@ def model(tmp_path):
 
 def test_the_package_stands_alone(prefix):
     assert "onnx2mir" in shell(prefix / "bin/onnx2mir", "--version")
-    for header in prefix.glob("include/**/*.h"):
+    headers, scripts = list(prefix.glob("include/**/*.h")), list(prefix.glob("**/*.cmake"))
+    assert headers and scripts
+    for header in headers:
         for included in re.findall(r'#include [<"](.*)[>"]', header.read_text()):
             is_ours = "/" not in included or (prefix / "include" / included).exists()
             assert is_ours or (header.name, included) == ("gtest.h", "gmock/gmock.h"), header
             assert "cuda.h" not in included and ".pb." not in included
-    for script in prefix.glob("**/*.cmake"):
+    for script in scripts:
         assert str(EXAMPLES.parent) + "/" not in script.read_text(), script
 
 

@@ -3,24 +3,30 @@
 import numpy as np
 import pytest
 from capped import IS_SANITIZED, MIB, capped
-from large_models import GRAPHS, X, write_heavy_model
+from large_models import GRAPHS, X, chain, write_heavy_model
 from measure import convert_and_run
+from onnx.helper import make_node
 from onnx_models import run, save
 
 SMALL_STACK = 256 * 1024
 
 
+def counting(x, y, p):
+    """A chain of these never settles, so its result depends on the input and on the length."""
+    return [make_node("Add", [x, "half"], [p]), make_node("Abs", [p], [y])]
+
+
 def test_a_chain_of_100_000_nodes_needs_no_deep_stack(tmp_path):
     count = 10_000 if IS_SANITIZED else 100_000
-    model = GRAPHS["elementwise"](count)
+    model = chain(counting, count)
     save(model, tmp_path)
     np.save(tmp_path / "x.npy", X)
     convert_and_run(tmp_path, stack=SMALL_STACK, seconds=60)
     expected = X
     for _ in range(count // 2):
-        expected = np.cos(expected / 2)
+        expected = abs(expected + np.float32(0.5))
     got = np.load(tmp_path / f"{model.graph.output[0].name}.npy")
-    np.testing.assert_allclose(got, expected, rtol=1e-5)
+    np.testing.assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize("name", GRAPHS)
