@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "checks.h"
 #include "mir/loading.h"
 #include "mir/program.h"
 #include "mir/text.h"
+#include "verifier/checks.h"
 
 namespace mir::test {
 namespace {

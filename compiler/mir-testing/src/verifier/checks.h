@@ -1,9 +1,9 @@
 #pragma once
 
-#include "example.h"
 #include "mir/golden.h"
 #include "mir/verifier.h"
-#include "rounding.h"
+#include "rounding/rounding.h"
+#include "verifier/example.h"
 
 namespace mir::checking {
 

@@ -1,4 +1,4 @@
-#include "draft.h"
+#include "golden/draft.h"
 
 #include <unistd.h>
 

@@ -3,13 +3,13 @@
 
 #include <sstream>
 
-#include "checks.h"
 #include "mir/builder.h"
 #include "mir/golden.h"
 #include "mir/onnx/exporter.h"
 #include "mir/onnx/pieces.h"
 #include "mir/support/format.h"
 #include "mir/text.h"
+#include "verifier/checks.h"
 
 namespace mir::checking {
 namespace {

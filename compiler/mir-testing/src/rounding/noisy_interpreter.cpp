@@ -1,4 +1,4 @@
-#include "noisy_interpreter.h"
+#include "rounding/noisy_interpreter.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "rounding.h"
+#include "rounding/rounding.h"
 
 #include <algorithm>
 #include <cmath>

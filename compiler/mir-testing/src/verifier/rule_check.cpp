@@ -4,9 +4,9 @@
 #include <climits>
 #include <unordered_set>
 
-#include "checks.h"
 #include "mir/loading.h"
 #include "mir/support/format.h"
+#include "verifier/checks.h"
 
 namespace mir::checking {
 namespace {

@@ -1,11 +1,11 @@
-#include "tolerances.h"
+#include "golden/tolerances.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "mir/interpreter.h"
 #include "mir/support/format.h"
-#include "rounding.h"
+#include "rounding/rounding.h"
 
 namespace mir::checking {
 namespace {

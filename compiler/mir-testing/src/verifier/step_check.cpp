@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "checks.h"
 #include "mir/interpreter.h"
 #include "mir/ops/traits.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/runtime/compilation.h"
 #include "mir/support/format.h"
+#include "verifier/checks.h"
 
 namespace mir::checking {
 namespace {

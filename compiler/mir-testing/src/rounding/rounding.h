@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "mir/compare.h"
-#include "noisy_interpreter.h"
+#include "rounding/noisy_interpreter.h"
 
 /// How far a correct backend may lie from the interpreter. The answer is found by experiment: the
 /// interpreter runs again with each result perturbed by as much as a sound algorithm's rounding

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <sstream>
 
-#include "draft.h"
+#include "golden/draft.h"
+#include "golden/tolerances.h"
 #include "mir/loading.h"
 #include "mir/onnx/pieces.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
-#include "tolerances.h"
 
 namespace mir {
 namespace {

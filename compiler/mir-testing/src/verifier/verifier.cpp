@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "checks.h"
 #include "mir/loading.h"
 #include "mir/support/format.h"
+#include "verifier/checks.h"
 
 namespace mir {
 namespace checking {

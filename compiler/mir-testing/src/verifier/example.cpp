@@ -1,4 +1,4 @@
-#include "example.h"
+#include "verifier/example.h"
 
 #include <algorithm>
 

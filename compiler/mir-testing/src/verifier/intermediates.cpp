@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "checks.h"
 #include "mir/interpreter.h"
 #include "mir/loading.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/runtime/compilation.h"
 #include "mir/support/format.h"
+#include "verifier/checks.h"
 
 namespace mir {
 namespace {
