@@ -100,7 +100,7 @@ class Session::State {
       : model_(std::move(model)), load_(std::move(load)), backend_(std::move(backend)) {
     if (!backend_) fail("a Session needs a backend");
     try {
-      general_ = load();
+      general_ = loadForAnyInputs();
       for (const NamedValue& input : general_->graph().inputs()) {
         signature_.inputs.push_back(input.name);
         signature_.inputTypes.push_back(input.value.type());
@@ -135,7 +135,7 @@ class Session::State {
     std::shared_ptr<Runnable> runnable;
   };
 
-  std::shared_ptr<Runnable> load() const {
+  std::shared_ptr<Runnable> loadForAnyInputs() const {
     if (isInterpreter(*backend_)) return std::make_shared<Runnable>(loadGraph(model_, load_));
     return std::make_shared<Runnable>(loadProgram(model_, backend_, load_));
   }

@@ -9,6 +9,8 @@
 #include "mir/ir/walks.h"
 #include "mir/onnx/importer.h"
 #include "mir/ops/cost.h"
+#include "mir/ops/traits.h"
+#include "mir/passes/extent_folding.h"
 #include "mir/support/format.h"
 #include "mir/support/spill.h"
 

@@ -8,6 +8,7 @@
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
 #include "converters/quantization/quantization.h"
+#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {

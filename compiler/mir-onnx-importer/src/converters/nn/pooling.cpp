@@ -6,6 +6,7 @@
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
 #include "converters/nn/windows.h"
+#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {

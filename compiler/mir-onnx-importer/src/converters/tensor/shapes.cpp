@@ -5,6 +5,7 @@
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
+#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
 #include "mir/onnx/importer.h"
 #include "shape_inference/constant_evaluation.h"
