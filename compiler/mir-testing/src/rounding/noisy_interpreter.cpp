@@ -284,7 +284,9 @@ class NoisyInterpreter {
   }
 
   // A rewrite or a wider register may avoid an overflow, so runs take turns with what it gives.
-  static constexpr std::array<double, 4> kOverflows = {NAN, 0, HUGE_VAL, -HUGE_VAL};
+  // The first run has seed 1, and must give NaN: a check may stop after it, and with 0 the element
+  // would count as checked although its tolerance is larger than itself.
+  static constexpr std::array<double, 4> kOverflows = {-HUGE_VAL, NAN, 0, HUGE_VAL};
 
   Noise noise_;
   std::mt19937_64 random_;
