@@ -27,21 +27,42 @@ Tensor readView(const Frame& frame, const View& view) {
 
 }  // namespace
 
-BoundViews::BoundViews(std::span<const View> operands, std::span<const View> results)
-    : operandCount_(operands.size()), bound_(operands.size() + results.size()) {
-  sources_.reserve(bound_.size());
-  for (const View& view : operands) sources_.push_back({&view, view.buffer});
-  for (const View& view : results) sources_.push_back({&view, view.buffer});
+BoundViews::BoundViews(Frame& frame, std::span<const View> operands, std::span<const View> results)
+    : operandCount_(operands.size()) {
+  // The symbolic fields point into it, so it must never grow again.
+  bound_.reserve(operands.size() + results.size());
+  for (const View& view : operands) add(view, frame.extents);
+  for (const View& view : results) add(view, frame.extents);
 }
 
-void BoundViews::bind(const Bindings& bindings) {
+void BoundViews::add(const View& view, ExtentTable& extents) {
+  sources_.push_back({.buffer = view.buffer, .offset = extents.add(view.offset)});
+  BoundView& bound = bound_.emplace_back();
+  bound.element = view.type.element;
+  bound.rank = static_cast<int>(view.type.rank());
+  for (int axis = 0; axis < bound.rank; ++axis) {
+    track(bound.shape[axis], view.type.shape[axis], extents);
+    track(bound.strides[axis], view.strides[axis], extents);
+  }
+}
+
+void BoundViews::track(int64_t& field, const Dim& dim, ExtentTable& extents) {
+  if (const std::optional<int64_t> constant = dim.constant()) {
+    field = *constant;
+  } else {
+    symbolicFields_.push_back({&field, extents.add(dim)});
+  }
+}
+
+void BoundViews::bind(Frame& frame) {
+  for (const auto& [field, value] : symbolicFields_) *field = frame.valueOf(value);
   for (size_t i = 0; i < bound_.size(); ++i) {
     Source& source = sources_[i];
     BoundView& bound = bound_[i];
-    bound = bindView(*source.view, bindings);
+    bound.data = nullptr;
     const bool isEmpty = elementCount(std::span(bound.shape).first(bound.rank)) == 0;
     const auto width = static_cast<int64_t>(bytesOf(bound.element));
-    source.byteOffset = isEmpty ? 0 : source.view->offset.evaluate(bindings) * width;
+    source.byteOffset = isEmpty ? 0 : frame.valueOf(source.offset) * width;
   }
 }
 
@@ -56,7 +77,7 @@ BoundStep::BoundStep(Frame& frame, size_t index)
     : frame_(frame),
       index_(index),
       origin_(*frame.plan().steps[index].origin),
-      views_(frame.plan().steps[index].operands, frame.plan().steps[index].results),
+      views_(frame, frame.plan().steps[index].operands, frame.plan().steps[index].results),
       kernel_(frame.program.steps[index].kernel.get()) {
   if (const auto* scan = std::get_if<ops::Scan>(&frame.plan().steps[index].op))
     loop_ = std::make_unique<ScanLoop>(*scan, frame.program.steps[index].bodies[0], frame.executor);
@@ -67,7 +88,7 @@ BoundStep::~BoundStep() = default;
 
 size_t BoundStep::bind() {
   boundKernel_.reset();
-  views_.bind(frame_.bindings);
+  views_.bind(frame_);
   const Launch launch = launchWith(nullptr);
   hasWork_ = std::any_of(launch.results.begin(), launch.results.end(),
                          [](const BoundView& view) { return view.size() > 0; });

@@ -13,10 +13,11 @@ class ScanLoop;
 /// A step's views, with their symbols bound and their buffers placed.
 class BoundViews {
  public:
-  BoundViews(std::span<const View> operands, std::span<const View> results);
+  BoundViews(Frame& frame, std::span<const View> operands, std::span<const View> results);
+  BoundViews(BoundViews&&) = default;
 
   /// Evaluates the shapes, strides and offsets, and leaves the addresses null.
-  void bind(const Bindings& bindings);
+  void bind(Frame& frame);
   /// Points the views at where their buffers lie now.
   void resolve(const Frame& frame);
 
@@ -25,14 +26,23 @@ class BoundViews {
 
  private:
   struct Source {
-    const View* view;
     size_t buffer;
+    ExtentTable::Id offset;
     int64_t byteOffset = 0;
   };
+  /// An extent or stride in `bound_` that depends on a symbol. The others are set once.
+  struct SymbolicField {
+    int64_t* field;
+    ExtentTable::Id value;
+  };
+
+  void add(const View& view, ExtentTable& extents);
+  void track(int64_t& field, const Dim& dim, ExtentTable& extents);
 
   size_t operandCount_;
   std::vector<Source> sources_;
   std::vector<BoundView> bound_;  // Apart from their sources, because a Launch needs them in a row.
+  std::vector<SymbolicField> symbolicFields_;
 };
 
 /// A step that runs on the device, with all that has been prepared for the current shape.

@@ -75,7 +75,7 @@ DynamicStep::DynamicStep(Frame& frame, size_t index)
     : frame_(frame),
       index_(index),
       step_(frame.plan().steps[index]),
-      operands_(step_.operands, {}) {
+      operands_(frame, step_.operands, {}) {
   for (const Program& body : frame.program.steps[index].bodies)
     bodies_.emplace_back(body, frame.executor, Runner::Caller::Host);
 }

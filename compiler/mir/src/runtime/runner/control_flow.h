@@ -32,7 +32,7 @@ class DynamicStep {
  public:
   DynamicStep(Frame& frame, size_t index);
 
-  void bind() { operands_.bind(frame_.bindings); }
+  void bind() { operands_.bind(frame_); }
   void run();
 
  private:

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/compiled_program.h"
+#include "runtime/runner/extent_table.h"
 
 namespace mir {
 
@@ -34,10 +35,12 @@ struct Frame {
   const CompiledProgram& program;
   Executor& executor;
   Bindings bindings = {};
+  ExtentTable extents = {};
   std::vector<BufferPlace> buffers = {};
 
   const MemoryPlan& plan() const { return program.plan; }
   Device& device() const { return executor.device; }
+  int64_t valueOf(ExtentTable::Id extent) { return extents.valueOf(extent, bindings); }
 };
 
 }  // namespace mir

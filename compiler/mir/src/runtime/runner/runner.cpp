@@ -28,7 +28,7 @@ Runner::Runner(const Program& program, Executor& executor, Caller caller)
     BufferPlace& place = frame_.buffers[i];
     place.address = const_cast<std::byte*>(frame_.program.constants[i].get());
     place.isOwned = owns(buffer);
-    if (place.isOwned) stages_[buffer.stage].memory.adopt(i, buffer);
+    if (place.isOwned) stages_[buffer.stage].memory.adopt(frame_, i);
   }
 }
 
@@ -55,6 +55,7 @@ void Runner::bind(const Bindings& bindings) {
 void Runner::bindStage(Stage& stage) {
   if (stage.boundTo == frame_.bindings) return;
   stage.boundTo.reset();
+  frame_.extents.invalidate();
   stage.needsHost = false;
   size_t workspaceBytes = 0;
   for (BoundStep& step : stage.steps) {

@@ -9,10 +9,6 @@
 namespace mir {
 namespace {
 
-size_t bytesOf(size_t buffer, const Frame& frame) {
-  return frame.plan().buffers[buffer].bytes.evaluate(frame.bindings);
-}
-
 void setAddress(BufferPlace& place, std::byte* address) {
   place.ownedAddress = address;
   place.address = address;
@@ -39,10 +35,13 @@ size_t addAlignedBytes(size_t total, size_t bytes) {
   return sum;
 }
 
-void StageMemory::adopt(size_t index, const Buffer& buffer) {
+void StageMemory::adopt(Frame& frame, size_t index) {
+  const Buffer& buffer = frame.plan().buffers[index];
   const bool lastsWholeRun = buffer.kind != Buffer::Kind::Scratch;
   const size_t number = lastsWholeRun ? index : buffer.index;
-  regions_[{lastsWholeRun, number}].buffers.push_back(index);
+  Region& region = regions_[{lastsWholeRun, number}];
+  region.buffers.push_back(index);
+  region.sizes.push_back(frame.extents.add(buffer.bytes));
   if (buffer.kind == Buffer::Kind::Table) tables_.push_back(index);
 }
 
@@ -61,8 +60,9 @@ void StageMemory::place(Frame& frame, size_t workspaceBytes) {
 void StageMemory::placeInArena(Frame& frame, size_t workspaceBytes) {
   size_t end = 0;
   for (auto& [key, region] : regions_) {
-    size_t largest = 0;
-    for (const size_t buffer : region.buffers) largest = std::max(largest, bytesOf(buffer, frame));
+    int64_t largest = 0;
+    for (const ExtentTable::Id size : region.sizes)
+      largest = std::max(largest, frame.valueOf(size));
     region.offset = end;
     end = addAlignedBytes(end, largest);
   }
@@ -86,9 +86,9 @@ void StageMemory::reserve(Device& device, size_t bytes) {
 
 void StageMemory::placeSeparately(Frame& frame, size_t workspaceBytes) {
   for (const auto& [key, region] : regions_) {
-    for (const size_t buffer : region.buffers) {
-      BufferPlace& place = frame.buffers[buffer];
-      place.allocation = frame.device().allocate(bytesOf(buffer, frame));
+    for (size_t i = 0; i < region.buffers.size(); ++i) {
+      BufferPlace& place = frame.buffers[region.buffers[i]];
+      place.allocation = frame.device().allocate(frame.valueOf(region.sizes[i]));
       setAddress(place, place.allocation.get());
     }
   }

@@ -18,7 +18,7 @@ size_t addAlignedBytes(size_t total, size_t bytes);
 class StageMemory {
  public:
   /// For a buffer that the runner owns.
-  void adopt(size_t index, const Buffer& buffer);
+  void adopt(Frame& frame, size_t index);
 
   /// Gives each buffer its address for the frame's bindings, and writes those that are tables.
   void place(Frame& frame, size_t workspaceBytes);
@@ -29,6 +29,7 @@ class StageMemory {
   /// Memory for one buffer, or for several that take turns.
   struct Region {
     std::vector<size_t> buffers;
+    std::vector<ExtentTable::Id> sizes;  // In bytes, of each buffer.
     size_t offset = 0;
   };
 
