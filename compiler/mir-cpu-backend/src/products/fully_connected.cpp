@@ -30,7 +30,8 @@ std::optional<Choice> packWeights(const Microkernel& microkernel, const Weights&
   if (microkernel.packing == Packing::ByteRuns) {
     std::optional<ByteRuns> runs = ByteRuns::arrange(isa, microkernel, b, depth, columns);
     if (!runs) return std::nullopt;
-    return Choice{.microkernel = &microkernel, .panels = runs->panels(), .runs = std::move(runs)};
+    const std::shared_ptr<const std::byte> panels = runs->panels();
+    return Choice{.microkernel = &microkernel, .panels = panels, .runs = std::move(runs)};
   }
   const Packer packer(isa, microkernel, request.element(0), request.element(1));
   const auto pack = [&](std::byte* to) { packer.packRight(to, b, depth, columns); };

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <compare>
 #include <map>
 #include <string>
+#include <tuple>
 
 #include "mir/onnx/node.h"
 #include "mir_onnx.pb.h"
@@ -46,13 +46,17 @@ class ConverterTable {
     std::string domain;
     std::string name;
     int64_t since;
-    std::strong_ordering operator<=>(const RowKey&) const = default;
+    bool operator<(const RowKey& other) const {
+      return std::tie(domain, name, since) < std::tie(other.domain, other.name, other.since);
+    }
   };
   struct FunctionKey {
     std::string domain;
     std::string name;
     std::string overload;
-    std::strong_ordering operator<=>(const FunctionKey&) const = default;
+    bool operator<(const FunctionKey& other) const {
+      return std::tie(domain, name, overload) < std::tie(other.domain, other.name, other.overload);
+    }
   };
 
   Opsets opsets_;
