@@ -7,6 +7,7 @@
 
 #include "mir/backend.h"
 #include "mir/loader.h"
+#include "mir/stopping.h"
 
 namespace mir {
 
@@ -21,6 +22,12 @@ struct BackendOptions {
 
 /// The interpreter's Backend declines every step; a Session uses no plan for it at all.
 std::shared_ptr<const Backend> createBackend(const BackendOptions& options);
+
+/// Settings for one run.
+struct RunOptions {
+  /// Once it returns true, the run throws Stopped. Without one, a run can't be stopped.
+  StopCheck shouldStop = {};
+};
 
 /// A model that is ready to run. Any number of threads may call `run` at once.
 ///
@@ -49,6 +56,9 @@ class Session {
   /// Writes straight into the caller's tensors, which must have the outputs' types and overlap
   /// neither the inputs nor each other.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options) const;
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+           const RunOptions& options) const;
 
   /// Frees the arenas that no run is using. The next run allocates one again.
   void releaseMemory() const;
