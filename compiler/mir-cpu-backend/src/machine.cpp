@@ -3,12 +3,20 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "mir/support/cgroups.h"
+
 namespace mir::cpu {
 namespace {
 
 int allowedCpus() {
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+// Threads beyond a quota would only use it up sooner, and then all wait for the next period.
+int defaultThreads() {
+  const int64_t cpus = allowedCpus();
+  return static_cast<int>(std::min(cpus, cgroupCpuQuota().value_or(cpus)));
 }
 
 // Virtual machines may report no size, or an absurd one.
@@ -25,7 +33,7 @@ Machine::Machine(Target target, int threads, bool roundsToBf16)
       roundsToBf16(roundsToBf16),
       level1Bytes(cacheSize(_SC_LEVEL1_DCACHE_SIZE, 32 << 10)),
       level2Bytes(cacheSize(_SC_LEVEL2_CACHE_SIZE, 512 << 10)),
-      pool(threads > 0 ? threads : allowedCpus()) {}
+      pool(threads > 0 ? threads : defaultThreads()) {}
 
 int64_t Machine::tasksFor(double work) const {
   // A smaller task costs more to hand to another core than to do.
