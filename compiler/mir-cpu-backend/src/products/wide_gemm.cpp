@@ -10,6 +10,8 @@
 #include <mutex>
 #include <optional>
 
+#include "mir/support/fork.h"
+
 namespace mir::cpu {
 namespace {
 
@@ -45,7 +47,8 @@ std::optional<BlasLayout> blasLayout(const Plane& plane, int64_t rows, int64_t c
 }
 
 // Permission to call OpenBLAS, which has buffers for a fixed number of callers, and past that warns
-// or ends the process. Debian's build has 128, of which its own threads may hold half.
+// or ends the process. Debian's build has 128, of which its own threads may hold half. A fork
+// waits for the calls, because OpenBLAS locks its table of buffers.
 class BlasTurn {
  public:
   BlasTurn() {
@@ -62,6 +65,7 @@ class BlasTurn {
   }
 
  private:
+  ForkDelay delay_;
   static inline std::mutex mutex_;
   static inline std::condition_variable ended_;
   static inline int free_ = 64;
@@ -74,10 +78,10 @@ void multiplyDoubles(const Plane& sums, const Plane& a, const Plane& b, int64_t 
   const std::optional<BlasLayout> left = blasLayout(a, rows, depth);
   const std::optional<BlasLayout> right = blasLayout(b, depth, columns);
   if (left && right && depth > 0 && depth <= INT_MAX) {
+    const BlasTurn turn;
     // Our own threads already share the work.
     static std::once_flag once;
     std::call_once(once, openblas_set_num_threads, 1);
-    const BlasTurn turn;
     const auto doubles = [](const Plane& plane) { return reinterpret_cast<double*>(plane.data); };
     return cblas_dgemm(CblasRowMajor, left->transpose, right->transpose, static_cast<int>(rows),
                        static_cast<int>(columns), static_cast<int>(depth), 1, doubles(a),

@@ -1,11 +1,17 @@
 #include "threads/thread_pool.h"
 
-#include <unistd.h>
-
 #include <chrono>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "mir/support/arithmetic.h"
+#include "mir/support/denormals.h"
+#include "mir/support/fork.h"
 
 namespace mir::cpu {
 namespace {
@@ -28,28 +34,72 @@ bool spinUntil(const auto& isDone) {
 
 }  // namespace
 
+// The threads of one process, and all that they share.
+class ThreadPool::Workers {
+ public:
+  explicit Workers(int threads) : threads_(threads), shares_(threads) {}
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers();
+
+  // A forked child must neither use nor destroy its parent's. Their threads are gone, perhaps in
+  // the middle of a job, and the threads' handles may name new threads of the child's.
+  bool areInherited() const { return forks_ != forkCount(); }
+  bool tryInParallel(const Job& job);
+
+ private:
+  // The tasks of one worker that nobody has begun: the first in the low half, the end in the high.
+  struct alignas(64) Share {
+    std::atomic<uint64_t> range = 0;
+  };
+
+  static std::optional<int64_t> claim(Share& share, bool isOwn);
+  void work(int worker);
+  void serve(int worker);
+
+  uint64_t forks_ = forkCount();
+  int threads_;
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  std::mutex busy_;
+  Job job_ = {};
+  bool flushesDenormals_ = false;
+  std::mutex failureMutex_;
+  std::exception_ptr failure_;
+  alignas(64) std::atomic<int64_t> unfinished_ = 0;
+  alignas(64) std::atomic<uint32_t> generation_ = 0;
+  std::atomic<bool> stopping_ = false;
+};
+
 ThreadPool::~ThreadPool() {
+  const Workers* current = workers_;
+  if (current != nullptr && !current->areInherited()) delete current;
+}
+
+bool ThreadPool::tryInParallel(const Job& job) { return workers().tryInParallel(job); }
+
+ThreadPool::Workers& ThreadPool::workers() {
+  Workers* current = workers_;
+  if (current != nullptr && !current->areInherited()) return *current;
+  auto fresh = std::make_unique<Workers>(threads_);
+  const bool isFirst = workers_.compare_exchange_strong(current, fresh.get());
+  return isFirst ? *fresh.release() : *current;
+}
+
+ThreadPool::Workers::~Workers() {
   stopping_ = true;
   ++generation_;
   generation_.notify_all();
-  // A forked child has none of the threads, and would wait for ever. Its callers do all the work.
-  const bool isForked = workersProcess_ != getpid();
-  for (std::thread& worker : workers_) {
-    if (isForked) {
-      worker.detach();
-    } else {
-      worker.join();
-    }
-  }
+  for (std::thread& worker : workers_) worker.join();
 }
 
-bool ThreadPool::tryInParallel(const Job& job) {
+bool ThreadPool::Workers::tryInParallel(const Job& job) {
   const std::unique_lock lock(busy_, std::try_to_lock);
   if (!lock) return false;
-  if (workers_.empty()) workersProcess_ = getpid();
   while (std::ssize(workers_) + 1 < threads_) {
-    workers_.emplace_back(&ThreadPool::serve, this, static_cast<int>(workers_.size()) + 1);
+    workers_.emplace_back(&Workers::serve, this, static_cast<int>(workers_.size()) + 1);
   }
+  flushesDenormals_ = flushesDenormals();
   job_ = job;
   unfinished_ = job.count;
   for (int worker = 0; worker < threads_; ++worker) {
@@ -66,7 +116,7 @@ bool ThreadPool::tryInParallel(const Job& job) {
   return true;
 }
 
-std::optional<int64_t> ThreadPool::claim(Share& share, bool isOwn) {
+std::optional<int64_t> ThreadPool::Workers::claim(Share& share, bool isOwn) {
   uint64_t range = share.range;
   while (true) {
     const auto first = static_cast<int64_t>(range & UINT32_MAX);
@@ -78,12 +128,13 @@ std::optional<int64_t> ThreadPool::claim(Share& share, bool isOwn) {
   }
 }
 
-void ThreadPool::work(int worker) {
+void ThreadPool::Workers::work(int worker) {
   int64_t finished = 0;
   for (int i = 0; i < threads_; ++i) {
     Share& share = shares_[(worker + i) % threads_];
     while (const std::optional<int64_t> index = claim(share, /*isOwn=*/i == 0)) {
       // Until it is counted as finished, a task keeps the job from being replaced.
+      if (finished == 0) setFlushesDenormals(flushesDenormals_);
       try {
         job_.call(job_.task, *index, worker);
       } catch (...) {
@@ -96,7 +147,7 @@ void ThreadPool::work(int worker) {
   if (finished > 0) unfinished_ -= finished;
 }
 
-void ThreadPool::serve(int worker) {
+void ThreadPool::Workers::serve(int worker) {
   while (true) {
     const uint32_t seen = generation_;
     if (stopping_) return;

@@ -2,19 +2,14 @@
 
 #include <atomic>
 #include <cstdint>
-#include <exception>
-#include <mutex>
-#include <optional>
-#include <thread>
-#include <vector>
 
 namespace mir::cpu {
 
 /// Threads that spin briefly between jobs, because the next kernel is usually microseconds away,
-/// and then sleep. They start with the first job that can use them.
+/// and then sleep. They start with the first job that can use them, and again in a forked child.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads) : threads_(threads), shares_(threads) {}
+  explicit ThreadPool(int threads) : threads_(threads) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -42,28 +37,14 @@ class ThreadPool {
     int64_t count;
   };
 
-  /// The tasks of one worker that nobody has begun: the first in the low half, the end in the high.
-  struct alignas(64) Share {
-    std::atomic<uint64_t> range = 0;
-  };
+  class Workers;
 
   /// False if another caller has the threads.
   bool tryInParallel(const Job& job);
-  static std::optional<int64_t> claim(Share& share, bool isOwn);
-  void work(int worker);
-  void serve(int worker);
+  Workers& workers();
 
   int threads_;
-  std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
-  int workersProcess_ = 0;
-  std::mutex busy_;
-  Job job_ = {};
-  std::mutex failureMutex_;
-  std::exception_ptr failure_;
-  alignas(64) std::atomic<int64_t> unfinished_ = 0;
-  alignas(64) std::atomic<uint32_t> generation_ = 0;
-  std::atomic<bool> stopping_ = false;
+  std::atomic<Workers*> workers_ = nullptr;
 };
 
 }  // namespace mir::cpu

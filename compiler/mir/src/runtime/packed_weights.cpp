@@ -1,8 +1,10 @@
 #include "mir/runtime/packed_weights.h"
 
 #include "mir/plan/memory_plan.h"
+#include "mir/support/denormals.h"
 #include "mir/support/digest.h"
 #include "mir/support/disk_cache.h"
+#include "mir/support/fork.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 
@@ -32,6 +34,8 @@ std::shared_ptr<const std::byte> loadOrPack(const Tensor& source, const std::str
   }
 
   std::shared_ptr<std::byte> packed = allocateBytes(bytes);
+  // The cache serves other sessions too, which may want their subnormals.
+  const DenormalScope exact(/*flushes=*/false);
   pack(packed.get());
   // A file that was overwritten since it was opened must not poison the entry for its old contents.
   if (digest && digestOf(elements) == *digest)
@@ -46,6 +50,7 @@ std::shared_ptr<const std::byte> packedWeights(const Plan& plan, const View& vie
                                                const std::string& layout, size_t bytes,
                                                const std::function<void(std::byte*)>& pack) {
   MemoryPlan::PackedWeights& store = *memoryOf(plan).packedWeights;
+  const ForkDelay delay;
   const std::scoped_lock lock(store.mutex);
   std::shared_ptr<const std::byte>& packed = store.byBufferAndLayout[{view.buffer, layout}];
   if (!packed) packed = loadOrPack(*plan.constantBehind(view), layout, bytes, pack);
