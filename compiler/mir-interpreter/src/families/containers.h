@@ -4,6 +4,7 @@
 
 #include "evaluation.h"
 #include "families/indexing.h"
+#include "mir/ir/sequences.h"
 #include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
@@ -31,14 +32,9 @@ inline Tensor compute(const ops::Length& /*op*/, const Call& call) {
 inline Tensor compute(const ops::Splice& /*op*/, const Call& call) {
   const Operands operands = call.in;
   const bool inserts = operands.size() == 3;
-  std::vector<Tensor> items(operands[0].items().begin(), operands[0].items().end());
-  const auto place = items.begin() + positionIn(operands, inserts);
-  if (inserts) {
-    items.insert(place, operands[2]);
-  } else {
-    items.erase(place);
-  }
-  return Tensor::holding(Container::Sequence, operands[0].element(), std::move(items));
+  const int64_t position = positionIn(operands, inserts);
+  return inserts ? withItemInserted(operands[0], position, operands[2])
+                 : withItemErased(operands[0], position);
 }
 
 inline Tensor compute(const ops::Item& /*op*/, const Call& call) {

@@ -112,29 +112,6 @@ Tensor Tensor::ofIntegers(ElementType element, Extents shape, std::span<const in
   return tensor;
 }
 
-Tensor Tensor::holding(Container container, ElementType element, std::vector<Tensor> items) {
-  Tensor tensor;
-  tensor.element_ = element;
-  tensor.container_ = container;
-  tensor.shape_ = items.empty() ? Extents() : items[0].shape();
-  if (container == Container::None || (container != Container::Sequence && items.size() > 1))
-    fail("{} can't hold {} items", tensor.type().toString(), items.size());
-  const Container inner =
-      container == Container::OptionalSequence ? Container::Sequence : Container::None;
-  for (const Tensor& item : items) {
-    if (item.element_ != element || item.container_ != inner || item.isOnDevice_) {
-      fail("{} can't hold {}{}", tensor.type().toString(), item.type().toString(),
-           item.isOnDevice_ ? " on a device" : "");
-    }
-  }
-  tensor.items_ = std::make_shared<std::vector<Tensor>>(std::move(items));
-  return tensor;
-}
-
-std::span<const Tensor> Tensor::items() const {
-  return items_ ? std::span<const Tensor>(*items_) : std::span<const Tensor>();
-}
-
 Type Tensor::type() const {
   if (container_ != Container::None) return {element_, {}, container_};
   return {element_, Shape(shape_.begin(), shape_.end())};

@@ -10,6 +10,7 @@
 #include <random>
 #include <system_error>
 
+#include "ir/tensor_storage.h"
 #include "mir/support/format.h"
 #include "support/mapping.h"
 
@@ -121,10 +122,6 @@ MappedFile mapCopy(std::string_view bytes, const fs::path& folder) {
   writeFile(file.path(), [&](std::ostream& out) { out << bytes; });
   return mapFile(file.path());
 }
-
-struct TensorStorage {
-  static std::shared_ptr<const void> ownerOf(const Tensor& tensor) { return tensor.data_; }
-};
 
 MappedFile storageOf(const Tensor& tensor) {
   return {bytesOf(tensor), TensorStorage::ownerOf(tensor)};
