@@ -4,7 +4,9 @@
 
 #include "control_flow.h"
 #include "mir/ir/control_flow.h"
+#include "mir/ir/symbol_scopes.h"
 #include "mir/ops/traits.h"
+#include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -21,6 +23,7 @@ std::vector<Tensor> runOperation(const Operation& operation, std::span<const Ten
 std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs, Bindings outer,
                              const InterpreterHooks& hooks) {
   Bindings bindings = bindInputs(graph, inputs, std::move(outer));
+  const WaitingRequirements requirements(graph);
   struct Held {
     Tensor tensor;
     size_t readsLeft;
@@ -44,12 +47,16 @@ std::vector<Tensor> runGraph(const Graph& graph, std::span<const Tensor> inputs,
   }
   for (const Operation* operation : graph.operations()) {
     if (operation->as<ops::Input>() != nullptr) continue;
+    throwIfStopped();
     std::vector<Tensor> operands;
     for (const Value operand : operation->operands()) operands.push_back(read(operand));
     const auto describe = [&] { return operation->describe(); };
     const auto run = [&] { return runOperation(*operation, operands, bindings, hooks); };
     std::vector<Tensor> results = withErrorContext(describe, run);
-    if (isDynamic(operation->op())) bindResults(*operation, results, bindings);
+    if (isDynamic(operation->op())) {
+      bindResults(*operation, results, bindings);
+      requirements.checkAfter(*operation, bindings);
+    }
     if (hooks.observe) hooks.observe(*operation, results, bindings);
     for (size_t i = 0; i < results.size(); ++i) define(operation->result(i), std::move(results[i]));
   }
@@ -65,8 +72,12 @@ std::vector<Tensor> reference::interpretControlFlow(const Op& op, std::span<cons
                                                     const Bindings& bindings,
                                                     const InterpreterHooks& hooks) {
   const std::vector<Body> bodies = bodiesOf(op);
+  std::vector<OuterSymbols> symbols;
+  for (const Body& body : bodies) symbols.emplace_back(*body);
   return runControlFlow(op, operands, bindings, [&](size_t body, std::span<const Tensor> inputs) {
-    return runGraph(*bodies[body], inputs, bindings, hooks);
+    Bindings outer;
+    symbols[body].pass(bindings, outer);
+    return runGraph(*bodies[body], inputs, std::move(outer), hooks);
   });
 }
 

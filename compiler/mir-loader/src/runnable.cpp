@@ -16,19 +16,32 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+// A context whose run throws is dropped, with its memory.
 void Runnable::withContext(const auto& use) {
-  Context context = takeContext();
-  use(context);
-  const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(context));
+  Turns taken = takeContext();
+  if (taken.empty()) taken.push_back({.context = Context(*program_)});
+  use(taken.front().context);
+  giveBack(taken);
 }
 
-Context Runnable::takeContext() {
+Runnable::Turns Runnable::takeContext() {
+  Turns taken;
   const std::scoped_lock lock(mutex_);
-  if (idle_.empty()) return Context(*program_);
-  Context context = std::move(idle_.back());
-  idle_.pop_back();
-  return context;
+  if (!idle_.empty()) taken.splice(taken.end(), idle_, idle_.begin());
+  return taken;
+}
+
+Runnable::Turns Runnable::giveBack(Turns& taken) {
+  // After a burst of callers, the contexts that only the burst needed go one by one.
+  constexpr uint64_t kRunsToWaitForEach = 16;
+  Turns stale;
+  const std::scoped_lock lock(mutex_);
+  ++runs_;
+  taken.front().lastRun = runs_;
+  idle_.splice(idle_.begin(), taken);
+  if (runs_ - idle_.back().lastRun > kRunsToWaitForEach * idle_.size())
+    stale.splice(stale.end(), idle_, std::prev(idle_.end()));
+  return stale;
 }
 
 std::vector<Tensor> Runnable::run(std::span<const Tensor> inputs) {
@@ -71,8 +84,9 @@ void Runnable::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
 }
 
 void Runnable::releaseMemory() {
+  Turns freed;
   const std::scoped_lock lock(mutex_);
-  idle_.clear();
+  freed.swap(idle_);
 }
 
 }  // namespace mir

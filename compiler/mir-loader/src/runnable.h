@@ -1,11 +1,12 @@
 #pragma once
 
-#include <mutex>
+#include <list>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "mir/program.h"
+#include "mir/support/fork.h"
 
 namespace mir {
 
@@ -24,13 +25,23 @@ class Runnable {
   void releaseMemory();
 
  private:
+  struct Turn {
+    Context context;
+    uint64_t lastRun = 0;
+  };
+  /// A list lets a context pass to a caller and back without allocating.
+  using Turns = std::list<Turn>;
+
   void withContext(const auto& use);
-  Context takeContext();
+  Turns takeContext();
+  /// Returns the contexts that are no longer worth keeping.
+  Turns giveBack(Turns& taken);
 
   Graph interpreted_;
   std::optional<Program> program_;
-  std::mutex mutex_;
-  std::vector<Context> idle_;
+  ForkSafeMutex mutex_;
+  Turns idle_;  // The most recently used first.
+  uint64_t runs_ = 0;
 };
 
 }  // namespace mir

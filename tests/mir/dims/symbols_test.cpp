@@ -30,5 +30,21 @@ TEST(Symbols, BindingsDifferByNameAndByValue) {
   EXPECT_NE(sizes({{"m", 1}}), sizes({{"m", 2}}));
 }
 
+TEST(Symbols, AThousandKeepTheirValuesAndTheirOrder) {
+  const auto nameOf = [](int64_t i) { return "s" + std::to_string(i); };
+  Bindings bindings;
+  for (int64_t i = 0; i < 1000; ++i) {
+    ASSERT_EQ(findSymbol(bindings, internSymbol(nameOf(i))), std::nullopt);
+    bindings.set(nameOf(i), i);
+    ASSERT_EQ(findSymbol(bindings, internSymbol(nameOf(i / 2))), i / 2);
+  }
+  Bindings copy = bindings;
+  EXPECT_EQ(copy, bindings);
+  copy.set("s500", -1);
+  EXPECT_NE(copy, bindings);
+  EXPECT_EQ(copy.begin()[500], std::pair(nameOf(500), int64_t{-1}));
+  EXPECT_EQ(copy.end() - copy.begin(), 1000);
+}
+
 }  // namespace
 }  // namespace mir::test

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "mir/program.h"
+#include "mir/stopping.h"
 
 namespace mir {
 
@@ -17,6 +18,8 @@ class Decoder {
   /// Takes the inputs that aren't tied and returns the outputs that aren't, each in the graph's
   /// order. If it throws, the caches are as they were.
   std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// Throws Stopped once `shouldStop` returns true.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const StopCheck& shouldStop);
 
   /// The extent of the caches' growing axis.
   int64_t length() const { return length_; }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ir/requirements.h"
 #include "mir/dims/symbols.h"
 #include "mir/ops/traits.h"
+#include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -47,6 +47,7 @@ class Trips {
   Tensor& input(size_t index) { return inputs_[index]; }
 
   Tensors take(const BodyRunner& runBody) {
+    throwIfStopped();
     Tensors outputs = runBody(0, inputs_);
     for (size_t i = skipped_; i < outputs.size(); ++i) {
       if (isState(i)) {
@@ -149,7 +150,6 @@ void bindResults(const Operation& operation, Operands results, Bindings& binding
            results[i].type().toString(), expected.toString());
     }
   }
-  if (!defined.empty()) checkRequirements(operation.graph(), bindings);
 }
 
 }  // namespace mir

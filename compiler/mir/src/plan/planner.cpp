@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "dims/algebra.h"
 #include "mir/ir/axes.h"
 #include "mir/ops/traits.h"
 #include "mir/plan/memory_plan.h"
@@ -214,8 +215,17 @@ class Planner {
       const View to = sliceView(whole, {axis, start, part.extent(axis)});
       from.type = to.type;
       copy(from, to, operation, "Concat");
-      start = start + part.extent(axis);
+      start = abbreviated(start + part.extent(axis));
     }
+  }
+
+  // Written out, the starts of n parts with unrelated extents would have n * n / 2 terms.
+  Dim abbreviated(const Dim& sum) {
+    constexpr size_t kMostTerms = 16;
+    if (DimAlgebra::terms(sum).size() <= kMostTerms) return sum;
+    Dim symbol = Dim::symbol(fmt::format("(sum {})", plan_.abbreviations.size()));
+    plan_.abbreviations.push_back({.symbol = symbol, .value = sum, .stage = stage_});
+    return symbol;
   }
 
   void placeKernel(const Operation& operation) {

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <mutex>
 
 #include "mir/dims/symbols.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
+#include "mir/support/idle_memory.h"
 #include "runtime/output_pool.h"
 #include "runtime/runner/runner.h"
 
@@ -15,12 +17,38 @@ class Context::State {
         device_(CompiledProgram::of(program).backend->createDevice()),
         executor_{*device_} {}
 
+  // Meanwhile no other thread takes the memory away.
+  decltype(auto) use(const auto& work) {
+    const std::scoped_lock lock(idleMemory_);
+    return work();
+  }
+
+  // What earlier runs have left may be too large for this one, and in its way.
+  decltype(auto) useOrStartAfresh(const auto& work) {
+    const std::scoped_lock lock(idleMemory_);
+    const bool hadMemory = runner_.has_value();
+    try {
+      return work();
+    } catch (const OutOfMemory&) {
+      releaseMemory();
+      if (!hadMemory) throw;
+    }
+    return work();
+  }
+
+  void endRun(std::span<const Tensor> outputs) {
+    size_t heldBytes = executor_.arenaBytes;
+    for (const OutputPool& pool : pools_) heldBytes += pool.idleBytes();
+    // A pool's idle block serves the next run while the caller holds this one's.
+    for (const Tensor& output : outputs) executor_.memoryUse.add(output.byteSize());
+    if (executor_.memoryUse.endRun(heldBytes)) releaseMemory();
+  }
+
   const std::vector<Extents>& bind(std::span<const Tensor> inputs) {
     if (isBoundTo(inputs)) return outputShapes_;
     isBound_ = false;
     Bindings bindings = bindInputs(graph(), inputs);
-    static const SymbolId kCapacity = internSymbol(kCapacitySymbol);
-    bindSymbol(bindings, kCapacity, capacity_);
+    bindSymbol(bindings, capacitySymbol_, capacity_);
     outputShapes_.clear();
     for (const auto& [name, value] : graph().outputs()) {
       const auto isKnown = [&](const Dim& extent) { return extent.isBoundBy(bindings); };
@@ -82,6 +110,8 @@ class Context::State {
     isBound_ = false;
     pools_.clear();
     runner_.reset();
+    executor_.arenaBytes = 0;
+    executor_.memoryUse = {};
   }
 
  private:
@@ -123,10 +153,13 @@ class Context::State {
   Executor executor_;
   std::optional<Runner> runner_;  // It holds all the memory of a run.
   bool isBound_ = false;
+  SymbolId capacitySymbol_ = internSymbol(kCapacitySymbol);
   int64_t capacity_ = 0;
   std::vector<Extents> inputShapes_;
   std::vector<Extents> outputShapes_;
   std::vector<OutputPool> pools_;
+  // Last, so that other threads see only a whole State.
+  IdleMemory idleMemory_ = IdleMemory([this] { releaseMemory(); });
 };
 
 Context::Context(const Program& program) : Context(program, 0) {
@@ -138,7 +171,9 @@ Context::Context(const Program& program, int64_t capacity)
   setCapacity(capacity);
 }
 
-void Context::setCapacity(int64_t capacity) { state_->setCapacity(capacity); }
+void Context::setCapacity(int64_t capacity) {
+  state_->use([&] { state_->setCapacity(capacity); });
+}
 Device& Context::device() { return state_->device(); }
 
 Context::Context(Context&&) noexcept = default;
@@ -146,19 +181,30 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 const std::vector<Extents>& Context::bind(std::span<const Tensor> inputs) {
-  return state_->bind(inputs);
+  return state_->useOrStartAfresh([&]() -> const auto& { return state_->bind(inputs); });
 }
 
 void Context::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  state_->run(inputs, outputs);
+  state_->useOrStartAfresh([&] {
+    state_->run(inputs, outputs);
+    state_->endRun(outputs);
+  });
 }
 
-std::vector<Tensor> Context::run(std::span<const Tensor> inputs) { return state_->run(inputs); }
+std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
+  return state_->useOrStartAfresh([&] {
+    std::vector<Tensor> outputs = state_->run(inputs);
+    state_->endRun(outputs);
+    return outputs;
+  });
+}
 
 std::vector<Tensor> Context::observe(std::span<const Tensor> inputs, const Observer& observer) {
-  return state_->observe(inputs, observer);
+  return state_->use([&] { return state_->observe(inputs, observer); });
 }
 
-void Context::releaseMemory() { state_->releaseMemory(); }
+void Context::releaseMemory() {
+  state_->use([&] { state_->releaseMemory(); });
+}
 
 }  // namespace mir

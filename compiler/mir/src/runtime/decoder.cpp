@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "mir/plan/memory_plan.h"
+#include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
 #include "mir/support/strided.h"
+#include "runtime/runner/stage_memory.h"
 
 namespace mir {
 namespace {
@@ -87,6 +89,11 @@ std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs) {
   return untied;
 }
 
+std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs, const StopCheck& shouldStop) {
+  const StopScope stoppable(shouldStop);
+  return run(inputs);
+}
+
 void Decoder::rewind(int64_t length) {
   if (length < 0 || length > length_)
     fail("a cache of length {} can't be rewound to {}", length_, length);
@@ -146,7 +153,7 @@ void Decoder::store(std::span<const Tensor> caches, int64_t capacity) {
     Tensor whole(cache.element(), shape);
     copyStrided(cache.shape(), bytesOf(cache.element()), cache.data(), denseStrides(cache.shape()),
                 whole.data(), denseStrides(shape));
-    storage.push_back({std::move(shape), context_.device().allocate(whole.byteSize())});
+    storage.push_back({std::move(shape), allocateOn(context_.device(), whole.byteSize())});
     context_.device().upload(storage.back().memory.get(), whole.data(), whole.byteSize());
   }
   storage_ = std::move(storage);

@@ -25,4 +25,12 @@ Tensor OutputPool::take(ElementType element, const Extents& shape) {
   return Tensor::borrow(element, shape, block.data.get(), loan);
 }
 
+size_t OutputPool::idleBytes() const {
+  size_t bytes = 0;
+  for (const std::shared_ptr<Block>& block : blocks_) {
+    if (block && !block->isLent) bytes += block->bytes;
+  }
+  return bytes;
+}
+
 }  // namespace mir

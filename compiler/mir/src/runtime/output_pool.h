@@ -14,6 +14,8 @@ class OutputPool {
  public:
   /// Its elements are left as they were.
   Tensor take(ElementType element, const Extents& shape);
+  /// The size of the blocks that the caller has dropped.
+  size_t idleBytes() const;
 
  private:
   struct Block {

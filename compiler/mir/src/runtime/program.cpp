@@ -3,10 +3,12 @@
 #include "mir/ops/traits.h"
 #include "mir/passes/lowering.h"
 #include "mir/runtime/compilation.h"
+#include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 #include "runtime/compiled_program.h"
 #include "runtime/fallback_kernel.h"
+#include "runtime/runner/stage_memory.h"
 
 namespace mir {
 namespace {
@@ -37,6 +39,7 @@ class Compiler {
     program->plan = makePlan(*program->lowered, *backend_, ties);
     program->constants.resize(program->plan.buffers.size());
     for (const Step& step : program->plan.steps) {
+      throwIfStopped();
       const auto describe = [&] { return step.origin->describe(); };
       const auto compileIt = [&] { return compileStep(step, program->plan); };
       program->steps.push_back(withErrorContext(describe, compileIt));
@@ -74,7 +77,7 @@ class Compiler {
   std::shared_ptr<const std::byte> placeOnDevice(const Tensor& constant) {
     // The graph keeps the tensor alive, so the host needs only its address.
     if (device_->sharesHostMemory()) return {std::shared_ptr<void>(), constant.data()};
-    std::shared_ptr<std::byte> copy = device_->allocate(constant.byteSize());
+    std::shared_ptr<std::byte> copy = allocateOn(*device_, constant.byteSize());
     device_->upload(copy.get(), constant.data(), constant.byteSize());
     return copy;
   }

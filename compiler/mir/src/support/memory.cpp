@@ -7,10 +7,11 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <new>
 
+#include "mir/support/cgroups.h"
 #include "mir/support/format.h"
+#include "mir/support/idle_memory.h"
 
 namespace mir {
 namespace {
@@ -22,24 +23,36 @@ std::atomic<size_t> allocated = 0;
 size_t findLimit() {
   if (const char* chosen = std::getenv("MIR_MEMORY_MIB"); chosen && std::atoi(chosen) > 0)
     return static_cast<size_t>(std::atoi(chosen)) << 20;
-  auto limit = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  // A container's share, which reads "max" if it has none.
-  if (size_t share = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> share)
-    limit = std::min(limit, share);
+  const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min(installed, cgroupMemoryLimit().value_or(installed));
+}
+
+// Not a guarded static, whose guard a fork could leave locked.
+size_t memoryLimit() {
+  static std::atomic<size_t> limit = 0;
+  if (limit == 0) limit = findLimit();
   return limit;
 }
 
 std::string sizeText(size_t bytes) { return humanBytes(static_cast<double>(bytes)); }
 
-void reserve(size_t bytes) {
-  static const size_t kLimit = findLimit();
+bool reserve(size_t bytes) {
   size_t used = allocated;
   do {
-    if (bytes > kLimit - used) {
-      fail("{} of memory is needed, but only {} of the limit of {} is free (see MIR_MEMORY_MIB)",
-           sizeText(bytes), sizeText(kLimit - used), sizeText(kLimit));
-    }
+    if (bytes > memoryLimit() - used) return false;
   } while (!allocated.compare_exchange_weak(used, used + bytes));
+  return true;
+}
+
+[[noreturn]] void refuse(size_t bytes) {
+  const size_t free = memoryLimit() - allocated;
+  if (bytes <= free) {
+    throw OutOfMemory(
+        fmt::format("{} of memory is needed, but the system refuses it", sizeText(bytes)));
+  }
+  throw OutOfMemory(fmt::format(
+      "{} of memory is needed, but only {} of the limit of {} is free (see MIR_MEMORY_MIB)",
+      sizeText(bytes), sizeText(free), sizeText(memoryLimit())));
 }
 
 // Each of these returns null if the system refuses.
@@ -69,13 +82,20 @@ std::shared_ptr<std::byte> takeFromHeap(size_t bytes) {
           }};
 }
 
+std::shared_ptr<std::byte> tryToAllocate(size_t bytes) {
+  if (!reserve(bytes)) return nullptr;
+  auto block = bytes >= kHugePage ? mapHugePages(bytes) : takeFromHeap(bytes);
+  if (!block) allocated -= bytes;
+  return block;
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocateBytes(size_t bytes) {
-  reserve(bytes);
-  if (auto block = bytes >= kHugePage ? mapHugePages(bytes) : takeFromHeap(bytes)) return block;
-  allocated -= bytes;
-  fail("{} of memory is needed, but the system refuses it", sizeText(bytes));
+  if (auto block = tryToAllocate(bytes)) return block;
+  if (bytes <= memoryLimit()) IdleMemory::releaseAll();
+  if (auto block = tryToAllocate(bytes)) return block;
+  refuse(bytes);
 }
 
 size_t allocatedBytes() { return allocated; }

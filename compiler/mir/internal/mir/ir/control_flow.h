@@ -14,8 +14,7 @@ using BodyRunner = std::function<std::vector<Tensor>(size_t body, std::span<cons
 std::vector<Tensor> runControlFlow(const Op& op, std::span<const Tensor> operands,
                                    const Bindings& bindings, const BodyRunner& runBody);
 
-/// Binds the symbols that a dynamic operation defines, checks its results' other extents, and
-/// checks the requirements that were waiting for those symbols.
+/// Binds the symbols that a dynamic operation defines, and checks its results' other extents.
 void bindResults(const Operation& operation, std::span<const Tensor> results, Bindings& bindings);
 
 }  // namespace mir

@@ -45,6 +45,14 @@ struct MemoryPlan : Plan {
   /// For each output of the graph, the buffer that holds it.
   std::vector<size_t> outputBuffers;
 
+  /// A symbol of the plan's own, which stands for a long sum and is bound when its stage is.
+  struct Abbreviation {
+    Dim symbol;
+    Dim value;
+    size_t stage;
+  };
+  std::vector<Abbreviation> abbreviations;
+
   /// The Ties, by position among the graph's inputs and outputs.
   struct Cache {
     size_t input;

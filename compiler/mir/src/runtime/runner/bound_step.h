@@ -57,6 +57,9 @@ class BoundStep {
   /// Follows the buffers to where they lie in this run, and launches the step.
   void launch(std::byte* workspace);
 
+  /// Null unless the step is a Scan.
+  ScanLoop* loop() const { return loop_.get(); }
+
   /// Whether a launch has work for the host, which no recording of the device's queue would repeat.
   bool needsHost() const;
   /// Appends the addresses that a launch uses beyond the frame's own.

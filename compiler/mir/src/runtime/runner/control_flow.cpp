@@ -3,6 +3,7 @@
 #include "ir/requirements.h"
 #include "mir/ir/control_flow.h"
 #include "mir/ops/traits.h"
+#include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
 
@@ -48,7 +49,9 @@ size_t ScanLoop::bind(const Launch& launch) {
 void ScanLoop::run(const Launch& launch) {
   if (trips_ == 0) return passStatesThrough(launch);
   for (size_t i = 0; i < launch.operands.size(); ++i) body_.input(i) = launch.operands[i].data;
+  const StopCheck* stopCheck = currentStopCheck();
   for (int64_t trip = 0; trip < trips_; ++trip) {
+    throwIfStopped(stopCheck);
     const bool writesResults = (trips_ - trip) % 2 == 1;
     std::byte* spare = launch.workspace;
     for (int64_t i = 0; i < op_.states; ++i) {
@@ -60,7 +63,7 @@ void ScanLoop::run(const Launch& launch) {
       body_.input(i) = sliceOf(launch.operands[i], trip);
     for (int64_t i = op_.states; i < std::ssize(launch.results); ++i)
       body_.output(i) = sliceOf(launch.results[i], trip);
-    body_.launch();
+    body_.launch(stopCheck);
   }
 }
 
@@ -81,6 +84,7 @@ DynamicStep::DynamicStep(Frame& frame, size_t index)
 }
 
 void DynamicStep::run() {
+  throwIfStopped();
   if (frame_.executor.observer == nullptr) {
     compute();
   } else {
@@ -101,6 +105,7 @@ void DynamicStep::compute() {
   const std::vector<Tensor> results =
       withErrorContext([&] { return step_.origin->describe(); }, evaluateIt);
   bindResults(*step_.origin, results, frame_.bindings);
+  frame_.requirements.checkAfter(*step_.origin, frame_.bindings);
   for (size_t i = 0; i < results.size(); ++i)
     keepResult(results[i], frame_.buffers[step_.results[i].buffer]);
 }
@@ -129,7 +134,7 @@ void DynamicStep::keepResult(const Tensor& result, BufferPlace& place) const {
   } else if (result.size() == 0) {
     place.address = nullptr;
   } else {
-    place.allocation = device.allocate(result.byteSize());
+    place.allocation = allocateOn(device, result.byteSize());
     place.address = place.allocation.get();
     device.upload(place.address, result.data(), result.byteSize());
   }

@@ -17,6 +17,9 @@ class ScanLoop {
 
   bool needsHost() const { return trips_ == 0 || body_.needsHost(); }
   void appendSignature(std::vector<int64_t>& signature) const { body_.appendSignature(signature); }
+  void countMemoryUse() {
+    if (trips_ > 0) body_.countMemoryUse();
+  }
 
  private:
   void passStatesThrough(const Launch& launch) const;

@@ -3,7 +3,9 @@
 #include <optional>
 #include <vector>
 
+#include "mir/ir/symbol_scopes.h"
 #include "runtime/compiled_program.h"
+#include "runtime/memory_use.h"
 #include "runtime/runner/extent_table.h"
 
 namespace mir {
@@ -13,6 +15,9 @@ struct Executor {
   Device& device;
   /// Null runs unobserved.
   const Observer* observer = nullptr;
+  /// Of all their stages.
+  size_t arenaBytes = 0;
+  MemoryUse memoryUse = {};
 };
 
 /// Where one buffer of the plan lies, for one caller.
@@ -34,6 +39,7 @@ struct BufferPlace {
 struct Frame {
   const CompiledProgram& program;
   Executor& executor;
+  WaitingRequirements requirements = WaitingRequirements(*program.lowered);
   Bindings bindings = {};
   ExtentTable extents = {};
   std::vector<BufferPlace> buffers = {};

@@ -4,6 +4,7 @@
 
 #include "ir/requirements.h"
 #include "mir/ops/traits.h"
+#include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
 #include "runtime/runner/control_flow.h"
 
@@ -12,6 +13,7 @@ namespace mir {
 Runner::Runner(const Program& program, Executor& executor, Caller caller)
     : frame_{.program = CompiledProgram::of(program), .executor = executor},
       caller_(caller),
+      outerSymbols_(*frame_.program.lowered),
       stages_(1) {
   const MemoryPlan& plan = frame_.plan();
   for (size_t i = 0; i < plan.steps.size(); ++i) {
@@ -19,9 +21,12 @@ Runner::Runner(const Program& program, Executor& executor, Caller caller)
       stages_.back().end = std::make_unique<DynamicStep>(frame_, i);
       stages_.emplace_back();
     } else {
-      stages_.back().steps.emplace_back(frame_, i);
+      const BoundStep& step = stages_.back().steps.emplace_back(frame_, i);
+      if (step.loop() != nullptr) stages_.back().loops.push_back(step.loop());
     }
   }
+  for (const MemoryPlan::Abbreviation& abbreviation : plan.abbreviations)
+    stages_[abbreviation.stage].abbreviations.push_back(&abbreviation);
   frame_.buffers.resize(plan.buffers.size());
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer& buffer = plan.buffers[i];
@@ -48,14 +53,34 @@ bool Runner::owns(const Buffer& buffer) const {
 }
 
 void Runner::bind(const Bindings& bindings) {
-  frame_.bindings = bindings;
-  bindStage(stages_[0]);
+  if (caller_ == Caller::Scan) {
+    outerSymbols_.pass(bindings, frame_.bindings);
+  } else {
+    frame_.bindings = bindings;
+  }
+  bindFirstStage();
 }
 
-void Runner::bindStage(Stage& stage) {
-  if (stage.boundTo == frame_.bindings) return;
-  stage.boundTo.reset();
+// From here to the end of the run, symbols are added but never change.
+void Runner::bindFirstStage() {
   frame_.extents.invalidate();
+  seenSymbols_ = 0;
+  bindStage(0);
+}
+
+void Runner::bindStage(size_t index) {
+  Stage& stage = stages_[index];
+  Bindings& bindings = frame_.bindings;
+  for (const MemoryPlan::Abbreviation* abbreviation : stage.abbreviations)
+    bindSymbol(bindings, symbolOf(abbreviation->symbol), abbreviation->value.evaluate(bindings));
+  const auto firstNew = bindings.begin() + seenSymbols_;
+  seenSymbols_ = bindings.end() - bindings.begin();
+  if (index < boundStages_ &&
+      std::equal(firstNew, bindings.end(), stage.newSymbols.begin(), stage.newSymbols.end())) {
+    return;
+  }
+  boundStages_ = index;
+  stage.newSymbols.assign(firstNew, bindings.end());
   stage.needsHost = false;
   size_t workspaceBytes = 0;
   for (BoundStep& step : stage.steps) {
@@ -64,7 +89,7 @@ void Runner::bindStage(Stage& stage) {
   }
   if (stage.end) stage.end->bind();
   stage.memory.place(frame_, workspaceBytes);
-  stage.boundTo = frame_.bindings;
+  boundStages_ = index + 1;
 }
 
 void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
@@ -76,7 +101,11 @@ void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
     const bool hasOwnBuffer = plan.buffers[plan.outputBuffers[i]].kind == Buffer::Kind::Output;
     if (hasOwnBuffer) pointAtCaller(outputPlace(i), outputs[i]);
   }
-  device.execute(signature(), [this] { launchSteps(stages_[0]); });
+  // The device may replay what it has recorded, and then launches no step from here.
+  const StopCheck* stopCheck = currentStopCheck();
+  throwIfStopped(stopCheck);
+  countMemoryUse();
+  device.execute(signature(), [this, stopCheck] { launchSteps(stages_[0], stopCheck); });
   for (size_t i = 0; i < outputs.size(); ++i) {
     const BufferPlace& place = outputPlace(i);
     if (place.isOwned && !outputs[i].isOnDevice())
@@ -86,9 +115,9 @@ void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
 }
 
 std::vector<Tensor> Runner::runInStages(std::span<const Tensor> inputs, const Bindings& outer) {
-  frame_.bindings = outer;
+  outerSymbols_.pass(outer, frame_.bindings);
   addInputBindings(*frame_.program.lowered, inputs, frame_.bindings);
-  bindStage(stages_[0]);
+  bindFirstStage();
   if (!frame_.plan().isStaged) {
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < frame_.plan().outputBuffers.size(); ++i)
@@ -96,22 +125,34 @@ std::vector<Tensor> Runner::runInStages(std::span<const Tensor> inputs, const Bi
     run(inputs, outputs);
     return outputs;
   }
+  const auto drop = [](Runner* runner) { runner->dropHeldValues(); };
+  const std::unique_ptr<Runner, decltype(drop)> holding(this, drop);
   takeInputs(inputs);
-  for (Stage& stage : stages_) runStage(stage);
+  for (size_t index = 0; index < stages_.size(); ++index) runStage(index);
   return collectOutputs();
 }
 
-void Runner::runStage(Stage& stage) {
-  bindStage(stage);
+void Runner::runStage(size_t index) {
+  if (index > 0) bindStage(index);
+  Stage& stage = stages_[index];
+  countMemoryUse(stage);
   if (!stage.steps.empty()) {
-    frame_.device().execute({}, [&] { launchSteps(stage); });
+    frame_.device().execute({}, [&] { launchSteps(stage, currentStopCheck()); });
     frame_.device().finish();
   }
   if (stage.end) stage.end->run();
 }
 
-void Runner::launchSteps(Stage& stage) {
-  for (BoundStep& step : stage.steps) step.launch(stage.memory.workspace());
+void Runner::launchSteps(Stage& stage, const StopCheck* stopCheck) {
+  for (BoundStep& step : stage.steps) {
+    throwIfStopped(stopCheck);
+    step.launch(stage.memory.workspace());
+  }
+}
+
+void Runner::countMemoryUse(Stage& stage) {
+  stage.memory.countUse(frame_.executor.memoryUse);
+  for (ScanLoop* loop : stage.loops) loop->countMemoryUse();
 }
 
 void Runner::pointAtCaller(BufferPlace& place, const Tensor& tensor) const {
@@ -152,6 +193,15 @@ std::vector<Tensor> Runner::collectOutputs() {
     outputs.push_back(std::move(output));
   }
   return outputs;
+}
+
+// Between runs they would be idle memory, and some are the caller's.
+void Runner::dropHeldValues() {
+  for (BufferPlace& place : frame_.buffers) {
+    if (!place.held) continue;
+    place.held.reset();
+    if (!place.isOwned) place.allocation.reset();
+  }
 }
 
 // Empty if the launches can't be replayed, or the device has no use for that.

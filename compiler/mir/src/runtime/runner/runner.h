@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mir/stopping.h"
 #include "runtime/runner/bound_step.h"
 #include "runtime/runner/frame.h"
 #include "runtime/runner/stage_memory.h"
@@ -36,18 +37,22 @@ class Runner {
   /// For a Scan: `bind`, set these addresses, and `launch`.
   std::byte*& input(size_t index) { return frame_.buffers[index].address; }
   std::byte*& output(size_t index) { return outputPlace(index).address; }
-  void launch() { launchSteps(stages_[0]); }
+  void launch(const StopCheck* stopCheck) { launchSteps(stages_[0], stopCheck); }
 
   /// Of a plan that is bound, and not staged. See Device::execute.
   bool needsHost() const { return stages_[0].needsHost; }
   void appendSignature(std::vector<int64_t>& signature) const;
+  void countMemoryUse() { countMemoryUse(stages_[0]); }
 
  private:
   struct Stage {
     std::vector<BoundStep> steps;
+    std::vector<ScanLoop*> loops;  // Those of the steps.
     std::unique_ptr<DynamicStep> end;
     StageMemory memory;
-    std::optional<Bindings> boundTo;
+    std::vector<const MemoryPlan::Abbreviation*> abbreviations;
+    /// When it was bound: the symbols that no stage before it knew.
+    std::vector<std::pair<std::string, int64_t>> newSymbols;
     bool needsHost = false;
   };
 
@@ -57,16 +62,24 @@ class Runner {
   }
   void pointAtCaller(BufferPlace& place, const Tensor& tensor) const;
   void takeInputs(std::span<const Tensor> inputs);
-  void bindStage(Stage& stage);
-  void runStage(Stage& stage);
-  static void launchSteps(Stage& stage);
+  void bindFirstStage();
+  void bindStage(size_t index);
+  void runStage(size_t index);
+  static void launchSteps(Stage& stage, const StopCheck* stopCheck);
+  void countMemoryUse(Stage& stage);
   std::span<const int64_t> signature();
   Tensor allocateOutput(size_t index) const;
   std::vector<Tensor> collectOutputs();
+  void dropHeldValues();
 
   Frame frame_;
   Caller caller_;
+  OuterSymbols outerSymbols_;
   std::vector<Stage> stages_;
+  /// So many stages, from the first, are bound, each on top of the ones before it.
+  size_t boundStages_ = 0;
+  /// How many of the frame's symbols the stages so far in this run have seen.
+  ptrdiff_t seenSymbols_ = 0;
   std::vector<int64_t> signature_;
 };
 

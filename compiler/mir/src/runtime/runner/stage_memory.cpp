@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "mir/support/format.h"
+#include "mir/support/idle_memory.h"
 #include "mir/support/memory.h"
 
 namespace mir {
@@ -28,6 +29,21 @@ Tensor elementsOfTable(const Operation& source, const Bindings& bindings) {
 }
 
 }  // namespace
+
+std::shared_ptr<std::byte> allocateOn(Device& device, size_t bytes) {
+  // The host's allocator does the same itself.
+  if (device.sharesHostMemory()) return device.allocate(bytes);
+  try {
+    return device.allocate(bytes);
+  } catch (const Error&) {
+    IdleMemory::releaseAll();
+  }
+  try {
+    return device.allocate(bytes);
+  } catch (const Error& error) {
+    throw OutOfMemory(error.what());
+  }
+}
 
 size_t addAlignedBytes(size_t total, size_t bytes) {
   size_t sum = 0;
@@ -57,6 +73,14 @@ void StageMemory::place(Frame& frame, size_t workspaceBytes) {
   }
 }
 
+void StageMemory::countUse(MemoryUse& use) {
+  if (countedRun_ != use.run()) countedBytes_ = 0;
+  countedRun_ = use.run();
+  if (placedBytes_ <= countedBytes_) return;
+  use.add(placedBytes_ - countedBytes_);
+  countedBytes_ = placedBytes_;
+}
+
 void StageMemory::placeInArena(Frame& frame, size_t workspaceBytes) {
   size_t end = 0;
   for (auto& [key, region] : regions_) {
@@ -66,7 +90,8 @@ void StageMemory::placeInArena(Frame& frame, size_t workspaceBytes) {
     region.offset = end;
     end = addAlignedBytes(end, largest);
   }
-  reserve(frame.device(), addAlignedBytes(end, workspaceBytes));
+  placedBytes_ = addAlignedBytes(end, workspaceBytes);
+  reserve(frame.executor, placedBytes_);
   for (const auto& [key, region] : regions_) {
     for (const size_t buffer : region.buffers)
       setAddress(frame.buffers[buffer], arena_.get() + region.offset);
@@ -74,26 +99,43 @@ void StageMemory::placeInArena(Frame& frame, size_t workspaceBytes) {
   workspace_ = arena_.get() + end;
 }
 
-void StageMemory::reserve(Device& device, size_t bytes) {
+void StageMemory::reserve(Executor& executor, size_t bytes) {
   if (arena_ && bytes <= arenaBytes_) return;
   // A decoder needs a little more at each step, and shouldn't reallocate at each.
   constexpr size_t kMostHeadroom = size_t{64} << 20;
-  if (arena_) bytes += std::min(bytes / 4, kMostHeadroom);
+  size_t headroom = arena_ ? std::min(bytes / 4, kMostHeadroom) : 0;
   arena_.reset();
-  arena_ = device.allocate(bytes);
+  setArenaBytes(executor, 0);
+  try {
+    arena_ = allocateOn(executor.device, bytes + headroom);
+  } catch (const OutOfMemory&) {
+    if (headroom == 0) throw;
+    headroom = 0;
+    arena_ = allocateOn(executor.device, bytes);
+  }
+  setArenaBytes(executor, bytes + headroom);
+}
+
+void StageMemory::setArenaBytes(Executor& executor, size_t bytes) {
+  executor.arenaBytes -= arenaBytes_;
+  executor.arenaBytes += bytes;
   arenaBytes_ = bytes;
 }
 
 void StageMemory::placeSeparately(Frame& frame, size_t workspaceBytes) {
+  placedBytes_ = workspaceBytes;
   for (const auto& [key, region] : regions_) {
     for (size_t i = 0; i < region.buffers.size(); ++i) {
       BufferPlace& place = frame.buffers[region.buffers[i]];
-      place.allocation = frame.device().allocate(frame.valueOf(region.sizes[i]));
+      const int64_t bytes = frame.valueOf(region.sizes[i]);
+      place.allocation = allocateOn(frame.device(), bytes);
       setAddress(place, place.allocation.get());
+      placedBytes_ += bytes;
     }
   }
-  arena_ = frame.device().allocate(workspaceBytes);
+  arena_ = allocateOn(frame.device(), workspaceBytes);
   workspace_ = arena_.get();
+  setArenaBytes(frame.executor, placedBytes_);
 }
 
 }  // namespace mir

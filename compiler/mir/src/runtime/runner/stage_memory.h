@@ -7,6 +7,9 @@
 
 namespace mir {
 
+/// Makes room, if it must, by releasing idle memory.
+std::shared_ptr<std::byte> allocateOn(Device& device, size_t bytes);
+
 /// `total` plus `bytes`, aligned. Throws on overflow.
 size_t addAlignedBytes(size_t total, size_t bytes);
 
@@ -23,6 +26,9 @@ class StageMemory {
   /// Gives each buffer its address for the frame's bindings, and writes those that are tables.
   void place(Frame& frame, size_t workspaceBytes);
 
+  /// Counts what it has placed as used in this run, once however many trips the stage takes.
+  void countUse(MemoryUse& use);
+
   std::byte* workspace() const { return workspace_; }
 
  private:
@@ -35,7 +41,8 @@ class StageMemory {
 
   void placeInArena(Frame& frame, size_t workspaceBytes);
   void placeSeparately(Frame& frame, size_t workspaceBytes);
-  void reserve(Device& device, size_t bytes);
+  void reserve(Executor& executor, size_t bytes);
+  void setArenaBytes(Executor& executor, size_t bytes);
 
   /// Regions are ordered by these: slots first, by their number, and then the rest by buffer.
   using RegionKey = std::pair<bool, size_t>;
@@ -43,6 +50,9 @@ class StageMemory {
   std::vector<size_t> tables_;
   std::shared_ptr<std::byte> arena_;
   size_t arenaBytes_ = 0;
+  size_t placedBytes_ = 0;
+  uint64_t countedRun_ = 0;
+  size_t countedBytes_ = 0;
   std::byte* workspace_ = nullptr;
 };
 

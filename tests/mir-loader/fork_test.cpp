@@ -1,0 +1,116 @@
+#include "mir/support/fork.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+#include "mir/session.h"
+#include "mir/text.h"
+#include "support/graphs.h"
+
+namespace mir::test {
+namespace {
+
+constexpr int kThreads = 3;
+
+// The exit status of a child that does `work`, which says whether all is well.
+int statusOfChild(const std::function<bool()>& work) {
+  const pid_t child = fork();
+  if (child == 0) {
+    constexpr int kSecondsToCallItHung = 120;
+    alarm(kSecondsToCallItHung);
+    _exit(work() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+ptrdiff_t threadCount() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+}
+
+// Large enough to be shared among the threads. float64 goes to OpenBLAS.
+struct Product {
+  explicit Product(const std::string& type)
+      : graph(graphOf("input %x: " + type + "[n, n]\n%y = FullyConnected %x, %x")),
+        model(ModelSource::ofBytes(toText(graph))),
+        inputs(randomInputs(graph, sizes({{"n", 128}}))),
+        expected(open().run(inputs)) {}
+
+  Session open() const { return Session(model, {.threads = kThreads}); }
+  bool isRightOn(const Session& session) const { return session.run(inputs) == expected; }
+
+  Graph graph;
+  ModelSource model;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> expected;
+};
+
+TEST(Fork, AChildAndItsChildGetAllTheirThreads) {
+  const Product product("f32");
+  const Session session = product.open();
+  ASSERT_TRUE(product.isRightOn(session));
+  const auto startsThreads = [&] {
+    const ptrdiff_t before = threadCount();
+    return product.isRightOn(session) && threadCount() - before >= kThreads - 1;
+  };
+  EXPECT_EQ(statusOfChild([&] { return startsThreads() && statusOfChild(startsThreads) == 0; }), 0);
+  EXPECT_TRUE(product.isRightOn(session));
+}
+
+TEST(Fork, AChildDropsASessionWhileItHasThreadsOfItsOwn) {
+  const Product product("f32");
+  std::optional<Session> inherited = product.open();
+  ASSERT_TRUE(product.isRightOn(*inherited));
+  const auto work = [&] {
+    const Session own = product.open();
+    const bool wasRight = product.isRightOn(own);
+    inherited.reset();
+    return wasRight && product.isRightOn(own);
+  };
+  EXPECT_EQ(statusOfChild(work), 0);
+}
+
+TEST(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
+  for (const std::string type : {"f32", "f64"}) {
+    const Product product(type);
+    const Session session = product.open();
+    const auto keepDoing = [](auto work) {
+      return std::jthread([work](const std::stop_token& token) {
+        while (!token.stop_requested()) work();
+      });
+    };
+    const std::jthread running = keepDoing([&] { EXPECT_TRUE(product.isRightOn(session)); });
+    const std::jthread loading = keepDoing([&] { product.open(); });
+    const std::jthread releasing = keepDoing([&] { session.releaseMemory(); });
+    const auto work = [&] {
+      return product.isRightOn(session) && product.isRightOn(product.open());
+    };
+    for (int round = 0; round < 10; ++round) ASSERT_EQ(statusOfChild(work), 0);
+  }
+}
+
+TEST(Fork, WaitsForAMutexThatIsHeld) {
+  ForkSafeMutex mutex;
+  std::atomic<bool> isHeld = false;
+  bool isFinished = false;
+  const std::jthread holder([&] {
+    const std::scoped_lock lock(mutex);
+    isHeld = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    isFinished = true;
+  });
+  while (!isHeld) std::this_thread::yield();
+  const auto work = [&] {
+    const std::scoped_lock lock(mutex);
+    return isFinished;
+  };
+  EXPECT_EQ(statusOfChild(work), 0);
+}
+
+}  // namespace
+}  // namespace mir::test
