@@ -1,12 +1,14 @@
 #include "mir/c_api.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "mir/session.h"
 #include "mir/support/format.h"
 
 struct mir_error {
   std::string message;
+  bool isStopped = false;
 };
 
 struct mir_tensor {
@@ -18,6 +20,10 @@ struct mir_session {
   mir::Session value;
   std::vector<std::string> inputTypes = {};
   std::vector<std::string> outputTypes = {};
+};
+
+struct mir_run_options {
+  std::atomic<bool> terminate = false;
 };
 
 namespace {
@@ -34,6 +40,8 @@ mir_error* guarded(const auto& work) noexcept try {
     return nullptr;
   } catch (const std::bad_alloc&) {
     throw;
+  } catch (const mir::Stopped& stopped) {
+    return new mir_error{.message = stopped.what(), .isStopped = true};
   } catch (const std::exception& error) {
     return new mir_error{error.what()};
   }
@@ -56,6 +64,11 @@ std::vector<mir::Tensor> valuesOf(mir_tensor* const* tensors, size_t count) {
   if (count > 0) required(tensors, "a list of tensors");
   for (size_t i = 0; i < count; ++i) values.push_back(required(tensors[i], "a tensor")->value);
   return values;
+}
+
+mir::RunOptions valueOf(const mir_run_options* options) {
+  if (options == nullptr) return {};
+  return {.shouldStop = [options] { return options->terminate.load(); }};
 }
 
 mir_session* open(const mir::ModelSource& model, const char* backend, int threads,
@@ -81,6 +94,10 @@ mir_session* open(const mir::ModelSource& model, const char* backend, int thread
 const char* mir_version() { return MIR_VERSION; }
 
 const char* mir_error_message(const mir_error* error) { return error->message.c_str(); }
+
+int mir_error_is_stopped(const mir_error* error) {
+  return error != nullptr && error->isStopped ? 1 : 0;
+}
 
 void mir_error_free(mir_error* error) {
   if (error != &outOfMemory) delete error;
@@ -144,15 +161,35 @@ const char* mir_session_output_type(const mir_session* session, size_t index) {
   return itemOf(session->outputTypes, index);
 }
 
+mir_error* mir_run_options_create(mir_run_options** options) {
+  return guarded([&] {
+    *required(options, "options") = nullptr;
+    *options = new mir_run_options;
+  });
+}
+
+void mir_run_options_set_terminate(mir_run_options* options, int terminate) {
+  options->terminate = terminate != 0;
+}
+
+void mir_run_options_free(mir_run_options* options) { delete options; }
+
 mir_error* mir_session_run(const mir_session* session, mir_tensor* const* inputs,
                            size_t input_count, mir_tensor** outputs, size_t output_count) {
+  return mir_session_run_with(session, nullptr, inputs, input_count, outputs, output_count);
+}
+
+mir_error* mir_session_run_with(const mir_session* session, const mir_run_options* options,
+                                mir_tensor* const* inputs, size_t input_count, mir_tensor** outputs,
+                                size_t output_count) {
   return guarded([&] {
     std::fill_n(required(outputs, "outputs"), output_count, nullptr);
     const size_t count = mir_session_output_count(required(session, "session"));
     if (output_count != count)
       fail("the model has {} outputs, but there is room for {}", count, output_count);
     std::vector<std::unique_ptr<mir_tensor>> results;
-    for (mir::Tensor& result : session->value.run(valuesOf(inputs, input_count))) {
+    for (mir::Tensor& result :
+         session->value.run(valuesOf(inputs, input_count), valueOf(options))) {
       if (result.container() != mir::Container::None)
         fail("an output is a {}, and the C API has only arrays", result.type().toString());
       results.push_back(std::make_unique<mir_tensor>(mir_tensor{std::move(result)}));
@@ -164,9 +201,16 @@ mir_error* mir_session_run(const mir_session* session, mir_tensor* const* inputs
 mir_error* mir_session_run_into(const mir_session* session, mir_tensor* const* inputs,
                                 size_t input_count, mir_tensor* const* outputs,
                                 size_t output_count) {
+  return mir_session_run_into_with(session, nullptr, inputs, input_count, outputs, output_count);
+}
+
+mir_error* mir_session_run_into_with(const mir_session* session, const mir_run_options* options,
+                                     mir_tensor* const* inputs, size_t input_count,
+                                     mir_tensor* const* outputs, size_t output_count) {
   return guarded([&] {
     std::vector<mir::Tensor> places = valuesOf(outputs, output_count);
-    required(session, "session")->value.run(valuesOf(inputs, input_count), places);
+    required(session, "session")
+        ->value.run(valuesOf(inputs, input_count), places, valueOf(options));
   });
 }
 

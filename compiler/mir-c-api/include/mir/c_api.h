@@ -19,11 +19,14 @@ extern "C" {
 typedef struct mir_error mir_error;
 typedef struct mir_tensor mir_tensor;
 typedef struct mir_session mir_session;
+typedef struct mir_run_options mir_run_options;
 /* NOLINTEND(modernize-use-using) */
 
 MIR_API const char* mir_version(void);
 
 MIR_API const char* mir_error_message(const mir_error* error);
+/* Nonzero if the run did not fail, but was stopped through its options. */
+MIR_API int mir_error_is_stopped(const mir_error* error);
 MIR_API void mir_error_free(mir_error* error);
 
 /* A dense, row-major array. `element` is a name from the text form, such as "f32", "i64" or "bool".
@@ -62,6 +65,22 @@ MIR_API mir_error* mir_session_run(const mir_session* session, mir_tensor* const
 MIR_API mir_error* mir_session_run_into(const mir_session* session, mir_tensor* const* inputs,
                                         size_t input_count, mir_tensor* const* outputs,
                                         size_t output_count);
+
+/* Any number of runs may share one set of options. */
+MIR_API mir_error* mir_run_options_create(mir_run_options** options);
+/* While it is nonzero, runs with these options stop before their next step. Any thread may call
+ * this, and so may a signal handler. */
+MIR_API void mir_run_options_set_terminate(mir_run_options* options, int terminate);
+MIR_API void mir_run_options_free(mir_run_options* options);
+/* mir_session_run and mir_session_run_into, with options, which may be NULL. */
+MIR_API mir_error* mir_session_run_with(const mir_session* session, const mir_run_options* options,
+                                        mir_tensor* const* inputs, size_t input_count,
+                                        mir_tensor** outputs, size_t output_count);
+MIR_API mir_error* mir_session_run_into_with(const mir_session* session,
+                                             const mir_run_options* options,
+                                             mir_tensor* const* inputs, size_t input_count,
+                                             mir_tensor* const* outputs, size_t output_count);
+
 /* Frees the working memory of finished runs. */
 MIR_API void mir_session_release_memory(const mir_session* session);
 

@@ -1,0 +1,1 @@
+mir_add_gtest(c-api LIBRARIES mir::c-api)
