@@ -1,7 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import _native, _options, _values
+from . import _native, _options, _unheeded, _values
 from ._values import ModelLike, NodeArg
 
 
@@ -46,10 +46,17 @@ class Decoder:
         self._inputs = list(by_name.values())
         self._outputs = [each for each in outputs if each.name not in ties]
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        """One step. If it raises, the caches are as they were."""
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Any]:
+        """One step. If it raises or is stopped, the caches are as they were."""
         positions = _values.output_positions(output_names, self._outputs)
-        results = self._decoder.run(_values.ordered_inputs(input_feed, self._inputs))
+        _unheeded.check_run_options(run_options)
+        inputs = _values.ordered_inputs(input_feed, self._inputs)
+        results = self._decoder.run(inputs, run_options)
         return [_values.from_native(results[position]) for position in positions]
 
     def get_inputs(self) -> list[NodeArg]:

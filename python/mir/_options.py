@@ -3,17 +3,15 @@
 import enum
 import functools
 import numbers
-import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import _native
-
-Providers = Sequence[str | tuple[str, dict[str, Any]]]
+from ._warnings import warn
 
 CPU_PROVIDER = "CPUExecutionProvider"
 CUDA_PROVIDER = "CUDAExecutionProvider"
+DENORMALS_ENTRY = "session.set_denormal_as_zero"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -33,7 +31,7 @@ class ExecutionMode(enum.IntEnum):
 
 @dataclass(kw_only=True)
 class SessionOptions:
-    """onnxruntime's other settings, which tune its own machinery, may be set and do nothing."""
+    """onnxruntime's other settings may be set too. Any that could change results warns."""
 
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -43,19 +41,48 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     log_severity_level: int = -1
     _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
         self._dimensions[name] = value
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Does nothing: the keys are onnxruntime's own."""
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)
 
 
 @dataclass
 class RunOptions:
-    """Accepted by `run`, where it changes nothing."""
+    """While `terminate` is true, the runs that were given these options stop, and raise Error."""
 
     log_severity_level: int = -1
+    terminate: bool = False
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)
+
+
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise _native.Error(f"the options have no config entry {key!r}")
+    return entries[key]
+
+
+def flushes_denormals(options: Any) -> bool:
+    """The options may be onnxruntime's own."""
+    try:
+        is_asked = str(options.get_session_config_entry(DENORMALS_ENTRY)) == "1"
+    except (AttributeError, RuntimeError):
+        return False
+    if is_asked and not _native.can_flush_denormals:
+        warn(f"MIR ignores {DENORMALS_ENTRY} on this kind of processor")
+    return is_asked
 
 
 def set_default_logger_severity(severity: int) -> None:
@@ -63,7 +90,7 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 @functools.cache
-def _why_no_cuda() -> str | None:
+def why_no_cuda() -> str | None:
     try:
         _native.Backend("cuda", 0, "").check()
     except _native.Error as error:
@@ -72,29 +99,11 @@ def _why_no_cuda() -> str | None:
 
 
 def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER] if _why_no_cuda() else [CUDA_PROVIDER, CPU_PROVIDER]
+    return [CPU_PROVIDER] if why_no_cuda() else [CUDA_PROVIDER, CPU_PROVIDER]
 
 
 def get_device() -> str:
-    return "CPU" if _why_no_cuda() else "GPU"
-
-
-def backend_for(providers: Providers, options: Sequence[dict[str, Any]] | None) -> str:
-    """The first provider that can run. As in onnxruntime, those before it draw a warning."""
-    for index, provider in enumerate([providers] if isinstance(providers, str) else providers):
-        if isinstance(provider, str):
-            name, settings = provider, options[index] if options else {}
-        else:
-            name, settings = provider
-        if name == CPU_PROVIDER:
-            break
-        reason = _why_no_cuda() if name == CUDA_PROVIDER else "MIR has no such backend"
-        if reason is None:
-            if int(settings.get("device_id", 0)) != 0:
-                raise _native.Error("MIR uses device 0; choose the GPU with CUDA_VISIBLE_DEVICES")
-            return "cuda"
-        warnings.warn(f"the provider {name!r} is skipped: {reason}", stacklevel=3)
-    return "cpu"
+    return "CPU" if why_no_cuda() else "GPU"
 
 
 def native_backend(name: str, threads: int | None, precision: str | None) -> _native.Backend:

@@ -1,10 +1,9 @@
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from . import _native, _options, _values
-from ._options import Providers
+from . import _native, _options, _providers, _unheeded, _values
+from ._providers import Providers
 from ._values import ModelLike, NodeArg
 
 
@@ -25,6 +24,7 @@ class _Settings:
     precision: str | None
     optimize: bool
     dimensions: dict[str, int]
+    flush_denormals: bool = False
 
 
 def _completed(declared: NodeArg, inferred: NodeArg) -> NodeArg:
@@ -72,17 +72,14 @@ class InferenceSession:
         if not isinstance(backend, str | None):
             raise TypeError(f'backend is a name such as "cpu", not {backend!r}')
         options = sess_options or _options.SessionOptions()
-        for unheeded in ("optimized_model_filepath", "enable_profiling"):
-            if getattr(options, unheeded, None):
-                warnings.warn(
-                    f"MIR ignores {unheeded}; see onnx2mir and `mir profile`", stacklevel=2
-                )
+        _unheeded.check_session_options(options)
         settings = _Settings(
-            backend or _options.backend_for(providers or [], provider_options),
+            _providers.backend_for(providers, provider_options, named=backend),
             threads if threads is not None else options.intra_op_num_threads,
             precision,
             int(options.graph_optimization_level) != 0,
             {**getattr(options, "_dimensions", {}), **(dimensions or {})},
+            _options.flushes_denormals(options),
         )
         self._open(model, settings)
         self._describe()
@@ -119,14 +116,24 @@ class InferenceSession:
         Contiguous NumPy and DLPack inputs are read where they lie.
         """
         positions = _values.output_positions(output_names, self._outputs)
-        results = self._session.run(_values.ordered_inputs(input_feed, self._inputs))
+        self._check_run_options(run_options)
+        inputs = _values.ordered_inputs(input_feed, self._inputs)
+        results = self._session.run(inputs, run_options, self._settings.flush_denormals)
         return [_values.from_native(results[position]) for position in positions]
 
-    def run_into(self, outputs: Mapping[str, Any], input_feed: Mapping[str, Any]) -> None:
+    def run_into(
+        self, outputs: Mapping[str, Any], input_feed: Mapping[str, Any], run_options: Any = None
+    ) -> None:
         """Writes every output straight into the NumPy or DLPack array that `outputs` has for it."""
         _values.check_names(outputs, self._outputs, "output")
         places = [_values.as_shareable(outputs[each.name]) for each in self._outputs]
-        self._session.run_into(_values.ordered_inputs(input_feed, self._inputs), places)
+        self._check_run_options(run_options)
+        inputs = _values.ordered_inputs(input_feed, self._inputs)
+        self._session.run_into(inputs, places, run_options, self._settings.flush_denormals)
+
+    def _check_run_options(self, options: Any) -> None:
+        if options is not None:
+            _unheeded.check_run_options(options, self.get_overridable_initializers)
 
     def release_memory(self) -> None:
         """Frees the working memory of finished runs. The weights stay."""
@@ -157,7 +164,7 @@ class InferenceSession:
         providers: Providers | None = None,
         provider_options: Sequence[dict[str, Any]] | None = None,
     ) -> None:
-        backend = _options.backend_for(providers or [], provider_options)
+        backend = _providers.backend_for(providers, provider_options)
         if backend != self._settings.backend:
             contents, settings, *description = self.__getstate__()
             self.__setstate__((contents, replace(settings, backend=backend), *description))

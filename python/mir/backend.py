@@ -11,6 +11,7 @@ from onnx.backend import base
 from ._native import Error
 from ._options import CUDA_PROVIDER, get_available_providers
 from ._session import InferenceSession
+from ._warnings import warn
 
 __all__ = [
     "Backend",
@@ -33,15 +34,17 @@ class PreparedModel(base.BackendRep):
         names = [each.name for each in session.get_outputs()]
         self._outputs = base.namedtupledict("Outputs", names)
 
-    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def run(self, inputs: Any, run_options: Any = None, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a mapping, a list in the model's order, or a lone array."""
+        for name in kwargs.keys() - _RUNNER_ARGUMENTS:
+            warn(f"MIR ignores the argument {name!r} of `run`")
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
             names = [each.name for each in self.session.get_inputs()]
             if len(values) != len(names):
                 raise Error(f"the model takes {len(names)} inputs, but {len(values)} were given")
             inputs = dict(zip(names, values, strict=True))
-        return self._outputs(*self.session.run(None, inputs))
+        return self._outputs(*self.session.run(None, inputs, run_options))
 
 
 class Backend(base.Backend):

@@ -14,12 +14,15 @@
 #include <sstream>
 
 #include "arrays.h"
+#include "gil.h"
 #include "mir/binary.h"
 #include "mir/decoder.h"
 #include "mir/interpreter.h"
 #include "mir/onnx/description.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/session.h"
+#include "mir/support/denormals.h"
+#include "mir/support/fork.h"
 #include "mir/support/format.h"
 #include "mir/test_case.h"
 
@@ -27,13 +30,7 @@ namespace mir::python {
 namespace {
 
 namespace nb = nanobind;
-using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
 using Names = std::vector<std::string>;
-
-auto withoutGil(const auto& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 // A model's strings needn't be UTF-8.
 nb::str text(const std::string& bytes) {
@@ -121,19 +118,36 @@ class LockedDecoder {
   const Names& tied() const { return tied_; }
   const Names& untied() const { return untied_; }
 
-  auto use(const auto& work) {
-    return withoutGil([&] {
+  auto use(const auto& work, nb::handle runOptions = {}) {
+    checkAfterFork();
+    const auto takeTurn = [&] {
       const std::scoped_lock lock(mutex_);
+      if (isInUse_) fail("a signal handler can't use a decoder that is in the middle of a step");
+      const auto clear = [](bool* flag) { *flag = false; };
+      const std::unique_ptr<bool, decltype(clear)> inUse(&isInUse_, clear);
+      isInUse_ = true;
       return work(decoder_);
-    });
+    };
+    return withoutGil(takeTurn, runOptions);
   }
 
  private:
+  // It has the GIL, so no thread of this process has taken the mutex since the fork.
+  void checkAfterFork() {
+    if (forks_ == forkCount()) return;
+    if (!std::unique_lock(mutex_, std::try_to_lock))
+      fail(
+          "another thread was using this decoder when the process forked; fresh() gives a new one");
+    forks_ = forkCount();
+  }
+
   Program program_;
   Decoder decoder_;
   Names tied_;
   Names untied_;
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;
+  bool isInUse_ = false;
+  uint64_t forks_ = forkCount();
 };
 
 void bindModel(nb::module_& module) {
@@ -148,15 +162,34 @@ void bindModel(nb::module_& module) {
       .def("describe", describe);
 }
 
+nb::list run(const Session& session, const nb::list& values, nb::handle runOptions, bool flushes) {
+  const std::vector<Tensor> inputs = readInputs(values, session.inputNames());
+  const auto compute = [&] {
+    const DenormalScope denormals(flushes || flushesDenormals());
+    return session.run(inputs);
+  };
+  return toPython(withoutGil(compute, runOptions));
+}
+
+void runInto(const Session& session, const nb::list& values, const nb::list& places,
+             nb::handle runOptions, bool flushes) {
+  const std::vector<Tensor> inputs = readInputs(values, session.inputNames());
+  std::vector<Tensor> outputs = borrowOutputs(places, session.outputNames());
+  const auto compute = [&] {
+    const DenormalScope denormals(flushes || flushesDenormals());
+    session.run(inputs, outputs);
+  };
+  withoutGil(compute, runOptions);
+}
+
 void bindSession(nb::module_& module) {
   nb::class_<Session>(module, "Session")
-      .def(
-          "__init__",
-          [](Session* self, const ModelSource& model, const BackendOptions& backend, bool optimize,
-             const std::map<std::string, int64_t>& dimensions) {
-            new (self) Session(model, backend, loadOptions(optimize, dimensions));
-          },
-          ReleasesGil())
+      .def("__init__",
+           [](Session* self, const ModelSource& model, const BackendOptions& backend, bool optimize,
+              const std::map<std::string, int64_t>& dimensions) {
+             withoutGil(
+                 [&] { new (self) Session(model, backend, loadOptions(optimize, dimensions)); });
+           })
       .def_prop_ro("input_names", &Session::inputNames)
       .def("signature", [](const Session& self) { return signatureOf(self.graph()); })
       .def("to_binary",
@@ -164,46 +197,41 @@ void bindSession(nb::module_& module) {
              if (self.graph() == nullptr) return nb::none();
              return toBinary(*self.graph());
            })
-      .def("run",
-           [](const Session& self, const nb::list& values) {
-             const std::vector<Tensor> inputs = readInputs(values, self.inputNames());
-             return toPython(withoutGil([&] { return self.run(inputs); }));
-           })
-      .def("run_into",
-           [](const Session& self, const nb::list& values, const nb::list& places) {
-             const std::vector<Tensor> inputs = readInputs(values, self.inputNames());
-             std::vector<Tensor> outputs = borrowOutputs(places, self.outputNames());
-             withoutGil([&] { self.run(inputs, outputs); });
-           })
-      .def("release_memory", &Session::releaseMemory, ReleasesGil());
+      .def("run", run, nb::arg(), nb::arg().none(), nb::arg())
+      .def("run_into", runInto, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("release_memory",
+           [](const Session& self) { withoutGil([&] { self.releaseMemory(); }); });
 }
 
 void bindDecoder(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
-      .def(
-          "__init__",
-          [](Graph* self, const ModelSource& model) { new (self) Graph(loadGraph(model)); },
-          ReleasesGil())
+      .def("__init__",
+           [](Graph* self, const ModelSource& model) {
+             withoutGil([&] { new (self) Graph(loadGraph(model)); });
+           })
       .def("signature", [](const Graph& self) { return signatureOf(&self); });
 
   nb::class_<LockedDecoder>(module, "Decoder")
-      .def(
-          "__init__",
-          [](LockedDecoder* self, const Graph& graph, const BackendOptions& backend,
-             const Names& outputs, const Names& inputs) {
-            std::vector<Tie> ties;
-            for (size_t i = 0; i < outputs.size(); ++i) ties.push_back({outputs[i], inputs.at(i)});
-            new (self)
-                LockedDecoder(Program(graph.clone(), createBackend(backend), evaluateOp, ties));
-          },
-          ReleasesGil())
+      .def("__init__",
+           [](LockedDecoder* self, const Graph& graph, const BackendOptions& backend,
+              const Names& outputs, const Names& inputs) {
+             std::vector<Tie> ties;
+             for (size_t i = 0; i < outputs.size(); ++i) ties.push_back({outputs[i], inputs.at(i)});
+             const auto compile = [&] {
+               return Program(graph.clone(), createBackend(backend), evaluateOp, ties);
+             };
+             new (self) LockedDecoder(withoutGil(compile));
+           })
       .def("fresh", [](const LockedDecoder& self) { return new LockedDecoder(self.program()); })
       .def_prop_ro("tied", &LockedDecoder::tied)
-      .def("run",
-           [](LockedDecoder& self, const nb::list& values) {
-             const std::vector<Tensor> inputs = readInputs(values, self.untied());
-             return toPython(self.use([&](Decoder& decoder) { return decoder.run(inputs); }));
-           })
+      .def(
+          "run",
+          [](LockedDecoder& self, const nb::list& values, nb::handle runOptions) {
+            const std::vector<Tensor> inputs = readInputs(values, self.untied());
+            return toPython(
+                self.use([&](Decoder& decoder) { return decoder.run(inputs); }, runOptions));
+          },
+          nb::arg(), nb::arg().none())
       .def("length",
            [](LockedDecoder& self) {
              return self.use([](const Decoder& decoder) { return decoder.length(); });
@@ -265,12 +293,13 @@ void bindTesting(nb::module_& module) {
 void bindAll(nb::module_& module) {
   // Objects that a user's globals keep until exit are no leak.
   nb::set_leak_warnings(false);
+  watchForExit();
   module.attr("version") = MIR_VERSION;
+  module.attr("can_flush_denormals") = canFlushDenormals();
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   nb::class_<BackendOptions>(module, "Backend")
       .def(nb::init<std::string, int, std::string>())
-      .def(
-          "check", [](const BackendOptions& self) { createBackend(self); }, ReleasesGil());
+      .def("check", [](const BackendOptions& self) { withoutGil([&] { createBackend(self); }); });
   bindModel(module);
   bindSession(module);
   bindDecoder(module);

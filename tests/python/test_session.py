@@ -68,7 +68,7 @@ def test_one_script_serves_both_runtimes(layer, runtime):
 def test_a_provider_that_is_absent_draws_a_warning(layer):
     providers = ["TensorrtExecutionProvider", "CPUExecutionProvider"]
     with pytest.warns(UserWarning, match="Tensorrt"):
-        session = mir.InferenceSession(layer[0], onnxruntime.SessionOptions(), providers)
+        session = mir.InferenceSession(layer[0], mir.SessionOptions(), providers)
     assert session.get_providers() == ["CPUExecutionProvider"]
 
 
