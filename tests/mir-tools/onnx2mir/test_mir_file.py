@@ -137,25 +137,55 @@ def test_a_replaced_file_keeps_its_permissions(model, converted):
     assert converted.stat().st_mode & 0o777 == 0o600
 
 
-def test_works_past_2_gib(tmp_path):
+ROWS = 9_000_000
+LAST_ROW = {"i": np.array([ROWS - 1])}
+
+
+@pytest.fixture
+def past_2_gib(tmp_path):
+    """A model with one large table, in the file `weights`. Its last row is the start of W."""
     if shutil.disk_usage(tmp_path).free < 16 << 30:
         pytest.skip("too little disk space")
-    rows = 9_000_000
     with open(tmp_path / "weights", "wb") as sparse:
-        sparse.seek(256 * (rows - 1))
+        sparse.seek(256 * (ROWS - 1))
         sparse.write(W[0, :64].tobytes())
-    feed = {"i": np.array([rows - 1])}
-    model = make_model([helper.make_node("Gather", ["w", "i"], ["y"])], feed)
-    table = model.graph.initializer.add(name="w", data_type=1, dims=[rows, 64], data_location=1)
+    model = make_model([helper.make_node("Gather", ["w", "i"], ["y"])], LAST_ROW)
+    table = model.graph.initializer.add(name="w", data_type=1, dims=[ROWS, 64], data_location=1)
     table.external_data.add(key="location", value="weights")
-    tool("onnx2mir", save(model, tmp_path))
+    yield save(model, tmp_path)
+    shutil.rmtree(tmp_path)
+
+
+def test_works_past_2_gib(past_2_gib, tmp_path):
+    tool("onnx2mir", past_2_gib)
     tool("onnx2mir", tmp_path / "model.mir", "--emit", "onnx")
-    try:
-        for name in ("model.mir", "model.opt.onnx"):
-            np.testing.assert_array_equal(run(tmp_path / name, feed)[0], W[:1, :64])
-    finally:
-        for large in ("model.mir", "model.opt.onnx.data"):
-            (tmp_path / large).unlink()
+    for name in ("model.mir", "model.opt.onnx"):
+        np.testing.assert_array_equal(run(tmp_path / name, LAST_ROW)[0], W[:1, :64])
+
+    # An export that was killed between its two files can be run again.
+    (tmp_path / "model.opt.onnx").unlink()
+    tool("onnx2mir", past_2_gib, "--emit", "onnx")
+    # One that is whole is replaced, with its data.
+    with open(tmp_path / "weights", "r+b") as weights:
+        weights.seek(256 * (ROWS - 1))
+        weights.write(W[1, :64].tobytes())
+    tool("onnx2mir", past_2_gib, "--emit", "onnx")
+    np.testing.assert_array_equal(run(tmp_path / "model.opt.onnx", LAST_ROW)[0], W[1:2, :64])
+
+
+def test_exported_weights_overwrite_no_other_file(past_2_gib, tmp_path):
+    output, data = tmp_path / "out.onnx", tmp_path / "out.onnx.data"
+    data.hardlink_to(tmp_path / "weights")
+    assert "is being read" in tool("onnx2mir", past_2_gib, "-o", output, status=2).stderr
+    data.unlink()
+
+    theirs = make_model([helper.make_node("MatMul", "xw", "y")], X, constants={"w": W})
+    onnx.save(theirs, output, save_as_external_data=True, location=data.name)
+    before = output.read_bytes(), data.read_bytes()
+    assert (
+        "not from an earlier export" in tool("onnx2mir", past_2_gib, "-o", output, status=2).stderr
+    )
+    assert (output.read_bytes(), data.read_bytes()) == before
 
 
 def test_never_overwrites_its_input(model, converted):

@@ -1,23 +1,34 @@
 #include "mir/onnx/exporter.h"
 
+#include <algorithm>
 #include <climits>
 #include <ostream>
 
 #include "export/emitter.h"
+#include "mir/onnx/external_files.h"
+#include "mir/support/digest.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "mir/support/pending_file.h"
+#include "mir/support/read_guard.h"
 
 namespace mir::onnx {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int64_t kOpset = 20;
 constexpr int64_t kIrVersion = 9;
+constexpr const char* kProducer = "onnx2mir";
+constexpr size_t kPage = 4096;
 
 void setEntry(proto::StringStringEntryProto& entry, const std::string& key,
               const std::string& value) {
   entry.set_key(key);
   entry.set_value(value);
 }
+
+size_t paddingAfter(size_t bytes) { return -bytes % kPage; }
 
 class ExportedModel {
  public:
@@ -39,22 +50,38 @@ class ExportedModel {
   }
 
   // Small tensors stay in the model, because shape inference needs to read them.
-  void moveWeightsTo(std::ostream& out, const std::string& location) {
-    constexpr size_t kPage = 4096;
+  void moveWeightsTo(const std::string& location) {
     size_t offset = 0;
     for (int i = 0; i < std::ssize(weights_); ++i) {
-      const std::string_view bytes = bytesOf(weights_[i]);
-      if (bytes.size() < kPage) continue;
+      const size_t bytes = weights_[i].byteSize();
+      if (bytes < kPage) continue;
       proto::TensorProto& tensor = *model_.mutable_graph()->mutable_initializer(i);
       tensor.set_data_location(proto::TensorProto::EXTERNAL);
       setEntry(*tensor.add_external_data(), "location", location);
       setEntry(*tensor.add_external_data(), "offset", std::to_string(offset));
-      setEntry(*tensor.add_external_data(), "length", std::to_string(bytes.size()));
-      forEachChunk(storageOf(weights_[i]), [&](std::string_view chunk) { out << chunk; });
-      const std::string padding(-bytes.size() % kPage, '\0');
-      out << padding;
-      offset += bytes.size() + padding.size();
+      setEntry(*tensor.add_external_data(), "length", std::to_string(bytes));
+      moved_.push_back(storageOf(weights_[i]));
+      offset += bytes + paddingAfter(bytes);
     }
+  }
+
+  void writeMovedWeights(std::ostream& out) const {
+    for (const MappedFile& weights : moved_) {
+      forEachChunk(weights, [&](std::string_view chunk) { out << chunk; });
+      out << std::string(paddingAfter(weights.bytes.size()), '\0');
+    }
+  }
+
+  bool hasMovedWeights(const MappedFile& file) const {
+    std::string_view rest = file.bytes;
+    for (const MappedFile& weights : moved_) {
+      const size_t bytes = weights.bytes.size();
+      const size_t padded = bytes + paddingAfter(bytes);
+      if (rest.size() < padded) return false;
+      if (digestOf({rest.substr(0, bytes), file.owner}) != digestOf(weights)) return false;
+      rest.remove_prefix(padded);
+    }
+    return rest.empty();
   }
 
   void write(std::ostream& out) {
@@ -77,7 +104,7 @@ class ExportedModel {
 
   void describe(const Metadata& metadata) {
     model_.set_ir_version(kIrVersion);
-    model_.set_producer_name("onnx2mir");
+    model_.set_producer_name(kProducer);
     model_.mutable_graph()->set_name(metadata.graphName.empty() ? "main" : metadata.graphName);
     model_.set_domain(metadata.domain);
     model_.set_doc_string(metadata.description);
@@ -88,23 +115,46 @@ class ExportedModel {
 
   proto::ModelProto model_;
   std::vector<Tensor> weights_;
+  std::vector<MappedFile> moved_;  // In the order of the external file.
 };
+
+// Whether `data` holds the weights of an earlier export at `path`, and so goes when that does.
+bool isDataOfExport(const fs::path& data, const fs::path& path) try {
+  const ReadGuard::Pause onlyLooking;
+  if (describeModel(path).metadata.producer != kProducer) return false;
+  const std::vector<fs::path> files = externalFilesOf(path);
+  return std::find(files.begin(), files.end(), data.filename()) != files.end();
+} catch (const Error&) {
+  return false;
+}
+
+void exportWithExternalData(ExportedModel& model, const fs::path& path) {
+  const fs::path data = path.string() + ".data";
+  ReadGuard::checkOutput(data);
+  model.moveWeightsTo(data.filename().string());
+  PendingFile modelFile(path, [&](std::ostream& out) { model.write(out); });
+
+  std::error_code absent;
+  const fs::file_status old = fs::symlink_status(data, absent);
+  if (!fs::exists(old) || (fs::is_regular_file(old) && isDataOfExport(data, path))) {
+    writeFileAtomically(data, [&](std::ostream& out) { model.writeMovedWeights(out); });
+  } else if (!fs::is_regular_file(old) || !model.hasMovedWeights(mapFile(data))) {
+    // The very same weights are what an export leaves if it is killed between its two files.
+    fail(
+        "the weights would overwrite {}, which is not from an earlier export of {}; write "
+        "elsewhere",
+        data.string(), path.string());
+  }
+  // The model takes its name last, so it never exists without its data.
+  modelFile.commit();
+}
 
 }  // namespace
 
-void exportModel(const Graph& graph, const std::filesystem::path& path,
-                 const ExportOptions& options) {
+void exportModel(const Graph& graph, const fs::path& path, const ExportOptions& options) {
   ExportedModel model(graph, options);
-  // The model takes its name last, so it never exists without its data.
-  writeFileAtomically(path, [&](std::ostream& out) {
-    if (model.fitsInOneFile()) return model.write(out);
-    const std::filesystem::path data = path.string() + ".data";
-    writeFileAtomically(data, [&](std::ostream& weights) {
-      model.moveWeightsTo(weights, data.filename().string());
-      model.write(out);
-      if (!out.flush()) fail("the model itself can't be written");
-    });
-  });
+  if (!model.fitsInOneFile()) return exportWithExternalData(model, path);
+  writeFileAtomically(path, [&](std::ostream& out) { model.write(out); });
 }
 
 void exportModel(const Graph& graph, std::ostream& out, const ExportOptions& options) {

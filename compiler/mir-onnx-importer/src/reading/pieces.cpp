@@ -8,13 +8,9 @@
 #include "mir/support/format.h"
 #include "reading/model_file.h"
 #include "reading/node_order.h"
-#include "reading/tensor_decoder.h"
 
 namespace mir::onnx {
 namespace {
-
-using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
-using TensorVisitor = std::function<void(const proto::TensorProto&)>;
 
 std::vector<std::string> distinct(const auto& names) {
   std::vector<std::string> result;
@@ -23,26 +19,6 @@ std::vector<std::string> distinct(const auto& names) {
     if (seen.insert(name).second) result.emplace_back(name);
   }
   return result;
-}
-
-void forEachTensor(const Nodes& nodes, const TensorVisitor& visit);
-
-void forEachTensor(const proto::GraphProto& graph, const TensorVisitor& visit) {
-  for (const proto::TensorProto& tensor : graph.initializer()) visit(tensor);
-  for (const proto::SparseTensorProto& sparse : graph.sparse_initializer()) {
-    visit(sparse.values());
-    visit(sparse.indices());
-  }
-  forEachTensor(graph.node(), visit);
-}
-
-void forEachTensor(const Nodes& nodes, const TensorVisitor& visit) {
-  for (const proto::NodeProto& node : nodes) {
-    for (const proto::AttributeProto& attribute : node.attribute()) {
-      visit(attribute.t());
-      if (attribute.has_g()) forEachTensor(attribute.g(), visit);
-    }
-  }
 }
 
 void declare(proto::ValueInfoProto& info, const std::string& name, const Tensor& tensor) {
@@ -62,13 +38,12 @@ void declare(proto::ValueInfoProto& info, const std::string& name, const Tensor&
 }  // namespace
 
 struct Pieces::File {
-  std::filesystem::path path;
   proto::GraphProto graph = {};
   proto::ModelProto rest;  // The model without its graph.
 };
 
 Pieces::Pieces(const std::filesystem::path& path) {
-  auto file = std::make_shared<File>(File{.path = path, .rest = readModelFile(path).model});
+  auto file = std::make_shared<File>(File{.rest = readModelFile(path).model});
   file->graph.Swap(file->rest.mutable_graph());
   for (const proto::NodeProto& node : file->graph.node()) {
     nodes_.push_back({.name = nameOf(node),
@@ -77,25 +52,6 @@ Pieces::Pieces(const std::filesystem::path& path) {
                       .outputs = distinct(node.output())});
   }
   file_ = std::move(file);
-}
-
-std::vector<std::filesystem::path> Pieces::externalFiles() const {
-  std::set<std::filesystem::path> files;
-  TensorDecoder decoder(file_->path);
-  const auto note = [&](const proto::TensorProto& tensor) {
-    if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
-    std::filesystem::path location;
-    for (const auto& entry : tensor.external_data()) {
-      if (entry.key() == "location") location = entry.value();
-    }
-    // Decoding refuses a location outside the model's folder.
-    const bool isNew = files.insert(location.lexically_normal()).second;
-    if (isNew) decoder.decode(tensor);
-  };
-  forEachTensor(file_->graph, note);
-  for (const proto::FunctionProto& function : file_->rest.functions())
-    forEachTensor(function.node(), note);
-  return {files.begin(), files.end()};
 }
 
 void Pieces::writeNode(size_t position, std::span<const std::string> fed,

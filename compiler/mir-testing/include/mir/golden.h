@@ -41,7 +41,8 @@ struct Golden {
 
 /// Writes a folder of ONNX test data: a copy of the model, the inputs, the interpreter's outputs,
 /// and a data.json with tolerances that are derived from this computation. It replaces what an
-/// earlier call wrote there, and nothing else.
+/// earlier call wrote there, whole or not at all. It throws rather than change any other file, or
+/// one that the model is read from.
 Golden writeGolden(const ModelSource& model, std::span<const Tensor> inputs,
                    const std::filesystem::path& folder, const GoldenOptions& options = {});
 

@@ -2,9 +2,11 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <nlohmann/json.hpp>
-#include <set>
-#include <string>
+
+#include "golden/own_files.h"
+#include "golden/staging.h"
 
 namespace mir::checking {
 
@@ -18,17 +20,21 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
-  const std::filesystem::path& path() const { return path_; }
-  /// A model that lies in the folder stays as it is, and so does its external data.
-  void publish(const std::filesystem::path& model);
+  std::filesystem::path path() const { return staging_->path(); }
+  /// Replaces the files of an earlier golden. It throws rather than change any other file, or one
+  /// that the thread's ReadGuard protects.
+  void publish();
 
  private:
-  void checkReplaceable(const std::string& name) const;
+  void checkReplaceable(const std::filesystem::path& file, const Files& earlier) const;
+  void checkRemovable(const Files& earlier) const;
+  [[noreturn]] void refuseOver(const std::filesystem::path& entry) const;
+  void writeList(const Files& written) const;
 
+  std::filesystem::path name_;  // The folder as the user spells it.
+  bool isNew_;
   std::filesystem::path folder_;
-  std::filesystem::path path_;
-  std::set<std::string> earlier_;
-  bool isNew_ = false;
+  std::unique_ptr<Staging> staging_;
 };
 
 /// Writes a file of a draft, and the folders that lead to it.

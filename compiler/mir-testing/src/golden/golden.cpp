@@ -7,9 +7,12 @@
 #include "golden/draft.h"
 #include "golden/tolerances.h"
 #include "mir/loading.h"
+#include "mir/model_files.h"
+#include "mir/onnx/external_files.h"
 #include "mir/onnx/pieces.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "mir/support/read_guard.h"
 
 namespace mir {
 namespace {
@@ -38,6 +41,18 @@ void copyFile(const fs::path& from, const fs::path& to) {
   });
 }
 
+void copyModel(const ModelSource& model, const fs::path& folder) {
+  if (model.format() != ModelSource::Format::Onnx)
+    return copyFile(model.path(), folder / "model.mir");
+  copyFile(model.path(), folder / "model.onnx");
+  withErrorContext([&] { return model.name(); }, [&] { onnx::checkExternalFiles(model.path()); });
+  for (const fs::path& file : onnx::externalFilesOf(model.path())) {
+    const fs::path source = model.path().parent_path() / file;
+    const bool isTheModel = file == "model.onnx" && fs::equivalent(source, model.path());
+    if (!isTheModel) copyFile(source, folder / file);
+  }
+}
+
 void writeTensors(const fs::path& folder, std::string_view role,
                   const std::vector<NamedValue>& names, std::span<const Tensor> tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -53,12 +68,7 @@ Golden writeCase(const ModelSource& model, std::span<const Tensor> inputs, const
   Golden golden =
       withErrorContext([&] { return model.name(); },
                        [&] { return deriveTolerances(graph, inputs, options, outputs); });
-  const bool isOnnx = model.format() == ModelSource::Format::Onnx;
-  copyFile(model.path(), folder / (isOnnx ? "model.onnx" : "model.mir"));
-  if (isOnnx) {
-    for (const fs::path& file : onnx::Pieces(model.path()).externalFiles())
-      copyFile(model.path().parent_path() / file, folder / file);
-  }
+  copyModel(model, folder);
   writeTensors(folder, "input", graph.inputs(), inputs);
   writeTensors(folder, "output", graph.outputs(), outputs);
   writeSettings(folder, settingsOf(golden));
@@ -128,10 +138,12 @@ void writeNodeCases(const ModelSource& model, std::span<const Tensor> inputs,
 
 Golden writeGolden(const ModelSource& model, std::span<const Tensor> inputs, const fs::path& folder,
                    const GoldenOptions& options) try {
+  const ReadGuard guard;
+  protectModelFiles(model);
   Draft draft(folder);
   Golden golden = writeCase(model, inputs, draft.path(), options);
   if (options.perNode) writeNodeCases(model, inputs, draft.path() / "nodes", options, golden);
-  draft.publish(fs::absolute(model.path()));
+  draft.publish();
   return golden;
 } catch (const fs::filesystem_error& error) {
   fail("can't write {}: {}", folder.string(), error.code().message());

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "mir/loading.h"
+#include "mir/model_files.h"
 #include "mir/support/format.h"
+#include "mir/support/read_guard.h"
 #include "verifier/checks.h"
 
 namespace mir {
@@ -166,6 +168,8 @@ std::string Verdict::toString() const {
 Verdict verifyModel(const ModelSource& model, std::span<const Tensor> inputs,
                     const std::shared_ptr<const Backend>& backend, const VerifyOptions& options) {
   if (!backend) fail("there is no backend to verify");
+  const ReadGuard guard;
+  if (!options.reproducer.empty()) protectModelFiles(model);
   Graph graph = importFor(model, inputs, options.load.import);
   return withErrorContext(
       [&] { return model.name(); },

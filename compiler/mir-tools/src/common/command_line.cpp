@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "mir/error.h"
+#include "mir/support/read_guard.h"
 
 namespace mir::tools {
 namespace {
@@ -70,6 +71,7 @@ int runTool(const Tool& tool, int argc, const char* const* argv) {
     } catch (const CLI::ParseError& error) {
       return app.exit(error) == 0 ? kDone : kRefused;
     }
+    const ReadGuard guard;
     const int status = chosen->run();
     std::cout.flush();
     if (!std::cout) return refuse("can't write to standard output");

@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 #include <ostream>
 
 #include "mir/support/arithmetic.h"
 #include "mir/support/format.h"
 #include "mir/support/memory.h"
+#include "mir/support/read_guard.h"
 #include "mir/support/strided.h"
 
 namespace mir::tools {
@@ -67,6 +69,11 @@ ElementType storedTypeOf(ElementType element) {
   if (element != ElementType::BF16 && !isNarrow(element)) return element;
   if (isFloat(element)) return ElementType::F32;
   return isSigned(element) ? ElementType::I8 : ElementType::U8;
+}
+
+bool isSameValue(Scalar a, Scalar b, ElementType element) {
+  if (!isFloat(element)) return a == b;
+  return a.real() == b.real() || (std::isnan(a.real()) && std::isnan(b.real()));
 }
 
 Tensor readEntry(zip_t* archive, zip_uint64_t index, size_t size) {
@@ -146,11 +153,23 @@ void writeNpy(const Tensor& tensor, std::ostream& out) {
             static_cast<std::streamsize>(stored.byteSize()));
 }
 
+Tensor undoWidening(const Tensor& stored, ElementType element) {
+  if (stored.element() == element || stored.element() != storedTypeOf(element)) return stored;
+  Tensor narrow(element, stored.shape());
+  for (int64_t i = 0; i < stored.size(); ++i) {
+    const Scalar value = stored.at(i);
+    narrow.set(i, value);
+    if (!isSameValue(narrow.at(i), value, element)) return stored;
+  }
+  return narrow;
+}
+
 std::map<std::string, Tensor> readNpz(const std::filesystem::path& path,
                                       std::span<const std::string> names) {
   const std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
       zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
   if (!archive) fail("this is neither a folder nor a readable .npz file");
+  ReadGuard::protect(path);
   std::map<std::string, Tensor> arrays;
   for (const std::string& name : names) {
     zip_stat_t entry;

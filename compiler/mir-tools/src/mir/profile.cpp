@@ -5,7 +5,9 @@
 #include "common/model_options.h"
 #include "example_inputs.h"
 #include "mir/loading.h"
+#include "mir/model_files.h"
 #include "mir/support/files.h"
+#include "mir/support/read_guard.h"
 #include "profiler.h"
 
 namespace mir::tools {
@@ -137,6 +139,7 @@ class ProfileCommand : public Command {
     const std::shared_ptr<const Backend> backend = createBackend(backend_);
     const Session session = load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session, model_);
+    checkOutputs();
     const LoadOptions asked = load_.options();
     Graph graph = importFor(model_, inputs, asked.import);
     std::vector<Remark> remarks;
@@ -170,6 +173,17 @@ class ProfileCommand : public Command {
   }
 
  private:
+  void checkOutputs() const {
+    namespace fs = std::filesystem;
+    if (page_.empty() && trace_.empty()) return;
+    protectModelFiles(model_);
+    ReadGuard::checkOutput(page_);
+    ReadGuard::checkOutput(trace_);
+    if (page_.empty() || trace_.empty() || fs::is_other(page_)) return;
+    if (fs::weakly_canonical(fs::absolute(page_)) == fs::weakly_canonical(fs::absolute(trace_)))
+      fail("--trace would overwrite {}, which --html writes", page_);
+  }
+
   std::string model_;
   std::string page_;
   std::string trace_;

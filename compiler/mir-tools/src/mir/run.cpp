@@ -8,8 +8,10 @@
 #include "common/npy.h"
 #include "common/tensor_files.h"
 #include "mir/intermediates.h"
+#include "mir/model_files.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "mir/support/read_guard.h"
 
 namespace mir::tools {
 namespace {
@@ -44,15 +46,7 @@ class RunCommand : public Command {
         dumped_.empty() ? Session(model_, backend_, load_.options()) : load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session);
     const std::vector<Item> items = itemsOf(session, runModel(session, inputs));
-    for (const Item& item : items) {
-      if (format_ == "npy" && !folder_.empty() && item.tensor.container() != Container::None) {
-        fail("output {} has type {}, which .npy can't hold; use --format pb", quote(item.name),
-             item.tensor.type().toString());
-      }
-    }
-    std::error_code error;
-    if (!folder_.empty()) fs::create_directories(folder_, error);
-    if (error) fail("can't create the folder {}: {}", folder_, error.message());
+    if (!folder_.empty()) prepareFolder(items);
     for (const Item& item : items) {
       const std::string where = folder_.empty() ? "" : " -> " + write(item).string();
       std::cout << fmt::format("{}: {}{}{}\n", quote(item.name), item.tensor.type().toString(),
@@ -98,12 +92,30 @@ class RunCommand : public Command {
     return items;
   }
 
-  fs::path write(const Item& item) const {
+  // Every refusal comes before the first file is written.
+  void prepareFolder(const std::vector<Item>& items) const {
+    for (const Item& item : items) {
+      if (format_ == "npy" && item.tensor.container() != Container::None) {
+        fail("output {} has type {}, which .npy can't hold; use --format pb", quote(item.name),
+             item.tensor.type().toString());
+      }
+    }
+    std::error_code error;
+    fs::create_directories(folder_, error);
+    if (error) fail("can't create the folder {}: {}", folder_, error.message());
+    protectModelFiles(model_);
+    for (const Item& item : items) ReadGuard::checkOutput(pathOf(item));
+  }
+
+  fs::path pathOf(const Item& item) const {
     const bool isProto = format_ == "pb";
-    fs::path path =
-        fs::path(folder_) / (isProto ? item.protoStem + ".pb" : fileNameFor(item.name) + ".npy");
+    return fs::path(folder_) / (isProto ? item.protoStem + ".pb" : fileNameFor(item.name) + ".npy");
+  }
+
+  fs::path write(const Item& item) const {
+    fs::path path = pathOf(item);
     writeFileAtomically(path, [&](std::ostream& out) {
-      if (isProto) {
+      if (format_ == "pb") {
         onnx::writeValue(item.tensor, item.name, out);
       } else {
         writeNpy(item.tensor, out);

@@ -4,10 +4,13 @@
 #include "clock.h"
 #include "commands.h"
 #include "common/model_options.h"
+#include "common/npy.h"
 #include "common/tensor_files.h"
 #include "markup.h"
+#include "mir/model_files.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "mir/support/read_guard.h"
 #include "mir/test_case.h"
 
 namespace mir::tools {
@@ -47,24 +50,49 @@ void writeJUnit(std::span<const Outcome> outcomes, size_t failed, size_t refused
   out << "  </testsuite>\n</testsuites>\n";
 }
 
+// A case that is refused, or only compared, has files that are never opened.
+void protectCase(const fs::path& folder) {
+  ReadGuard::protect(folder / "data.json");
+  std::error_code unreadable;
+  for (const fs::path& path : fs::directory_iterator(folder, unreadable)) {
+    if (path.extension() == ".onnx" || path.filename() == "model.mir") protectModelFiles(path);
+    if (!path.filename().string().starts_with("test_data_set_")) continue;
+    for (const fs::path& file : fs::directory_iterator(path, unreadable)) {
+      if (file.extension() == ".pb" || file.extension() == ".npy") ReadGuard::protect(file);
+    }
+  }
+}
+
+fs::path findSavedOutput(const fs::path& folder, const std::vector<std::string>& names, size_t i) {
+  const auto byName = [&](const std::string& name) {
+    return folder / (fileNameFor(name) + ".npy");
+  };
+  const auto isSavedByName = [&](const std::string& name) { return fs::exists(byName(name)); };
+  if (fs::path proto = folder / fmt::format("output_{}.pb", i); fs::exists(proto)) return proto;
+  // Keras calls its first output output_1, so a whole set of names counts for more than a number.
+  if (std::all_of(names.begin(), names.end(), isSavedByName)) return byName(names[i]);
+  if (fs::path array = folder / fmt::format("output_{}.npy", i); fs::exists(array)) return array;
+  if (isSavedByName(names[i])) return byName(names[i]);
+  fail("{} has no output_{}.pb or {} for output {}", folder.string(), i,
+       byName(names[i]).filename().string(), quote(names[i]));
+}
+
 // They lie as the expected ones do under `root`. A lone data set needs no folder of its own.
 std::vector<Tensor> readSavedOutputs(const fs::path& root, const TestCase& test,
                                      const fs::path& dataSet) {
   const bool isNested = test.dataSets().size() > 1 || fs::is_directory(root / dataSet.filename());
   const fs::path folder = isNested ? root / dataSet.filename() : root;
   std::vector<Tensor> outputs;
-  for (const std::string& name : test.signature().outputs) {
+  for (const Type& declared : test.signature().outputTypes) {
     const size_t i = outputs.size();
-    const std::array<fs::path, 3> files = {folder / fmt::format("output_{}.pb", i),
-                                           folder / fmt::format("output_{}.npy", i),
-                                           folder / (fileNameFor(name) + ".npy")};
-    const auto* file = std::find_if(files.begin(), files.end(),
-                                    [](const fs::path& path) { return fs::exists(path); });
-    if (file == files.end()) {
-      fail("{} has no output_{}.pb or {} for output {}", folder.string(), i,
-           files[2].filename().string(), quote(name));
+    const fs::path file = findSavedOutput(folder, test.signature().outputs, i);
+    Tensor output = readTensorFile(file, declared);
+    if (file.extension() == ".npy") {
+      // A model may leave an output's type out, so the expected tensor tells it.
+      const Tensor want = readTensorFile(dataSet / fmt::format("output_{}.pb", i), declared);
+      output = undoWidening(output, want.element());
     }
-    outputs.push_back(readTensorFile(*file, test.signature().outputTypes[i]));
+    outputs.push_back(std::move(output));
   }
   return outputs;
 }
@@ -89,6 +117,10 @@ class TestCommand : public Command {
     std::vector<Outcome> outcomes;
     for (const std::string& root : folders_) {
       for (fs::path& folder : TestCase::find(root)) outcomes.push_back({std::move(folder)});
+    }
+    if (!junit_.empty()) {
+      for (const Outcome& outcome : outcomes) protectCase(outcome.folder);
+      ReadGuard::checkOutput(junit_);
     }
     size_t failed = 0;
     size_t refused = 0;

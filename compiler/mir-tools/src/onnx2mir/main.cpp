@@ -10,10 +10,12 @@
 #include "mir/dot.h"
 #include "mir/ir/walks.h"
 #include "mir/loading.h"
+#include "mir/model_files.h"
 #include "mir/onnx/description.h"
 #include "mir/onnx/exporter.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
+#include "mir/support/read_guard.h"
 #include "mir/support/spill.h"
 #include "mir/text.h"
 #include "onnx2mir/progress.h"
@@ -84,8 +86,9 @@ class ConvertCommand : public Command {
     }
     if (output_ == "-" && !isReadable && isatty(STDOUT_FILENO) != 0)
       fail("the {} form is binary, and standard output is a terminal; give -o FILE", emit_);
-    if (std::error_code absent; fs::equivalent(model_, output_, absent))
-      fail("{} would overwrite the model; choose another file with -o", output_);
+    if (output_ == "-") return;
+    protectModelFiles(model_);
+    ReadGuard::checkOutput(output_);
   }
 
   // Returns the summary.

@@ -20,6 +20,8 @@
 
 #include "mir/support/digest.h"
 #include "mir/support/format.h"
+#include "mir/support/pending_file.h"
+#include "mir/support/read_guard.h"
 
 namespace mir {
 namespace {
@@ -89,11 +91,8 @@ uint64_t makeRoom(const fs::path& folder, uint64_t bytes) {
   std::vector<Entry> entries;
   uint64_t total = 0;
   for (const fs::path& path : fs::directory_iterator(folder)) {
-    const bool isLeftover =
-        path.extension() == ".tmp" && path.filename().string().starts_with(".mir-");
     struct stat status = {};
-    if ((path.extension() != kExtension && !isLeftover) || lstat(path.c_str(), &status) != 0)
-      continue;
+    if (path.extension() != kExtension || lstat(path.c_str(), &status) != 0) continue;
     total += entries.emplace_back(Entry{status.st_atime, uint64_t(status.st_size), path}).bytes;
   }
   std::sort(entries.begin(), entries.end(),
@@ -126,6 +125,7 @@ bool reserve(const fs::path& folder, uint64_t bytes) {
 std::optional<MappedFile> findInCache(std::string_view key) try {
   const fs::path folder = cacheFolder();
   if (folder.empty()) return std::nullopt;
+  const ReadGuard::Pause damagedEntriesAreReplaced;
   const Digest wanted = digestOfKey(key);
   const fs::path path = entryPath(folder, wanted);
   struct stat status = {};
@@ -149,6 +149,7 @@ void storeInCache(std::string_view key, std::string_view bytes) try {
   if (folder.empty()) return;
   // Entries hold a model's weights, which other users may have no right to read.
   if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
+  PendingFile::removeLeftovers(folder);
   if (!reserve(folder, bytes.size() + sizeof(Trailer))) return;
   const Trailer trailer = {digestOf(bytes), digestOfKey(key)};
   const fs::path path = entryPath(folder, trailer.key);

@@ -6,39 +6,19 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <fstream>
-#include <random>
-#include <system_error>
+#include <ostream>
 
 #include "ir/tensor_storage.h"
 #include "mir/support/format.h"
+#include "mir/support/pending_file.h"
+#include "mir/support/read_guard.h"
 #include "support/mapping.h"
+#include "support/system_files.h"
 
 namespace mir {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string lastError() { return std::generic_category().message(errno); }
-
-class Descriptor {
- public:
-  explicit Descriptor(const fs::path& path)
-      : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (number_ < 0) throw Error(lastError());
-  }
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 // A second write within one tick of the file system's clock would leave the times as they are.
 std::string revisionOf(const struct stat& file) {
@@ -51,76 +31,28 @@ std::string revisionOf(const struct stat& file) {
                      file.st_ctim.tv_nsec);
 }
 
-void writeFile(const fs::path& path, const std::function<void(std::ostream&)>& write) {
-  std::ofstream out(path, std::ios::binary);
-  if (out) write(out);
-  if (out) out.close();
-  if (!out) throw Error(lastError());
-}
-
-// A file that has no name leaves nothing behind if the process is killed.
-class UnnamedFile {
- public:
-  explicit UnnamedFile(const fs::path& folder)
-      : file_(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, DEFFILEMODE)) {}
-
-  fs::path path() const { return fmt::format("/proc/self/fd/{}", file_.number()); }
-  /// False if the file system has no such files.
-  bool exists() const { return access(path().c_str(), W_OK) == 0; }
-
- private:
-  Descriptor file_;
-};
-
-bool writeUnnamedThenLink(const fs::path& path, const std::function<void(std::ostream&)>& write) {
-  const UnnamedFile file(path.parent_path());
-  if (!file.exists()) return false;
-  writeFile(file.path(), write);
-  if (linkat(AT_FDCWD, file.path().c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0)
-    throw Error(lastError());
-  return true;
-}
-
-void replaceFile(const fs::path& path, const std::function<void(std::ostream&)>& write,
-                 Durability durability) {
-  // Processes in different containers may share both a folder and a process number.
-  std::random_device random;
-  const fs::path folder = fs::absolute(path).parent_path();
-  const fs::path temporary = folder / fmt::format(".mir-{:08x}{:08x}.tmp", random(), random());
-  try {
-    if (!writeUnnamedThenLink(temporary, write)) writeFile(temporary, write);
-    if (struct stat old = {}; stat(path.c_str(), &old) == 0)
-      chmod(temporary.c_str(), old.st_mode & ACCESSPERMS);
-    if (durability == Durability::Synced && fdatasync(Descriptor(temporary).number()) != 0)
-      throw Error(lastError());
-    if (rename(temporary.c_str(), path.c_str()) != 0) throw Error(lastError());
-  } catch (...) {
-    unlink(temporary.c_str());
-    throw;
-  }
-}
-
 }  // namespace
 
 MappedFile mapFile(const fs::path& path) {
-  const Descriptor file(path);
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
-  if (fstat(file.number(), &status) != 0) throw Error(lastError());
+  if (!file.isOpen() || fstat(file.number(), &status) != 0) failWithErrno();
   if (S_ISDIR(status.st_mode)) fail("this is a folder, not a file");
   if (!S_ISREG(status.st_mode)) fail("this is a pipe or a device; save it to a file first");
+  ReadGuard::protect(path);
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {};
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (address == MAP_FAILED) throw Error(lastError());
+  if (address == MAP_FAILED) failWithErrno();
   const std::string_view bytes(static_cast<const char*>(address), size);
   const std::shared_ptr<void> memory(address, [size](void* mapped) { munmap(mapped, size); });
   return {bytes, Mapping{bytes, memory}.toOwner(), revisionOf(status)};
 }
 
 MappedFile mapCopy(std::string_view bytes, const fs::path& folder) {
-  const UnnamedFile file(folder);
-  writeFile(file.path(), [&](std::ostream& out) { out << bytes; });
-  return mapFile(file.path());
+  const Descriptor file = createUnnamed(folder);
+  writeInPlace(pathOf(file), [&](std::ostream& out) { out << bytes; });
+  return mapFile(pathOf(file));
 }
 
 MappedFile storageOf(const Tensor& tensor) {
@@ -154,14 +86,7 @@ void forEachChunk(const MappedFile& region, const std::function<void(std::string
 
 void writeFileAtomically(const fs::path& path, const std::function<void(std::ostream&)>& write,
                          Durability durability) {
-  const auto writeIt = [&] {
-    std::error_code absent;
-    // Renaming would replace a link or a device such as /dev/null itself.
-    const fs::file_status status = fs::status(path, absent);
-    if (fs::is_other(status)) return writeFile(path, write);
-    replaceFile(fs::exists(status) ? fs::canonical(path) : path, write, durability);
-  };
-  withErrorContext([&] { return "can't write " + path.string(); }, writeIt);
+  PendingFile(path, write, durability).commit();
 }
 
 }  // namespace mir

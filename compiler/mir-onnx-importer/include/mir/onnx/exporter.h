@@ -17,6 +17,7 @@ struct ExportOptions {
 
 /// Writes the graph as an ONNX model of opset 20. Throws, naming the node, if an operation has no
 /// spelling there. Weights that don't fit in protobuf's 2 GiB go to `path` + ".data".
+/// Throws if that file exists, unless it belongs to the earlier export that `path` holds.
 void exportModel(const Graph& graph, const std::filesystem::path& path,
                  const ExportOptions& options = {});
 /// Throws if the model doesn't fit in one file.

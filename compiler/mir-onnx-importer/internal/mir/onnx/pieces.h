@@ -27,9 +27,6 @@ class Pieces {
   /// Those of the main graph, in the file's order.
   const std::vector<Node>& nodes() const { return nodes_; }
 
-  /// The files that hold its external data, relative to its folder.
-  std::vector<std::filesystem::path> externalFiles() const;
-
   /// Writes a model of one node. Its inputs are those named in `fed`, and the node's others are
   /// initializers. `tensors` has the value of each of the node's inputs and outputs.
   void writeNode(size_t position, std::span<const std::string> fed,
