@@ -11,12 +11,28 @@ function(mir_configure_target target)
   get_filename_component(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR} DIRECTORY)
   file(GLOB internal_headers ${root}/compiler/*/internal)
   target_include_directories(${target} PRIVATE ${internal_headers})
-  target_link_libraries(${target} PRIVATE fmt::fmt)
+  # An installation has its own copy of fmt, in mir::mir.
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt>)
 endfunction()
 
 # Keeps a shared object from exporting what it links in, which could clash with other copies.
 function(mir_hide_static_libraries target)
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+endfunction()
+
+# Each library is exported apart, so that a user needs only the dependencies of those it links.
+function(mir_install_library name)
+  set_target_properties(mir-${name} PROPERTIES EXPORT_NAME ${name})
+  if(MIR_INSTALL)
+    install(TARGETS mir-${name} EXPORT mir-${name} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+    install(EXPORT mir-${name} FILE ${name}.targets.cmake NAMESPACE mir::
+      DESTINATION ${MIR_PACKAGE_DIR})
+  endif()
+endfunction()
+
+# Adds to the flags with which mir.pc links the libraries of other projects.
+function(mir_add_dependency_flags)
+  set_property(GLOBAL APPEND PROPERTY MIR_DEPENDENCY_FLAGS ${ARGN})
 endfunction()
 
 # The library mir::<name>, from include/ and src/ of the current folder. It is static unless SHARED
@@ -31,12 +47,8 @@ function(mir_add_library name)
   target_include_directories(mir-${name}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     PRIVATE src)
-  set_target_properties(mir-${name} PROPERTIES EXPORT_NAME ${name})
+  mir_install_library(${name})
   if(MIR_INSTALL)
-    # Each library is exported apart, so that a user needs only the dependencies of those it links.
-    install(TARGETS mir-${name} EXPORT mir-${name} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-    install(EXPORT mir-${name} FILE ${name}.targets.cmake NAMESPACE mir::
-      DESTINATION ${MIR_PACKAGE_DIR})
     install(DIRECTORY include/ TYPE INCLUDE)
   endif()
 endfunction()

@@ -1,5 +1,6 @@
 mir_add_library(cpu-backend)
 target_link_libraries(mir-cpu-backend PUBLIC mir::mir PRIVATE Threads::Threads)
+mir_add_dependency_flags(-pthread)
 
 # One body of kernels is compiled for each instruction set, and chosen at run time.
 set(portable_flags -O3)
@@ -15,6 +16,10 @@ if(MIR_WITH_OPENBLAS)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET GLOBAL openblas)
   target_include_directories(mir-cpu-backend SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
-  target_link_libraries(mir-cpu-backend PRIVATE ${OPENBLAS_LINK_LIBRARIES})
+  # An installation links it by name, so that a static program gets the archive.
+  target_link_libraries(mir-cpu-backend PRIVATE
+    "$<BUILD_INTERFACE:${OPENBLAS_LINK_LIBRARIES}>" "$<INSTALL_INTERFACE:${OPENBLAS_LIBRARIES}>")
+  target_link_directories(mir-cpu-backend INTERFACE "$<INSTALL_INTERFACE:${OPENBLAS_LIBRARY_DIRS}>")
+  mir_add_dependency_flags(${OPENBLAS_LDFLAGS})
   target_compile_definitions(mir-cpu-backend PRIVATE MIR_WITH_OPENBLAS)
 endif()

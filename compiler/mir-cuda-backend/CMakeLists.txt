@@ -5,6 +5,7 @@ endif()
 
 mir_add_library(cuda-backend)
 target_link_libraries(mir-cuda-backend PUBLIC mir::mir PRIVATE ${CMAKE_DL_LIBS})
+mir_add_dependency_flags(-l${CMAKE_DL_LIBS})
 
 if(NOT MIR_WITH_CUDA OR NOT CUDAToolkit_FOUND)
   message(STATUS "No CUDA Toolkit: the CUDA backend will refuse to start")

@@ -22,4 +22,7 @@ mir_add_library(onnx-importer)
 add_dependencies(mir-onnx-importer mir-onnx-schema)
 target_sources(mir-onnx-importer PRIVATE ${generated}/mir_onnx.pb.cc)
 target_include_directories(mir-onnx-importer SYSTEM PRIVATE ${generated})
-target_link_libraries(mir-onnx-importer PUBLIC mir::mir PRIVATE mir::interpreter protobuf::libprotobuf-lite)
+target_link_libraries(mir-onnx-importer PUBLIC mir::mir PRIVATE mir::interpreter
+  $<BUILD_INTERFACE:protobuf::libprotobuf-lite> $<INSTALL_INTERFACE:mir::protobuf>)
+cmake_path(GET Protobuf_LITE_LIBRARY PARENT_PATH protobuf_folder)
+mir_add_dependency_flags(-L${protobuf_folder} -lprotobuf-lite)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -15,8 +16,9 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 BUILD = BIN.parent
 
 
-def shell(*command, status=0):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+def shell(*command, status=0, **variables):
+    words, environment = list(map(str, command)), os.environ | variables
+    done = subprocess.run(words, capture_output=True, text=True, env=environment)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
 
@@ -67,6 +69,68 @@ def test_embedding(prefix, model, tmp_path):
     assert "'x'" in shell(built / "embed-c", model, 1, 2, 3, status=2)
 
 
+def is_static(program):
+    return "NEEDED" not in shell("readelf", "-d", program)
+
+
+@pytest.fixture
+def unsanitized():
+    if "-fsanitize" in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("a sanitized library needs its own flags, and can't be linked statically")
+
+
+@pytest.mark.usefixtures("unsanitized")
+def test_a_project_that_is_linked_statically(prefix, model, tmp_path):
+    built = build_example("embed", prefix, tmp_path / "build", "-DCMAKE_EXE_LINKER_FLAGS=-static")
+    assert all(is_static(built / name) for name in ("embed", "embed-parts", "embed-c"))
+    assert shell(built / "embed", model) == "y: f32[1, 1], starting with 7\n"
+    assert shell(built / "embed-parts", model) == "starting with 7\n" * 2
+    assert shell(built / "embed-c", model, 10, 1) == "y: f32[n, 1], starting with 34\n"
+    assert "'x'" in shell(built / "embed-c", model, 1, 2, 3, status=2)
+
+
+@pytest.mark.usefixtures("unsanitized")
+def test_one_static_program_in_a_c_project(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(app C)
+        find_package(mir REQUIRED COMPONENTS c-api-static)
+        add_executable(app "{EXAMPLES}/embed/embed.c")
+        target_link_libraries(app PRIVATE mir::c-api-static -static)
+    """)
+    built = build_example(tmp_path, prefix, tmp_path / "build")
+    assert is_static(built / "app")
+    # A float64 product of this size is OpenBLAS's.
+    nodes = [
+        helper.make_node("Cast", ["x"], ["row"], to=11),
+        helper.make_node("Add", ["row", "w"], ["rows"]),
+        helper.make_node("MatMul", ["rows", "w"], ["product"]),
+        helper.make_node("Cast", ["product"], ["y"], to=1),
+    ]
+    model = save(
+        make_model(nodes, {"x": random(1, 1)}, constants={"w": np.ones((64, 64))}), tmp_path
+    )
+    assert shell(built / "app", model, 2) == "y: f32[64, 64], starting with 192\n"
+
+
+@pytest.mark.usefixtures("unsanitized")
+@pytest.mark.parametrize("static", [[], ["--static"]], ids=["shared", "static"])
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_pkg_config(prefix, model, tmp_path, language, static):
+    (description,) = prefix.glob("lib*/**/pkgconfig/mir.pc")
+    search = {"PKG_CONFIG_PATH": str(description.parent)}
+    flags = shlex.split(shell("pkg-config", *static, "--cflags", "--libs", "mir", **search))
+    compiler = ["cc"] if language == "c" else ["c++", "-std=c++20"]
+    program = tmp_path / "embed"
+    shell(*compiler, *static, EXAMPLES / f"embed/embed.{language}", *flags, "-o", program)
+    assert is_static(program) == bool(static)
+    if language == "c":
+        libraries = {"LD_LIBRARY_PATH": str(description.parents[1])}
+        assert shell(program, model, 10, 1, **libraries) == "y: f32[n, 1], starting with 34\n"
+    else:
+        assert shell(program, model) == "y: f32[1, 1], starting with 7\n"
+
+
 def test_extending(prefix, tmp_path):
     without = "-DCMAKE_DISABLE_FIND_PACKAGE_Protobuf="
     built = build_example("extend", prefix, tmp_path / "build", without + "ON")
@@ -91,7 +155,7 @@ def test_the_c_api_from_another_language(prefix, model):
     path = next(prefix.glob("lib*/**/libmir.so"))
     if "asan" in shell("readelf", "-d", path):
         pytest.skip("Python can't load a sanitized library")
-    assert not re.search(r" T (?!mir_)", shell("nm", "-D", path))
+    assert not re.search(r" [TW] (?!mir_)", shell("nm", "-D", path))
     mir = ctypes.CDLL(str(path))
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     mir.mir_error_message.restype = ctypes.c_char_p
