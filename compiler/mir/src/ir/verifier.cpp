@@ -45,13 +45,19 @@ void verifyBound(const Dim& dim, const Symbols& bound) {
   }
 }
 
-// `bound` starts with the symbols of the graphs around this one.
-void verifyGraph(const Graph& graph, Symbols bound) {
+// `bound` has the symbols of the graphs around this one, and is as it was on return.
+void verifyGraph(const Graph& graph, Symbols& bound) {
+  std::vector<Symbols::iterator> own;
+  const auto bind = [&](const Dim& symbol) {
+    const auto [position, isNew] = bound.emplace(*symbol.symbolName());
+    if (isNew) own.push_back(position);
+    return isNew;
+  };
   Symbols inputNames;
   for (const auto& [name, value] : graph.inputs()) {
     if (!inputNames.insert(name).second) fail("two inputs are named {}", quote(name));
     for (const Dim& extent : value.shape()) {
-      if (extent.symbolName()) extent.collectSymbols(bound);
+      if (extent.symbolName()) bind(extent);
     }
   }
 
@@ -68,8 +74,7 @@ void verifyGraph(const Graph& graph, Symbols bound) {
       fail("an Input is not among the graph's inputs");
     }
     for (const Dim& symbol : definitionsOf(op)) {
-      if (!bound.emplace(*symbol.symbolName()).second)
-        fail("the dimension {} is defined twice", symbol.toString());
+      if (!bind(symbol)) fail("the dimension {} is defined twice", symbol.toString());
     }
     for (const Dim* dim : dimsOf(op)) verifyBound(*dim, bound);
     defined[operation->id()] = true;
@@ -79,6 +84,7 @@ void verifyGraph(const Graph& graph, Symbols bound) {
     verifyBound(requirement.left, bound);
     verifyBound(requirement.right, bound);
   }
+  for (const Symbols::iterator& position : own) bound.erase(position);
 }
 
 }  // namespace
@@ -90,7 +96,8 @@ void verify(const Graph& graph) {
         fail("an input's extent must be a number or a name, not {}", extent.toString());
     }
   }
-  verifyGraph(graph, {});
+  Symbols bound;
+  verifyGraph(graph, bound);
 }
 
 }  // namespace mir

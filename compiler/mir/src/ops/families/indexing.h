@@ -2,6 +2,7 @@
 
 // Ops that copy elements to other positions.
 
+#include "dims/sums.h"
 #include "ops/facts.h"
 
 namespace mir {
@@ -30,6 +31,7 @@ struct Facts<ops::Concat> : MovesElements {
     const std::span<const Type> parts = checker.takeAtLeast(1);
     checkAxis(op.axis, parts[0]);
     Type result = parts[0];
+    Shape lengths = {result.shape[op.axis]};
     for (const Type& part : parts.subspan(1)) {
       const auto what = [&] {
         return fmt::format("{} and {} must agree except on axis {}", parts[0].toString(),
@@ -39,12 +41,13 @@ struct Facts<ops::Concat> : MovesElements {
       for (int64_t axis = 0; axis < result.rank(); ++axis) {
         Dim& extent = result.shape[axis];
         if (axis == op.axis) {
-          extent = extent + part.shape[axis];
+          lengths.push_back(part.shape[axis]);
         } else {
           extent = checker.unify(extent, part.shape[axis], what);
         }
       }
     }
+    result.shape[op.axis] = sumOf(lengths);
     return result;
   }
 };
