@@ -1,10 +1,12 @@
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import _native, _options, _providers, _unheeded, _values
 from ._providers import Providers
 from ._values import ModelLike, NodeArg
+from ._warnings import warn
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class InferenceSession:
         providers: Providers | None = None,
         provider_options: Sequence[dict[str, Any]] | None = None,
         dimensions: Mapping[str, int] | None = None,
+        disabled_optimizers: Collection[str] | None = None,
+        enable_fallback: int = 1,
     ) -> None:
         model = path if path is not None else path_or_bytes
         if model is None:
@@ -73,6 +77,8 @@ class InferenceSession:
             raise TypeError(f'backend is a name such as "cpu", not {backend!r}')
         options = sess_options or _options.SessionOptions()
         _unheeded.check_session_options(options)
+        if disabled_optimizers:
+            warn("MIR ignores disabled_optimizers, because its passes are not onnxruntime's")
         settings = _Settings(
             _providers.backend_for(providers, provider_options, named=backend),
             threads if threads is not None else options.intra_op_num_threads,
@@ -131,6 +137,25 @@ class InferenceSession:
         inputs = _values.ordered_inputs(input_feed, self._inputs)
         self._session.run_into(inputs, places, run_options, self._settings.flush_denormals)
 
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: Any = None,
+    ) -> None:
+        """Runs on a new thread, which then calls `callback(outputs, user_data, error_message)`."""
+
+        def run_and_report(feed: Mapping[str, Any]) -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=run_and_report, args=(dict(input_feed),)).start()
+
     def _check_run_options(self, options: Any) -> None:
         if options is not None:
             _unheeded.check_run_options(options, self.get_overridable_initializers)
@@ -151,6 +176,20 @@ class InferenceSession:
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._metadata
+
+    def get_session_options(self) -> _options.SessionOptions:
+        """New options, with the settings that this session heeds."""
+        options = _options.SessionOptions(intra_op_num_threads=self._settings.threads or 0)
+        if not self._settings.optimize:
+            options.graph_optimization_level = _options.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if self._settings.flush_denormals:
+            options.add_session_config_entry(_options.DENORMALS_ENTRY, "1")
+        for name, value in self._settings.dimensions.items():
+            options.add_free_dimension_override_by_name(name, value)
+        return options
+
+    def disable_fallback(self) -> None:
+        """Does nothing: a session never moves to another provider after an error."""
 
     def get_providers(self) -> list[str]:
         on_gpu = [_options.CUDA_PROVIDER] if self._settings.backend == "cuda" else []

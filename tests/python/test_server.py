@@ -1,6 +1,7 @@
 """Stopping, forking, exiting and memory. What could hang or crash runs in a new interpreter."""
 
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -85,6 +86,15 @@ def terminate_a_run(backend, runtime):
 @pytest.mark.parametrize(("backend", "runtime"), [("cpu", "onnxruntime"), ("interpreter", "mir")])
 def test_terminate_stops_runs_until_it_is_cleared(backend, runtime):
     in_new_interpreter(terminate_a_run, backend, runtime)
+
+
+def test_run_async_reports_outputs_and_errors():
+    session, reports = mir.InferenceSession(COUNTER), queue.Queue()
+    session.run_async(["y"], {"trips": 4}, lambda *report: reports.put(report), "first")
+    assert reports.get(timeout=60) == ([4], "first", "")
+    session.run_async(["z"], {"trips": 4}, lambda *report: reports.put(report), "second")
+    outputs, data, message = reports.get(timeout=60)
+    assert (outputs, data) == ([], "second") and "no output named 'z'" in message
 
 
 def interrupt_runs():

@@ -47,6 +47,7 @@ def test_an_entry_or_a_field_that_is_not_heeded_warns_at_the_callers_line():
         ({"sess_options": onnxruntime.SessionOptions()}, "initializers, dimension overrides"),
         ({"providers": [(CPU, {"use_tf32": 1})]}, "use_tf32"),
         ({"providers": [CPU], "provider_options": [{"precision": "FP16"}]}, "precision"),
+        ({"disabled_optimizers": ["GeluFusion"]}, "disabled_optimizers"),
         ({"provider_options": [{"device_id": 1}]}, "no provider"),
         ({"providers": [CPU], "backend": "interpreter"}, "the providers"),
     ],
@@ -54,6 +55,14 @@ def test_an_entry_or_a_field_that_is_not_heeded_warns_at_the_callers_line():
 def test_an_argument_that_is_not_heeded_warns(arguments, message):
     with pytest.warns(UserWarning, match=message):
         mir.InferenceSession(PRODUCT, **arguments)
+
+
+def test_a_session_tells_the_settings_that_it_heeds():
+    given = mir.SessionOptions(intra_op_num_threads=3)
+    given.graph_optimization_level = mir.GraphOptimizationLevel.ORT_DISABLE_ALL
+    given.add_free_dimension_override_by_name("n", 2)
+    session = mir.InferenceSession(PRODUCT, given, disabled_optimizers=[], enable_fallback=0)
+    assert session.get_session_options() == given
 
 
 def test_run_options_that_are_not_heeded_warn():
