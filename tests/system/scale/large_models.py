@@ -9,6 +9,8 @@ X = random(2, 8)
 CONSTANTS = {
     "half": np.float32(0.5),
     "flip": np.eye(8, dtype=np.float32)[::-1],
+    "huge": np.float32(1e30),
+    "fold": np.tile(np.eye(8, dtype=np.float32) / 2, (2, 1)),
     "first": np.int64([0]),
     "rest": np.int64([-1]),
     "ones": np.ones(8, np.float32),
@@ -67,6 +69,21 @@ def branches(x, y, p):
     ]
 
 
+def sizes_from_data(x, y, p):
+    """Each has a new size, which a branch uses and a requirement holds to the old one."""
+    yes, no = ([make_node(kind, [p + "k"], [p + kind])] for kind in ("Cos", "Sin"))
+    return [
+        make_node("ReduceMax", [x], [p + "m"], axes=[1], keepdims=0),
+        make_node("Less", [p + "m", "huge"], [p + "c"]),
+        make_node("Compress", [x, p + "c"], [p + "k"], axis=0),
+        make_node("ReduceMax", [x], [p + "t"], keepdims=0),
+        make_node("Less", [p + "t", "huge"], [p + "f"]),
+        make_node("If", [p + "f"], [p + "i"], then_branch=subgraph(yes), else_branch=subgraph(no)),
+        make_node("Concat", [p + "i", "x"], [p + "j"], axis=1),
+        make_node("MatMul", [p + "j", "fold"], [y]),
+    ]
+
+
 def chain(block, count):
     nodes, x = [], "x"
     while len(nodes) < count:
@@ -88,9 +105,30 @@ def split_and_join(count):
     return make_model(nodes, {"x": X}, constants={"repeats": np.int64([1, count])})
 
 
-BLOCKS = [elementwise, views, layers, shape_arithmetic, one_value_many_readers, branches]
+def joined_sizes_from_data(count):
+    """One Concat of parts whose sizes all come from data."""
+    nodes, parts = [], [f"p{i}" for i in range(count // 3)]
+    levels = {part + "l": np.float32(i / len(parts)) for i, part in enumerate(parts)}
+    for part in parts:
+        nodes.append(make_node("Greater", ["x", part + "l"], [part + "g"]))
+        nodes.append(make_node("NonZero", [part + "g"], [part + "n"]))
+        nodes.append(make_node("Cast", [part + "n"], [part], to=TensorProto.FLOAT))
+    nodes.append(make_node("Concat", parts, ["y"], axis=1))
+    return make_model(nodes, {"x": X}, constants=levels)
+
+
+BLOCKS = [
+    elementwise,
+    views,
+    layers,
+    shape_arithmetic,
+    one_value_many_readers,
+    branches,
+    sizes_from_data,
+]
 GRAPHS = {block.__name__: lambda count, block=block: chain(block, count) for block in BLOCKS}
 GRAPHS["split_and_join"] = split_and_join
+GRAPHS["joined_sizes_from_data"] = joined_sizes_from_data
 
 
 def write_heavy_model(folder, layer_count, width):

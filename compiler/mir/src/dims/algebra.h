@@ -47,6 +47,9 @@ struct DimAlgebra {
   static std::strong_ordering compare(const DimAtom& a, const DimAtom& b);
 };
 
+/// Equal Dims have equal hashes, and different symbols almost never do.
+size_t hashOf(const Dim& dim);
+
 Interval rangeOf(const Dim& dim);
 Interval rangeOf(DimAtom::Kind kind, std::span<const Dim> arguments);
 

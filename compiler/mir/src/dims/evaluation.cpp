@@ -1,4 +1,4 @@
-// Everything that walks a Dim: evaluating, substituting and printing.
+// Everything that walks a Dim: evaluating, substituting, hashing and printing.
 
 #include <algorithm>
 #include <array>
@@ -120,6 +120,21 @@ double Dim::estimate() const {
     total += value;
   }
   return total;
+}
+
+size_t hashOf(const Dim& dim) {
+  constexpr size_t kPrime = 0x100000001B3;
+  auto hash = static_cast<size_t>(DimAlgebra::constantTerm(dim));
+  const auto mix = [&](size_t value) { hash = hash * kPrime + value; };
+  for (const DimTerm& term : DimAlgebra::terms(dim)) {
+    mix(term.coefficient);
+    for (const AtomPointer& factor : term.factors) {
+      mix(static_cast<size_t>(factor->kind));
+      if (factor->kind == Kind::Symbol) mix(std::hash<std::string>()(factor->symbol->name));
+      for (const Dim& argument : factor->arguments) mix(hashOf(argument));
+    }
+  }
+  return hash;
 }
 
 void Dim::collectSymbols(std::set<std::string>& symbols) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "dims/algebra.h"
 #include "mir/graph.h"
 #include "mir/ir/functions.h"
 #include "mir/ops/traits.h"
@@ -36,15 +37,14 @@ size_t hashBytes(const void* data, size_t bytes) {
 size_t hashField(const FieldPointer& pointer) {
   // A sample is enough to tell weights apart, and leaves the rest of their pages unread.
   static constexpr size_t kSampleBytes = 4096;
-  const auto hashDim = [](const Dim& dim) { return std::hash<double>()(dim.estimate()); };
   return std::visit(
       Overloaded{
           [](const Choice& choice) { return size_t{*choice.index}; },
           [](Extents* list) { return hashBytes(list->data(), list->size() * sizeof(int64_t)); },
-          [&](Dim* dim) { return hashDim(*dim); },
-          [&](std::vector<Dim>* list) {
+          [](Dim* dim) { return hashOf(*dim); },
+          [](std::vector<Dim>* list) {
             size_t hash = list->size();
-            for (const Dim& dim : *list) hash = combine(hash, hashDim(dim));
+            for (const Dim& dim : *list) hash = combine(hash, hashOf(dim));
             return hash;
           },
           [](Tensor* tensor) {

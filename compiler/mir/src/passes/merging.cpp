@@ -40,11 +40,13 @@ class SourceMerger {
  public:
   Rewrite operator()(Operation& root) {
     if (!root.operands().empty() || root.as<ops::Input>() != nullptr) return noMatch();
-    const auto [first, last] = seen_.equal_range(hashOf(root.op()));
-    for (auto it = first; it != last; ++it) {
+    auto [it, last] = seen_.equal_range(hashOf(root.op()));
+    while (it != last) {
       const Operation* twin = root.graph().find(it->second);
       if (twin == &root) return noMatch();
       if (twin != nullptr && sameOp(twin->op(), root.op())) return replaceWithTwin(root, *twin);
+      // Or thousands of equal constants, each folded away in its turn, would pile up here.
+      it = twin == nullptr ? seen_.erase(it) : std::next(it);
     }
     seen_.emplace(hashOf(root.op()), root.id());
     return noMatch();
