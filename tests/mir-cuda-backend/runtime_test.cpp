@@ -4,6 +4,7 @@
 #include "kernels/queue.h"
 #include "mir-cuda-backend/cuda_test.h"
 #include "mir/decoder.h"
+#include "mir/runtime/stop_scope.h"
 
 namespace mir::test {
 namespace {
@@ -82,6 +83,21 @@ TEST(CudaRun, RunningOutOfMemoryIsAnErrorThatPasses) {
   const std::vector<Tensor> huge = {Tensor(F32, {400000, 1})};
   EXPECT_THAT([&] { context.run(huge); }, refusesWith("the GPU is out of memory"));
   EXPECT_EQ(context.run(std::array{reals({2, 1}, {1, 2})})[0].toReals()[0], 12);
+}
+
+TEST(CudaRun, AStopWhileLaunchingCapturingOrReplayingSpoilsNoLaterRun) {
+  const Program program = compiled(kNetwork);
+  Context context(program);
+  const std::vector<Tensor> inputs = {randomTensor(F32, {3, 8}, 0)};
+  // A replay is asked about only once.
+  for (int checksLeft : {3, 3, 1}) {
+    {
+      const StopCheck check = [&] { return --checksLeft == 0; };
+      const StopScope stoppable(check);
+      EXPECT_THROW(context.run(inputs), Stopped);
+    }
+    expectRun(context, program.graph(), 3, 1);
+  }
 }
 
 TEST(CudaRun, AStepWithNoKernelRunsOnTheHost) {
