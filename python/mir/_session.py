@@ -39,6 +39,15 @@ def _completed(declared: NodeArg, inferred: NodeArg) -> NodeArg:
     )
 
 
+def _dimension_overrides(options: Any, model: ModelLike) -> dict[str, int]:
+    """One set of options may serve several models, and name dimensions that this one lacks."""
+    overrides: dict[str, int] = getattr(options, "_dimensions", {})
+    if not overrides or (description := _values.open_model(model).describe()) is None:
+        return overrides
+    names = {extent for each in _values.node_args(description[0]) for extent in each.shape}
+    return {name: value for name, value in overrides.items() if name in names}
+
+
 class InferenceSession:
     """A compiled model: an ONNX, .mir or text file, or the bytes of one.
 
@@ -84,7 +93,7 @@ class InferenceSession:
             threads if threads is not None else options.intra_op_num_threads,
             precision,
             int(options.graph_optimization_level) != 0,
-            {**getattr(options, "_dimensions", {}), **(dimensions or {})},
+            {**_dimension_overrides(options, model), **(dimensions or {})},
             _options.flushes_denormals(options),
         )
         self._open(model, settings)

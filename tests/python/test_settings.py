@@ -65,6 +65,13 @@ def test_a_session_tells_the_settings_that_it_heeds():
     assert session.get_session_options() == given
 
 
+def test_options_may_override_a_dimension_that_an_onnx_model_lacks(layer):
+    options = mir.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", 2)
+    options.add_free_dimension_override_by_name("sequence", 7)
+    assert mir.InferenceSession(layer[0], options).get_inputs()[0].shape == [2, 4]
+
+
 def test_run_options_that_are_not_heeded_warn():
     session, options = mir.InferenceSession(PRODUCT), mir.RunOptions()
     options.add_run_config_entry("qnn.lora_config", "adapter.txt")
