@@ -4,6 +4,8 @@
 #include <latch>
 #include <thread>
 
+#include "mir/decoder.h"
+#include "mir/interpreter.h"
 #include "mir/session.h"
 #include "mir/support/idle_memory.h"
 #include "mir/text.h"
@@ -86,6 +88,25 @@ TEST(IdleMemory, TheArenasOfABurstOfCallersGo) {
   EXPECT_GE(allocatedBytes(), before + kCallers * 2 * kMiB);
   for (int run = 0; run < 100; ++run) session.run(rows(1));
   EXPECT_LT(allocatedBytes(), before + 3 * kMiB);
+}
+
+TEST(IdleMemory, ADecodersCachesShrinkAfterALongSequence) {
+  Graph graph = graphOf(R"(
+      input %x: f32[new, 1]
+      input %past: f32[old, 1]
+      %present = Concat %past, %x {axis = 0}
+      %sum = Reduce %present {kind = sum, axes = [0]}
+      output "sum" = %sum
+      output "present" = %present)");
+  const std::array ties = {Tie{"present", "past"}};
+  Decoder decoder(Program(std::move(graph), createBackend({}), evaluateOp, ties));
+  const size_t before = allocatedBytes();
+  for (const int64_t length : {1 << 20, 100, 100}) {
+    decoder.rewind(0);
+    decoder.run(rows(length));
+    EXPECT_EQ(decoder.cache(0), rows(length)[0]);
+  }
+  EXPECT_LT(allocatedBytes(), before + kMiB);
 }
 
 TEST(IdleMemory, IsNeverTakenFromARun) {

@@ -97,6 +97,8 @@ std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs, const StopCheck
 void Decoder::rewind(int64_t length) {
   if (length < 0 || length > length_)
     fail("a cache of length {} can't be rewound to {}", length_, length);
+  // The next run makes new caches, which needn't be as large as the largest ever was.
+  if (length == 0 && length_ > 0) capacity_ = std::min(capacity_, 2 * length_);
   length_ = length;
 }
 
