@@ -1,11 +1,14 @@
 #include "mir/onnx/exporter.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <climits>
 #include <ostream>
 
 #include "export/emitter.h"
 #include "mir/onnx/external_files.h"
+#include "mir/support/descriptor.h"
 #include "mir/support/digest.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
@@ -134,6 +137,9 @@ void exportWithExternalData(ExportedModel& model, const fs::path& path) {
   model.moveWeightsTo(data.filename().string());
   PendingFile modelFile(path, [&](std::ostream& out) { model.write(out); });
 
+  // Freeing gigabytes is slow. Holding the old file open keeps that from coming between the two
+  // renames, where a kill would leave the old model with the new weights.
+  const Descriptor oldData(open(data.c_str(), O_PATH | O_CLOEXEC));
   std::error_code absent;
   const fs::file_status old = fs::symlink_status(data, absent);
   if (!fs::exists(old) || (fs::is_regular_file(old) && isDataOfExport(data, path))) {
