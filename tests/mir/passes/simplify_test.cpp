@@ -19,6 +19,18 @@ TEST(Simplify, FoldingNeverInflatesAModel) {
   EXPECT_EQ(kinds(graph), "Reduce");
 }
 
+TEST(Simplify, LeavesAFloat16OverflowToTheRun) {
+  const auto overItsSquare = [](const std::string& values) {
+    return "%c = Constant {value = f16[2](" + values + ")}\n%s = Mul %c, %c\n%y = Div %c, %s";
+  };
+  EXPECT_EQ(kinds(rewritten(overItsSquare("2, 200"))), "");
+  // The two are fused, and their result, 0, doesn't show the overflow.
+  EXPECT_EQ(kinds(rewritten(overItsSquare("2, 300"))), "Elementwise");
+  EXPECT_THAT(nearMiss(overItsSquare("2, 300"), "fold-constants"),
+              testing::HasSubstr("overflows float16"));
+  EXPECT_EQ(kinds(rewritten("%c = Constant {value = f32(1e5)}\n%y = Cast %c {to = f16}")), "");
+}
+
 TEST(Simplify, MergesEqualWorkButNotDifferentAttributes) {
   EXPECT_EQ(kinds(rewritten(R"(input %x: f32[2, 3]
                                %a = Softmax %x {axis = 1}

@@ -9,6 +9,7 @@
 #include "mir/passes/extent_folding.h"
 #include "mir/support/files.h"
 #include "mir/support/spill.h"
+#include "passes/float16_overflow.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
 #include "plan/views.h"
@@ -139,7 +140,9 @@ class ConstantFolder {
       return declined("it would take too long");
     if (grows && !trySpendBudget(root.graph(), size - freed))
       return declined("its operands are used elsewhere, and enough has been copied already");
-    return replaced(root, constant(root.graph(), evaluate(op, chains, sharesElements)));
+    std::optional<Tensor> folded = evaluate(op, chains, sharesElements);
+    if (!folded) return declined("it overflows float16, which a backend may avoid");
+    return replaced(root, constant(root.graph(), std::move(*folded)));
   }
 
  private:
@@ -161,11 +164,17 @@ class ConstantFolder {
     return std::max(total / kElementsPerCopy, kLeastBudget);
   }
 
-  Tensor evaluate(const Op& op, std::span<const ViewChain> chains, bool sharesElements) const {
+  // Nothing if it overflows float16.
+  std::optional<Tensor> evaluate(const Op& op, std::span<const ViewChain> chains,
+                                 bool sharesElements) const {
     std::vector<Tensor> operands;
     for (const auto& chain : chains) operands.push_back(materialise(chain, evaluator_));
     Tensor result = evaluator_(op, operands)[0];
     if (sharesElements) return result;
+    if (overflowsFloat16(op, operands, result)) return std::nullopt;
+    // Expanding a quantised weight once more would double the time of each start.
+    if (takes_ == Takes::NoGrowth && overflowsFloat16Inside(op, operands, evaluator_))
+      return std::nullopt;
     for (const auto& chain : chains) {
       const Tensor& weight = chain.back()->as<ops::Constant>()->value;
       if (weight.size() > kSmallTensor) releasePages(storageOf(weight));
