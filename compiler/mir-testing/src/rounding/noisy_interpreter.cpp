@@ -129,7 +129,8 @@ class NoisyInterpreter {
   }
 
   Tensor compute(rounding::Arithmetic /*kind*/, const Call& call) {
-    if (call.isFixed) return call.exact();
+    // Whether float16 is rounded depends on what was folded.
+    if (call.isFixed && call.type != F16) return call.exact();
     Tensors wide;
     for (const Tensor& operand : call.in) wide.push_back(widened(operand));
     return roundEitherWay(evaluateOp(call.op, wide)[0], call.type);

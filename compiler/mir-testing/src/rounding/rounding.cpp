@@ -5,6 +5,7 @@
 
 #include "mir/interpreter.h"
 #include "mir/support/format.h"
+#include "rounding/wide_float16.h"
 
 namespace mir::checking {
 namespace {
@@ -31,6 +32,29 @@ int runsEarnedBy(const Comparison& comparison) {
   constexpr int64_t kGreatMany = 4096;
   if (!comparison.mismatch.empty()) return 0;
   return comparison.failures > kGreatMany ? kFewestRuns : kMostRuns;
+}
+
+Judgement judgeAsWritten(const Graph& graph, Operands inputs, Operands got, Noise noise) {
+  const Tensors want = interpret(graph, inputs);
+  if (got.size() != want.size())
+    fail("there are {} results to judge, but {} are expected", got.size(), want.size());
+  if (std::equal(got.begin(), got.end(), want.begin())) return {};
+  Spread spread(graph, inputs, want, noise);
+  Judgement judgement;
+  for (size_t k = 0; k < want.size(); ++k) {
+    const auto compareIt = [&] {
+      return compareWithin(got[k], want[k], allowancesFor(want[k], spread.of(k)));
+    };
+    Comparison comparison = compareIt();
+    while (!comparison.agrees() && spread.runs() < runsEarnedBy(comparison)) {
+      spread.addRun();
+      comparison = compareIt();
+    }
+    if (!comparison.agrees()) return {.divergence = comparison};
+    judgement.elements += comparison.elements;
+    judgement.unchecked += comparison.unchecked;
+  }
+  return judgement;
 }
 
 }  // namespace
@@ -78,26 +102,18 @@ void Spread::addRun() {
 }
 
 Judgement judge(const Graph& graph, Operands inputs, Operands got, Noise noise) {
-  const Tensors want = interpret(graph, inputs);
-  if (got.size() != want.size())
-    fail("there are {} results to judge, but {} are expected", got.size(), want.size());
-  if (std::equal(got.begin(), got.end(), want.begin())) return {};
-  Spread spread(graph, inputs, want, noise);
-  Judgement judgement;
-  for (size_t k = 0; k < want.size(); ++k) {
-    const auto compareIt = [&] {
-      return compareWithin(got[k], want[k], allowancesFor(want[k], spread.of(k)));
-    };
-    Comparison comparison = compareIt();
-    while (!comparison.agrees() && spread.runs() < runsEarnedBy(comparison)) {
-      spread.addRun();
-      comparison = compareIt();
-    }
-    if (!comparison.agrees()) return {.divergence = comparison};
-    judgement.elements += comparison.elements;
-    judgement.unchecked += comparison.unchecked;
+  Judgement rounded = judgeAsWritten(graph, inputs, got, noise);
+  if (!rounded.divergence && rounded.unchecked == 0) return rounded;
+  const std::optional<Graph> wideGraph = withWideFloat16(graph);
+  if (!wideGraph) return rounded;
+  try {
+    Judgement wide = judgeAsWritten(*wideGraph, inputs, got, noise);
+    const bool saysMore = rounded.divergence || wide.unchecked < rounded.unchecked;
+    return !wide.divergence && saysMore ? wide : rounded;
+  } catch (const Error&) {
+    // Without the rounding, an index is out of range.
+    return rounded;
   }
-  return judgement;
 }
 
 }  // namespace mir::checking

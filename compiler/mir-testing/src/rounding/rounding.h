@@ -49,7 +49,8 @@ struct Judgement {
   bool checkedNothing() const { return unchecked > 0 && unchecked == elements; }
 };
 
-/// Holds `got` against what the interpreter gives for the graph.
+/// Holds `got` against what the interpreter gives for the graph or, failing that, for the graph
+/// with float32 between its float16 operations.
 Judgement judge(const Graph& graph, std::span<const Tensor> inputs, std::span<const Tensor> got,
                 Noise noise = {});
 

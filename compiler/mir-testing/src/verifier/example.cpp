@@ -6,6 +6,7 @@
 #include "mir/ir/walks.h"
 #include "mir/ops/rounding.h"
 #include "mir/ops/traits.h"
+#include "mir/passes/cast_placement.h"
 #include "mir/support/format.h"
 
 namespace mir::checking {
@@ -112,7 +113,9 @@ Example extract(std::span<const Value> outputs, Values& values, const Extraction
     } else if (how.unfuses && isFused(op)) {
       copies[operation->result().output()] = addUnfused(graph, std::move(op), std::move(operands));
     } else {
-      const Operation& added = graph.add(std::move(op), std::move(operands)).producer();
+      Operation& added = graph.add(std::move(op), std::move(operands)).producer();
+      if (isPlaced(*operation, CastPlacement::Kind::Optional))
+        added.setAlgorithm(std::make_shared<CastPlacement>(CastPlacement::Kind::Optional));
       for (size_t i = 0; i < added.resultCount(); ++i)
         copies[operation->result(i).output()] = added.result(i);
     }

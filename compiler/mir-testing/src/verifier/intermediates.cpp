@@ -7,6 +7,7 @@
 #include "mir/plan/memory_plan.h"
 #include "mir/runtime/compilation.h"
 #include "mir/support/format.h"
+#include "rounding/wide_float16.h"
 #include "verifier/checks.h"
 
 namespace mir {
@@ -49,8 +50,10 @@ Tensors runAndKeep(const Program& program, std::span<const Tensor> inputs, Value
     observed.run();
     if (&observed.plan != &program.plan() || observed.step().kind == "Copy") return;
     values.bindings = observed.bindings;
-    for (const Value result : resultsOf(*observed.step().origin))
-      values.set(result, observed.read(memoryOf(observed.plan).views.at(result.output())));
+    for (const Value result : resultsOf(*observed.step().origin)) {
+      const Tensor stored = observed.read(memoryOf(observed.plan).views.at(result.output()));
+      values.set(result, convertedTo(result.element(), stored));
+    }
   });
 }
 
@@ -90,7 +93,8 @@ RunWithIntermediates runAndFetch(const ModelSource& model, std::span<const Tenso
         values.bindings = ran.bindings;
         const auto takeFromRun = [&](Value value) {
           const auto survivor = survivors.find(value.output());
-          if (survivor != survivors.end()) values.set(value, ran.of(survivor->second));
+          if (survivor != survivors.end())
+            values.set(value, convertedTo(value.element(), ran.of(survivor->second)));
           return survivor != survivors.end();
         };
         for (const Value value : wanted) {

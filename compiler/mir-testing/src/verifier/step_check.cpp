@@ -3,21 +3,26 @@
 #include <algorithm>
 #include <cmath>
 
+#include "mir/builder.h"
 #include "mir/interpreter.h"
 #include "mir/ops/traits.h"
+#include "mir/passes/cast_placement.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/runtime/compilation.h"
 #include "mir/support/format.h"
+#include "rounding/wide_float16.h"
 #include "verifier/checks.h"
 
 namespace mir::checking {
 namespace {
 
+// A kernel may have converted its results as it stored them.
 Judgement judgeOp(const Op& op, const Tensors& operands, const Tensors& got, Noise noise) {
   Graph graph;
   for (const Tensor& operand : operands) graph.addInput("", operand.type());
-  for (const Value result : resultsOf(graph.add(op, valuesOf(graph.inputs())).producer()))
-    graph.addOutput("", result);
+  const Operation& operation = graph.add(op, valuesOf(graph.inputs())).producer();
+  for (size_t i = 0; i < got.size(); ++i)
+    graph.addOutput("", cast(operation.result(i), got[i].element()));
   return judge(graph, operands, got, noise);
 }
 
@@ -123,6 +128,11 @@ class Trip {
     Tensors results;
     for (const View& view : step.operands) operands.push_back(observed.read(view));
     for (const View& view : step.results) results.push_back(observed.read(view));
+    // A copy's formula has the types in memory. Other kernels convert as they load.
+    if (step.kind != "Copy" && step.kind != "Concat") {
+      for (size_t i = 0; i < operands.size(); ++i)
+        operands[i] = convertedTo(step.origin->operand(i).element(), operands[i]);
+    }
     const std::optional<Comparison> divergence =
         judgeOp(substitute(step.op, observed.bindings), operands, results, noise_).divergence;
     if (!divergence) return;
@@ -149,7 +159,8 @@ class Trip {
       if (bodiesOf(operation.op()).empty()) checkAlone(observed);
       throw blame(Fault::Kind::Plan, observed, judgement.divergence->toString());
     }
-    for (size_t i = 0; i < got.size(); ++i) values_.set(operation.result(i), got[i]);
+    for (size_t i = 0; i < got.size(); ++i)
+      values_.set(operation.result(i), convertedTo(operation.result(i).element(), got[i]));
     return judgement;
   }
 
@@ -228,7 +239,8 @@ void checkDelivery(const Graph& graph, const Tensors& outputs, Values& computed)
 }
 
 const Operation& producerBehindViews(Value value) {
-  while (isView(value.producer().op())) value = value.producer().operand(0);
+  while (isView(value.producer().op()) || isAbsorbedCast(value.producer()))
+    value = value.producer().operand(0);
   return value.producer();
 }
 

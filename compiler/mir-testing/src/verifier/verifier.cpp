@@ -7,6 +7,7 @@
 #include "mir/model_files.h"
 #include "mir/support/format.h"
 #include "mir/support/read_guard.h"
+#include "rounding/wide_float16.h"
 #include "verifier/checks.h"
 
 namespace mir {
@@ -49,6 +50,13 @@ std::string explainDrift(const Tally& tally, const StepReport& report) {
   return note;
 }
 
+std::string explainWideOutput(const std::string& name) {
+  return fmt::format(
+      "output {} is compared with a run that keeps float32 between float16 nodes; rounding each "
+      "node gives another result",
+      quote(name));
+}
+
 void check(Graph graph, std::span<const Tensor> inputs,
            const std::shared_ptr<const Backend>& backend, const VerifyOptions& options,
            Verdict& verdict) {
@@ -57,6 +65,7 @@ void check(Graph graph, std::span<const Tensor> inputs,
   Values& values = recording[&graph];
   if (auto note = describeFirstNaN(graph, values)) verdict.notes.push_back(std::move(*note));
   const Tensors want = values.of(valuesOf(graph.outputs()));
+  const std::optional<Tensors> wide = interpretWidely(graph, inputs);
   const bool isComparable = !isRandom(graph);
   std::vector<std::string> names;
   for (const NamedValue& output : graph.outputs()) names.push_back(output.name);
@@ -75,7 +84,14 @@ void check(Graph graph, std::span<const Tensor> inputs,
 
   bool hasDrifted = false;
   for (size_t i = 0; i < want.size(); ++i) {
-    const Comparison comparison = compare(report.outputs[i], want[i]);
+    Comparison comparison = compare(report.outputs[i], want[i]);
+    if (wide && !comparison.agrees()) {
+      const Comparison withWide = compare(report.outputs[i], (*wide)[i]);
+      if (withWide.mismatch.empty() && withWide.failures < comparison.failures) {
+        comparison = withWide;
+        verdict.notes.push_back(explainWideOutput(names[i]));
+      }
+    }
     verdict.outputs.emplace_back(names[i], comparison);
     if (!comparison.agrees()) hasDrifted = true;
     // One that differs has only the checks of the rewrites and steps to speak for it.

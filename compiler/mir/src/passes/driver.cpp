@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "mir/builder.h"
+#include "mir/passes/cast_placement.h"
 #include "mir/passes/lowering.h"
 #include "mir/support/format.h"
 #include "ops/attributes.h"
@@ -159,7 +160,9 @@ class Driver {
       }
       for (const Value operand : operation->operands())
         candidates.push_back(operand.producer().id());
-      sourcesByPosition.emplace(positionOf(*operation), operation->sources());
+      // The work of such a Cast's nodes stays where it is.
+      if (!isPlaced(*operation, CastPlacement::Kind::Optional))
+        sourcesByPosition.emplace(positionOf(*operation), operation->sources());
       graph_.erase(*operation);
     }
     std::vector<std::string> sources;
