@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "control_flow.h"
+#include "mir/ir/bools.h"
 #include "mir/ir/control_flow.h"
 #include "mir/ir/symbol_scopes.h"
 #include "mir/ops/traits.h"
@@ -83,7 +84,7 @@ std::vector<Tensor> reference::interpretControlFlow(const Op& op, std::span<cons
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs,
                               const InterpreterHooks& hooks) {
-  std::vector<Tensor> outputs = runGraph(graph, inputs, {}, hooks);
+  std::vector<Tensor> outputs = runGraph(graph, CanonicalInputs(inputs).tensors(), {}, hooks);
   // An output is copied so that writing to it can't change a constant or an input.
   for (Tensor& output : outputs) output = output.clone();
   return outputs;

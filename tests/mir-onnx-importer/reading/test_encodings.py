@@ -97,3 +97,20 @@ def test_the_highest_import_of_a_domain_counts(tmp_path, versions):
     model = make_model([make_node("Softmax", ["x"], ["y"], axis=0)], {"x": X}, opset=versions[0])
     model.opset_import.add(domain="ai.onnx", version=versions[1])
     expect_outputs(save(model, tmp_path), {"x": X}, [np.exp(X) / np.exp(X).sum(0)])
+
+
+@pytest.mark.parametrize("form", ["raw", "int32", "external"])
+def test_any_nonzero_number_in_a_bool_weight_is_true(tmp_path, form):
+    nodes = [make_node("Not", ["w"], ["inverse"]), make_node("Xor", ["x", "inverse"], ["y"])]
+    inputs = {"x": np.array([True, True, False, False])}
+    model = make_model(nodes, inputs)
+    weight = model.graph.initializer.add(name="w", data_type=TensorProto.BOOL, dims=[4])
+    if form == "raw":
+        weight.raw_data = bytes([0, 255, 2, 1])
+    elif form == "int32":
+        weight.int32_data.extend([0, 256, -2, 1])
+    else:
+        (tmp_path / "w.bin").write_bytes(bytes([0, 255, 2, 1]))
+        weight.data_location = TensorProto.EXTERNAL
+        weight.external_data.add(key="location", value="w.bin")
+    expect_outputs(save(model, tmp_path), inputs, [[False, True, False, False]])

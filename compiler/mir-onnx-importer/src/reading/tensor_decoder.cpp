@@ -69,7 +69,13 @@ Tensor fromField(ElementType element, const Extents& shape, const Field& values)
     fail("it has {} values, but the shape {} needs {}", values.size(), listOf(shape), needed);
   const size_t width = bytesOf(element);
   std::string bytes(values.size() * width, 0);
-  for (int i = 0; i < values.size(); ++i) std::memcpy(&bytes[i * width], &values[i], width);
+  for (int i = 0; i < values.size(); ++i) {
+    if (element == ElementType::Bool) {
+      bytes[i] = values[i] != 0 ? 1 : 0;
+    } else {
+      std::memcpy(&bytes[i * width], &values[i], width);
+    }
+  }
   if (!isPacked && isSubByte(element))
     bytes = rawDataOf(Tensor::borrow(element, shape, bytes.data()));
   return fromBytes(element, shape, {bytes, nullptr});

@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "mir/ir/axes.h"
+#include "mir/ir/bools.h"
 #include "mir/support/format.h"
 
 namespace mir {
 
-Value constant(Graph& graph, Tensor value) { return graph.add(ops::Constant{std::move(value)}); }
+Value constant(Graph& graph, Tensor value) {
+  value = withCanonicalBools(value);
+  return graph.add(ops::Constant{std::move(value)});
+}
 
 Value scalar(Graph& graph, ElementType element, double value) {
   return constant(graph, Tensor::ofReals(element, {}, {&value, 1}));

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "mir/dims/symbols.h"
+#include "mir/ir/bools.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "mir/support/idle_memory.h"
@@ -186,21 +187,21 @@ const std::vector<Extents>& Context::bind(std::span<const Tensor> inputs) {
 
 void Context::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   state_->useOrStartAfresh([&] {
-    state_->run(inputs, outputs);
+    state_->run(CanonicalInputs(inputs).tensors(), outputs);
     state_->endRun(outputs);
   });
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
   return state_->useOrStartAfresh([&] {
-    std::vector<Tensor> outputs = state_->run(inputs);
+    std::vector<Tensor> outputs = state_->run(CanonicalInputs(inputs).tensors());
     state_->endRun(outputs);
     return outputs;
   });
 }
 
 std::vector<Tensor> Context::observe(std::span<const Tensor> inputs, const Observer& observer) {
-  return state_->use([&] { return state_->observe(inputs, observer); });
+  return state_->use([&] { return state_->observe(CanonicalInputs(inputs).tensors(), observer); });
 }
 
 void Context::releaseMemory() {
