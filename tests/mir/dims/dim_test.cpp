@@ -47,6 +47,18 @@ TEST(Dim, RefusesToOverflow) {
       refusesWith("too large"));
 }
 
+TEST(Dim, AProofThatWouldOverflowIsOnlyNotFound) {
+  const int64_t step = int64_t{1} << 40;
+  const Dim last = floorDiv(a, step) * step;
+  EXPECT_FALSE(provablyAtMost(b, last));
+  EXPECT_FALSE(provablyAtMost(-a, Dim(INT64_MIN) + b));
+}
+
+TEST(Dim, TheExtremesBoundEverything) {
+  EXPECT_EQ(min(a - 3, INT64_MAX), a - 3);
+  EXPECT_EQ(max(INT64_MIN, 3 - a), 3 - a);
+}
+
 // A Dim, and the same computation on plain integers.
 struct Expression {
   Dim dim;

@@ -191,11 +191,13 @@ def test_a_needed_constant_that_is_too_large_to_compute(tmp_path):
     assert "'axes' must be known" in refusal(make_model(nodes, {"x": X}), tmp_path)
 
 
-def test_an_extent_that_grows_too_complex(tmp_path):
+def test_an_extent_that_grows_too_complex_is_computed_on_each_run(tmp_path):
     nodes = [make_node("Shape", "x", ["n"]), make_node("Add", ["n", "one"], ["n0"])]
     nodes += [make_node("Mul", [f"n{i}", f"n{i}"], [f"n{i + 1}"]) for i in range(40)]
     model = make_model(nodes, {"x": X}, ["n40"], {"one": np.int64(0)}, shapes={"x": ["n"]})
-    assert "too complex" in refusal(model, tmp_path)
+    path = save(model, tmp_path)
+    capped("mir", "info", path)
+    assert run(path, {"x": np.float32([0])})[0].tolist() == [1]
 
 
 def test_an_extent_that_nests_too_deep(tmp_path):

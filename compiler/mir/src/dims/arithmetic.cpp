@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "dims/algebra.h"
+#include "mir/dims/limits.h"
 #include "mir/dims/logic.h"
 #include "mir/support/format.h"
 
@@ -12,12 +13,13 @@ namespace {
 
 using Kind = DimAtom::Kind;
 
-// These bound the work and the depth of recursion that a shape computation can cause.
-constexpr size_t kMaxComplexity = 4096;
-constexpr int kMaxDepth = 64;
-
 [[noreturn]] void failTooComplex() {
-  fail("a size depends on the inputs in too complex a way; fix the dimensions with --dim");
+  throw DimLimitError(
+      "a size depends on the inputs in too complex a way; fix the dimensions with --dim");
+}
+
+[[noreturn]] void failOverflow(int64_t a, char operation, int64_t b) {
+  throw DimLimitError(fmt::format("a size is too large: {} {} {} overflows", a, operation, b));
 }
 
 bool atomBefore(const AtomPointer& a, const AtomPointer& b) {
@@ -82,7 +84,8 @@ Dim floorDivByPositive(const Dim& a, int64_t divisor) {
   if (const DimAtom* inner = DimAlgebra::loneAtom(variable);
       inner != nullptr && inner->kind == Kind::FloorDiv && inner->arguments[1].isConstant()) {
     const Dim& step = inner->arguments[1];
-    return outside + floorDiv(inner->arguments[0] + step * offset, step * divisor);
+    const bool fits = *step.constant() <= INT64_MAX / 2 / divisor;
+    if (fits) return outside + floorDiv(inner->arguments[0] + step * offset, step * divisor);
   }
   return outside + DimAlgebra::atom(Kind::FloorDiv, {inside, divisor});
 }
@@ -122,6 +125,8 @@ Dim join(Kind kind, const Dim& a, const Dim& b, bool (*absorbs)(const Dim&, cons
 bool absorbsInBroadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return true;
   if (a.isConstant()) return a != 1;
+  // An extent is never negative.
+  if (!b.isConstant() && !a.symbolName() && b == max(a, 0)) return true;
   // min(a, limit), such as a slice of a position table, is 1 only when a is.
   const DimAtom* atom = DimAlgebra::loneAtom(b);
   return atom != nullptr && atom->kind == Kind::Min &&
@@ -134,13 +139,13 @@ bool absorbsInBroadcast(const Dim& a, const Dim& b) {
 
 int64_t checkedAdd(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_add_overflow(a, b, &result)) fail("a size is too large: {} + {} overflows", a, b);
+  if (__builtin_add_overflow(a, b, &result)) failOverflow(a, '+', b);
   return result;
 }
 
 int64_t checkedMultiply(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result)) fail("a size is too large: {} * {} overflows", a, b);
+  if (__builtin_mul_overflow(a, b, &result)) failOverflow(a, '*', b);
   return result;
 }
 
@@ -175,7 +180,7 @@ Dim DimAlgebra::sum(std::vector<DimTerm> terms) {
     }
   }
   std::erase_if(merged, [](const DimTerm& term) { return term.coefficient == 0; });
-  if (complexityOf(merged) > kMaxComplexity) failTooComplex();
+  if (complexityOf(merged) > kMaxDimComplexity) failTooComplex();
   if (!merged.empty()) result.terms_ = std::make_shared<std::vector<DimTerm>>(std::move(merged));
   return result;
 }
@@ -189,7 +194,7 @@ Dim DimAlgebra::atom(Kind kind, std::vector<Dim> arguments, SymbolId symbol) {
       for (const AtomPointer& factor : term.factors) depth = std::max(depth, factor->depth + 1);
     }
   }
-  if (depth > kMaxDepth) failTooComplex();
+  if (depth > kMaxDimDepth) failTooComplex();
   const Interval range = rangeOf(kind, arguments);
   if (range.low == range.high && std::abs(range.low) <= INT64_MAX)
     return static_cast<int64_t>(range.low);
@@ -258,7 +263,8 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (!a.terms_ && !b.terms_) return checkedMultiply(a.constant_, b.constant_);
   if (a == 1) return b;
   if (b == 1) return a;
-  if (DimAlgebra::terms(a).size() * DimAlgebra::terms(b).size() > kMaxComplexity) failTooComplex();
+  if (DimAlgebra::terms(a).size() * DimAlgebra::terms(b).size() > kMaxDimComplexity)
+    failTooComplex();
   std::vector<DimTerm> terms;
   const std::vector<DimTerm> right = allTerms(b);
   for (const DimTerm& x : allTerms(a)) {
@@ -297,9 +303,15 @@ Dim floorDiv(const Dim& a, const Dim& b) {
   return DimAlgebra::atom(Kind::FloorDiv, {a, b});
 }
 
-Dim min(const Dim& a, const Dim& b) { return join(Kind::Min, a, b, provablyAtMost); }
+Dim min(const Dim& a, const Dim& b) {
+  if (a == INT64_MAX) return b;
+  if (b == INT64_MAX) return a;
+  return join(Kind::Min, a, b, provablyAtMost);
+}
 
 Dim max(const Dim& a, const Dim& b) {
+  if (a == INT64_MIN) return b;
+  if (b == INT64_MIN) return a;
   return join(Kind::Max, a, b, [](const Dim& x, const Dim& y) { return provablyAtMost(y, x); });
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "dims/algebra.h"
+#include "mir/dims/limits.h"
 
 namespace mir {
 namespace {
@@ -97,7 +98,11 @@ Interval rangeOf(Kind kind, std::span<const Dim> arguments) {
 bool provablyAtMost(const Dim& a, const Dim& b) {
   if (a == b || rangeOf(a).high <= rangeOf(b).low) return true;
   if (a.isConstant() && b.isConstant()) return false;
-  return Prover().isNonNegative(b - a);
+  try {
+    return Prover().isNonNegative(b - a);
+  } catch (const DimLimitError&) {
+    return false;  // The proof needs larger numbers or formulas than its claim does.
+  }
 }
 
 }  // namespace mir

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "mir/builder.h"
+#include "mir/dims/expression.h"
+#include "mir/dims/limits.h"
 #include "mir/dims/logic.h"
 #include "mir/ops/cost.h"
 #include "mir/ops/traits.h"
@@ -57,12 +59,52 @@ std::optional<Dim> applyToExtents(Function function, ElementType type, const Dim
   // clang-format on
 }
 
+// Integers wrap and extents don't, so a formula that comes near the end of its type is left to
+// each run. Exporters write such arithmetic to turn a size of -1 into "to the end".
+bool mayWrap(const Dim& value, ElementType type) {
+  const int64_t limit = type == ElementType::I32 ? int64_t{1} << 30 : int64_t{1} << 48;
+  return !value.isConstant() && hasNumberAbove(value, limit);
+}
+
+// div(x, k) + c is negative exactly where x + c * k is, which is easier to compare.
+Dim withoutDivision(const Dim& number) {
+  using enum DimExpression::Kind;
+  const DimExpression whole = expressionOf(number);
+  const Dim offset = whole.kind == Sum ? whole.arguments.back().constant().value_or(0) : 0;
+  const DimExpression rest = expressionOf(number - offset);
+  if (rest.kind != FloorDiv || !rest.arguments[1].isConstant()) return number;
+  return rest.arguments[0] + offset * rest.arguments[1];
+}
+
+// Whether the graph's requirements rule out that `number` is negative, as a Conv's do for its
+// result. Only the latest are read, so that the time stays linear in the graph's size.
+bool isRequiredNonNegative(const Graph& graph, const Dim& number) {
+  if (provablyAtMost(0, number)) return true;
+  constexpr size_t kMostRead = 64;
+  const std::span<const Requirement> all = graph.requirements();
+  const std::span<const Requirement> latest = all.last(std::min(all.size(), kMostRead));
+  const Dim claim = withoutDivision(number);
+  return std::any_of(latest.begin(), latest.end(), [&](const Requirement& given) {
+    return given.relation == Requirement::Relation::AtMost && given.left.isConstant() &&
+           provablyAtMost(withoutDivision(given.right - given.left), claim);
+  });
+}
+
 class ExtentFolder {
  public:
   ExtentFolder(const Operation& operation, Evaluator evaluator, std::vector<Dims> operands)
       : operation_(operation), evaluator_(evaluator), operands_(std::move(operands)) {}
 
   std::optional<Dims> fold() const {
+    try {
+      return foldOrThrow();
+    } catch (const DimLimitError&) {
+      return std::nullopt;  // Each run computes it, as it does any tensor.
+    }
+  }
+
+ private:
+  std::optional<Dims> foldOrThrow() const {
     const Op& op = operation_.op();
     if (isView(op) || operation_.as<ops::Concat>() != nullptr)
       return rearrange(op, 0, operands_.size());
@@ -73,7 +115,6 @@ class ExtentFolder {
     return std::nullopt;
   }
 
- private:
   // Learns where an op moves the elements of some operands by running it on their positions.
   Dims rearrange(const Op& op, size_t first, size_t count,
                  std::span<const Tensor> indices = {}) const {
@@ -128,12 +169,31 @@ class ExtentFolder {
     for (size_t element = 0; element < columns[0].size(); ++element) {
       Dims arguments;
       for (const Dims& column : columns) arguments.push_back(column[element]);
-      const std::optional<Dim> value =
-          applyToExtents(function, operation_.result().element(), arguments);
-      if (!value) return std::nullopt;
+      const std::optional<Dim> value = applyOnce(function, arguments);
+      if (!value || mayWrap(*value, operation_.result().element())) return std::nullopt;
       result.push_back(*value);
     }
     return result;
+  }
+
+  // Exporters ask whether a size is -1. Often only a requirement shows that it can't be.
+  bool comparesSizeWithNegative(const Dims& pair) const {
+    const auto holds = [&](const Dim& size, const Dim& other) {
+      return provablyAtMost(other, -1) && isRequiredNonNegative(operation_.graph(), size);
+    };
+    return holds(pair[0], pair[1]) || holds(pair[1], pair[0]);
+  }
+
+  std::optional<Dim> applyOnce(Function function, const Dims& arguments) const {
+    const std::optional<Extents> numbers = staticExtents(arguments);
+    if (function == Function::Equal && !numbers && comparesSizeWithNegative(arguments)) return 0;
+    if (!numbers) return applyToExtents(function, operation_.result().element(), arguments);
+    std::vector<Tensor> scalars;
+    for (size_t i = 0; i < numbers->size(); ++i) {
+      const ElementType type = operation_.operand(i).element();
+      scalars.push_back(Tensor::ofIntegers(type, {}, std::span(*numbers).subspan(i, 1)));
+    }
+    return evaluator_(operation_.op(), scalars)[0].toIntegers()[0];
   }
 
   std::optional<Dims> reduceAll(ops::Reduction kind) const {
@@ -149,6 +209,7 @@ class ExtentFolder {
       if (kind == ops::Reduction::Min) total = min(total, value);
       if (kind == ops::Reduction::Max) total = max(total, value);
     }
+    if (mayWrap(total, operation_.result().element())) return std::nullopt;
     return Dims{total};
   }
 
