@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shape_inference/dynamic_extents.h"
 #include "translation/scope.h"
 
 namespace mir::onnx {
@@ -32,6 +33,10 @@ std::string choiceOf(const Node& node, const char* attribute,
   if (std::find(words.begin(), words.end(), given) == words.end())
     fail("{} is {}, which is not one of {}", attribute, quote(given), quoteAll(words));
   return given;
+}
+
+void requireAtRunTime(const Node& node, Value condition, std::string what) {
+  requireEqual(node, measure(node, condition), 1, std::move(what));
 }
 
 }  // namespace mir::onnx

@@ -66,4 +66,7 @@ inline void requireEqual(const Node& node, const Dim& a, const Dim& b, std::stri
   node.graph().require({a, Requirement::Relation::Equal, b, std::move(what)});
 }
 
+/// Refuses each run in which the bool scalar is false, or the model if it always is.
+void requireAtRunTime(const Node& node, Value condition, std::string what);
+
 }  // namespace mir::onnx

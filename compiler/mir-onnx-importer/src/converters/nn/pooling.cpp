@@ -61,24 +61,24 @@ Results lowerMaxPool(const Node& node) {
   return {y, node.wantsOutput(1) ? positionsOfMaxima(node, node.input(0), y) : Value()};
 }
 
-// The indices count within the shape that the attributes imply. A larger output_shape pads that.
-Value lowerMaxUnpool(const Node& node) {
-  const Value x = node.input(0);
+Shape unpooledShape(const Node& node, Value x) {
   const Shape kernel = asDims(node.integers("kernel_shape"));
   const ops::Window window = readWindow(node, spatialShape(x), kernel);
   Shape shape = x.shape();
   for (size_t i = 0; i < kernel.size(); ++i)
     shape[i + 2] = (shape[i + 2] - 1) * window.strides[i] + kernel[i] - window.padsBefore[i] -
                    window.padsAfter[i];
-  const Value indices = node.input(1);
+  return shape;
+}
+
+// The indices count within the result, as MaxPool's do within its input.
+Value lowerMaxUnpool(const Node& node) {
+  const Value x = node.input(0);
+  const Shape shape = node.has(2) ? node.extents(2) : unpooledShape(node, x);
+  if (std::ssize(shape) != x.rank())
+    fail("output_shape {} must have {} entries", toString(shape), x.rank());
   const Value zeros = filled(node.graph(), x.element(), {product(shape)}, 0);
-  Value y = reshape(scatter({}, zeros, x, {indices}), shape);
-  const Shape wanted = node.has(2) ? node.extents(2) : shape;
-  if (wanted.size() != shape.size())
-    fail("output_shape {} must have {} entries", toString(wanted), shape.size());
-  for (int64_t axis = 0; axis < x.rank(); ++axis)
-    y = padWithConstant(y, axis, 0, wanted[axis] - shape[axis], scalarLike(x, 0));
-  return y;
+  return reshape(scatter({}, zeros, x, {node.input(1)}), shape);
 }
 
 Value lowerGlobalPool(const Node& node, ops::Reduction kind) {
