@@ -19,6 +19,7 @@ std::vector<Converter> containerConverters();
 std::vector<Converter> controlFlowConverters();
 
 // image/
+std::vector<Converter> preprocessingConverters();
 std::vector<Converter> resizeConverters();
 std::vector<Converter> samplingConverters();
 
@@ -43,39 +44,30 @@ std::vector<Converter> quantizationConverters();
 std::vector<Converter> quantizedOperatorConverters();
 
 // tensor/
+std::vector<Converter> concatConverters();
 std::vector<Converter> generatorConverters();
 std::vector<Converter> indexingConverters();
 std::vector<Converter> scatterConverters();
 std::vector<Converter> selectionConverters();
 std::vector<Converter> shapeConverters();
+std::vector<Converter> slicingConverters();
 
 inline constexpr std::array kConverterFamilies = {
-    attentionConverters,
-    microsoftAttentionConverters,
-    rotaryConverters,
-    containerConverters,
-    controlFlowConverters,
-    resizeConverters,
-    samplingConverters,
-    activationConverters,
-    einsumConverters,
-    elementwiseConverters,
-    productConverters,
-    randomConverters,
-    reductionConverters,
-    signalConverters,
-    convolutionConverters,
-    lossConverters,
-    normConverters,
-    poolingConverters,
-    recurrentConverters,
-    quantizationConverters,
-    quantizedOperatorConverters,
-    generatorConverters,
-    indexingConverters,
-    scatterConverters,
-    selectionConverters,
-    shapeConverters,
+    attentionConverters,    microsoftAttentionConverters,
+    rotaryConverters,       containerConverters,
+    controlFlowConverters,  preprocessingConverters,
+    resizeConverters,       samplingConverters,
+    activationConverters,   einsumConverters,
+    elementwiseConverters,  productConverters,
+    randomConverters,       reductionConverters,
+    signalConverters,       convolutionConverters,
+    lossConverters,         normConverters,
+    poolingConverters,      recurrentConverters,
+    quantizationConverters, quantizedOperatorConverters,
+    concatConverters,       generatorConverters,
+    indexingConverters,     scatterConverters,
+    selectionConverters,    shapeConverters,
+    slicingConverters,
 };
 
 }  // namespace mir::onnx

@@ -4,6 +4,7 @@
 #include <deque>
 #include <set>
 
+#include "converters/common/extent_limits.h"
 #include "converters/families.h"
 #include "mir/onnx/importer.h"
 #include "mir/support/format.h"
@@ -19,6 +20,12 @@ std::string describe(const std::vector<UnsupportedOperators::Entry>& entries) {
   for (const auto& [name, count, firstNode] : entries) {
     message += fmt::format("\n  {} in node {}", quote(name), quote(firstNode));
     if (count > 1) message += fmt::format(" and {} more", count - 1);
+  }
+  const auto isClassical = [](const auto& entry) { return entry.name.starts_with("ai.onnx.ml."); };
+  if (std::any_of(entries.begin(), entries.end(), isClassical)) {
+    message +=
+        "\nMIR compiles neural networks, and leaves out the domain ai.onnx.ml (trees, linear "
+        "models and their preprocessing); run this model with onnxruntime";
   }
   return message;
 }
@@ -106,7 +113,12 @@ const std::vector<Converter>& standardConverters() {
   static const std::vector<Converter> kAll = [] {
     std::vector<Converter> all;
     for (const auto family : kConverterFamilies) {
-      for (Converter& row : family()) all.push_back(std::move(row));
+      for (Converter& row : family()) {
+        row.convert = [convert = std::move(row.convert)](const Node& node) {
+          return convertWithinLimits(node, convert);
+        };
+        all.push_back(std::move(row));
+      }
     }
     return all;
   }();

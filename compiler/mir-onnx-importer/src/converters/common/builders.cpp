@@ -29,6 +29,16 @@ Value lessOrEqual(Value a, Value b) { return apply(Function::LessOrEqual, {a, b}
 
 Value logicalAnd(Value a, Value b) { return apply(Function::And, {a, b}); }
 
+Value countSteps(Value start, Value limit, Value step) {
+  const auto distance = [](Value a, Value b) {
+    return cast(maximum(a, b), ElementType::U64) - cast(minimum(a, b), ElementType::U64);
+  };
+  const Value zero = scalarLike(step, 0);
+  const Value count = (distance(start, limit) - 1) / distance(step, zero) + 1;
+  const Value approaches = select(less(step, zero), less(limit, start), less(start, limit));
+  return select(approaches, cast(count, ElementType::I64), zero);
+}
+
 Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{.axis = axis}, {x}); }
 
 Value logSoftmax(Value x, int64_t axis) {

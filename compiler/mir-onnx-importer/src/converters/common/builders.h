@@ -38,6 +38,8 @@ Value clamp(Value x, double low, double high);
 Value equal(Value a, Value b);
 Value lessOrEqual(Value a, Value b);
 Value logicalAnd(Value a, Value b);
+/// How many of start, start + step... come before `limit`. All are i64, and nothing overflows.
+Value countSteps(Value start, Value limit, Value step);
 Value softmax(Value x, int64_t axis);
 Value logSoftmax(Value x, int64_t axis);
 

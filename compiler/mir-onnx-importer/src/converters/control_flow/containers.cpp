@@ -6,7 +6,7 @@
 #include "converters/common/node_checks.h"
 #include "converters/control_flow/loops.h"
 #include "converters/families.h"
-#include "converters/tensor/indexing.h"
+#include "converters/tensor/slicing.h"
 #include "shape_inference/constant_evaluation.h"
 #include "shape_inference/item_shapes.h"
 

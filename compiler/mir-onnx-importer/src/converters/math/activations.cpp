@@ -1,6 +1,7 @@
 #include "converters/math/activations.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "converters/common/builders.h"
@@ -52,13 +53,13 @@ const std::vector<Activation>& activations() {
        kNoRow,
        {{"min", -HUGE_VAL}, {"max", HUGE_VAL}},
        [](Value x, P p) { return clamp(x, p[0], p[1]); }},
-      {"Affine", kNoRow, {{"alpha", 1}, {"beta", 0}}, [](Value x, P p) { return x * p[0] + p[1]; }},
+      {"Affine", 1, {{"alpha", 1}, {"beta", 0}}, [](Value x, P p) { return x * p[0] + p[1]; }},
       {"ScaledTanh",
-       kNoRow,
+       1,
        {{"alpha", 1}, {"beta", 1}},
        [](Value x, P p) { return apply(Tanh, {x * p[1]}) * p[0]; }},
       {"ParametricSoftplus",
-       kNoRow,
+       1,
        {{"alpha", 1}, {"beta", 1}},
        [](Value x, P p) { return softplus(x * p[1]) * p[0]; }},
       {"LeakyRelu",
@@ -75,7 +76,7 @@ const std::vector<Activation>& activations() {
        {{"alpha", 1}},
        [](Value x, P p) { return select(isNegative(x), apply(Expm1, {x / p[0]}) * p[0], x); }},
       {"ThresholdedRelu",
-       10,
+       1,
        {{"alpha", 1}},
        [](Value x, P p) { return select(less(scalarLike(x, p[0]), x), x, scalarLike(x, 0)); }},
       {"HardSigmoid",
@@ -128,9 +129,15 @@ Value lowerQuickGelu(const Node& node) {
   return x * apply(Sigmoid, {scaled(x, node.number("alpha", 1.702F))});
 }
 
+// As in onnxruntime, the case of the letters doesn't matter.
 const Activation& activationNamed(const std::string& name) {
-  const auto found = std::find_if(activations().begin(), activations().end(),
-                                  [&](const Activation& a) { return a.name == name; });
+  const auto isSameLetter = [](unsigned char a, unsigned char b) {
+    return std::tolower(a) == std::tolower(b);
+  };
+  const auto hasName = [&](const Activation& a) {
+    return std::equal(a.name.begin(), a.name.end(), name.begin(), name.end(), isSameLetter);
+  };
+  const auto found = std::find_if(activations().begin(), activations().end(), hasName);
   if (found == activations().end()) fail("the activation {} is not supported", quote(name));
   return *found;
 }
@@ -161,6 +168,7 @@ std::vector<Converter> activationConverters() {
   std::vector<Converter> rows = {
       {"PRelu", 1, lowerPReluByChannel},
       {"PRelu", 7, lowerPRelu},
+      {"Scale", 1, [](const Node& n) { return scaled(n.input(0), n.number("scale", 1)); }},
       {"Gelu", 20, lowerGelu},
       {"GeGLU", 29, [](const Node& n) { return lowerGelu(n) * n.input(1); }},
       {"SwiGLU", 28, lowerSwiGlu},

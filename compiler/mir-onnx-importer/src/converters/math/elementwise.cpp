@@ -140,6 +140,9 @@ Value castWithAttributes(const Node& node, Value x, ElementType to) {
 std::vector<Converter> elementwiseConverters() {
   std::vector<Converter> rows = {
       {"Identity", 1, [](const Node& n) { return n.input(0); }},
+      // onnxruntime leaves these in a model that it has optimised for a GPU.
+      {"MemcpyFromHost", 1, [](const Node& n) { return n.input(0); }},
+      {"MemcpyToHost", 1, [](const Node& n) { return n.input(0); }},
       {"BitCast", 26, lowerBitCast},
       {"Cast", 1,
        [](const Node& n) { return castWithAttributes(n, n.input(0), n.elementType("to")); }},

@@ -21,6 +21,15 @@ Lowering plain(Reduction kind) {
   return [kind](Value x, const Axes& axes) { return reduce(kind, x, axes); };
 }
 
+// As in onnxruntime, the mean of nothing is 0, where the IR's is NaN.
+Value mean(Value x, const Axes& axes) {
+  const Value y = reduce(Reduction::Mean, x, axes);
+  Dim hasElements = 1;
+  for (const int64_t axis : axes) hasElements = min(hasElements, x.extent(axis));
+  if (hasElements == 1 || !isFloat(x.element())) return y;
+  return select(cast(dimValue(x.graph(), hasElements), ElementType::Bool), y, scalarLike(y, 0));
+}
+
 // Integers have no roots or logarithms, and float16 would overflow in between.
 Lowering widened(const Lowering& lower) {
   return [lower](Value x, const Axes& axes) {
@@ -133,7 +142,7 @@ std::vector<Converter> reductionConverters() {
   };
   const std::vector<std::pair<const char*, Lowering>> reductions = {
       {"ReduceSum", plain(Reduction::Sum)},
-      {"ReduceMean", plain(Reduction::Mean)},
+      {"ReduceMean", mean},
       {"ReduceProd", plain(Reduction::Product)},
       {"ReduceMin", plain(Reduction::Min)},
       {"ReduceMax", plain(Reduction::Max)},

@@ -96,6 +96,16 @@ Value lowerMeanVarianceNorm(const Node& node) {
               node.input(0).element());
 }
 
+// Before opset 9, two flags choose the axes and whether to divide, and there is no epsilon.
+Value lowerRetiredMeanVarianceNorm(const Node& node) {
+  const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
+  const Axes axes = node.flag("across_channels") ? identityPermutation(x.rank()) : allButChannel(x);
+  Value y = x - reduce(Reduction::Mean, x, axes);
+  if (node.flag("normalize_variance", true))
+    y = y / apply(Function::Sqrt, {reduce(Reduction::Mean, y * y, axes)});
+  return cast(y, node.input(0).element());
+}
+
 Value lowerLpNorm(const Node& node) {
   const Value x = cast(node.input(0), accumulatorOf(node.input(0).element()));
   const Axes axes = {normalisedAxis(node.integer("axis", -1), x.rank())};
@@ -201,6 +211,7 @@ std::vector<Converter> normConverters() {
        [](const Node& n) { return lowerLayerNorm(n, NormKind::Rms); }},
       {"RMSNormalization", 23, [](const Node& n) { return lowerLayerNorm(n, NormKind::Rms); }},
       {"BatchNormalization", 1, lowerBatchNorm},
+      {"MeanVarianceNormalization", 1, lowerRetiredMeanVarianceNorm},
       {"MeanVarianceNormalization", 9, lowerMeanVarianceNorm},
       {"LpNormalization", 1, lowerLpNorm},
       {"LRN", 1, lowerLocalResponseNorm},

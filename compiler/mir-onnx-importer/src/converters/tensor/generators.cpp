@@ -6,6 +6,7 @@
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
+#include "mir/dims/limits.h"
 #include "shape_inference/constant_evaluation.h"
 #include "shape_inference/dynamic_extents.h"
 
@@ -66,9 +67,19 @@ Dim rangeLength(const Node& node, Value start, Value limit, Value delta) {
   const std::optional<Dim> end = wholeNumberIn(limit);
   const std::optional<Dim> step = wholeNumberIn(delta);
   if (step == Dim(0)) fail("delta can't be 0");
-  if (first && end && step) return max(-floorDiv(*first - *end, *step), 0);
-  const ElementType wide = isFloat(start.element()) ? ElementType::F64 : ElementType::I64;
-  const Value span = cast(cast(limit, wide) - cast(start, wide), ElementType::F64);
+  const auto isModest = [](const std::optional<Dim>& number) {
+    constexpr int64_t kLimit = int64_t{1} << 40;
+    return number && !hasNumberAbove(*number, kLimit);
+  };
+  if (isModest(first) && isModest(end) && isModest(step))
+    return max(-floorDiv(*first - *end, *step), 0);
+  if (isInteger(start.element())) {
+    const auto wide = [](Value x) { return cast(x, ElementType::I64); };
+    requireAtRunTime(node, apply(Function::Not, {equal(delta, scalarLike(delta, 0))}),
+                     "delta can't be 0");
+    return measure(node, countSteps(wide(start), wide(limit), wide(delta)));
+  }
+  const Value span = cast(limit, ElementType::F64) - cast(start, ElementType::F64);
   const Value steps = apply(Function::Ceil, {span / cast(delta, ElementType::F64)});
   return measure(node, apply(Function::Relu, {steps}));
 }

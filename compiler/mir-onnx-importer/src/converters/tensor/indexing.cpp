@@ -1,86 +1,16 @@
 // Operators that choose elements by position.
 
-#include "converters/tensor/indexing.h"
-
 #include <algorithm>
 
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
-#include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
 #include "shape_inference/constant_evaluation.h"
 #include "shape_inference/dynamic_extents.h"
 
 namespace mir::onnx {
 namespace {
-
-// Where `index` lies on an axis of `extent`, clamped to [low, high]. Exporters write "to the end"
-// as the largest integer, which must not reach the arithmetic.
-Dim resolveIndex(const Dim& index, const Dim& extent, const Dim& low, const Dim& high) {
-  constexpr int64_t kBeyondAnyAxis = int64_t{1} << 59;
-  if (provablyAtMost(kBeyondAnyAxis, index)) return high;
-  if (provablyAtMost(index, -kBeyondAnyAxis)) return min(low, high);
-  if (index == 0 && low == 0 && high == extent) return 0;
-  const Dim fromStart = min(index, high);
-  const Dim fromEnd = min(max(index + extent, low), high);
-  return choose(isLess(index, 0), fromEnd, fromStart);
-}
-
-Value sliceAxis(Value x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
-  const Dim& extent = x.extent(axis);
-  const Dim high = step > 0 ? extent : extent - 1;
-  const Dim first = resolveIndex(start, extent, 0, high);
-  const Dim last = resolveIndex(end, extent, step > 0 ? 0 : -1, high);
-  const Dim length = ceilDiv(step > 0 ? last - first : first - last, std::abs(step));
-  return slice(x, axis, first, length == extent ? length : max(length, 0), step);
-}
-
-// The same, where a bound is computed from data.
-Value sliceAxis(const Node& node, Value x, int64_t axis, Value start, Value end, int64_t step) {
-  const Value extent = extentLike(start, x.extent(axis));
-  const Value high = step > 0 ? extent : extent - 1;
-  const auto resolve = [&](Value index, double low) {
-    const Value fromStart = select(less(index, scalarLike(index, 0)), index + extent, index);
-    return clamp(fromStart, scalarLike(index, low), high);
-  };
-  const Value first = resolve(start, 0);
-  const Value last = resolve(end, step > 0 ? 0 : -1);
-  const Dim span = measure(node, apply(Function::Relu, {step > 0 ? last - first : first - last}));
-  return slice(x, axis, measure(node, apply(Function::Relu, {first})),
-               ceilDiv(span, std::abs(step)), step);
-}
-
-Value lowerSlice(const Node& node) {
-  enum Input : uint8_t { kData, kStarts, kEnds, kAxes, kSteps };
-  Value x = node.input(kData);
-  const auto bounds = [&](const char* name, size_t index) {
-    if (node.version() >= 10) return knownElements(node.input(index));
-    const std::vector<int64_t> values = node.integers(name);
-    return std::vector<std::optional<Dim>>(values.begin(), values.end());
-  };
-  const auto starts = bounds("starts", kStarts);
-  const auto ends = bounds("ends", kEnds);
-  const Axes axes = normalisedAxes(
-      node.integersFrom("axes", kAxes).value_or(identityPermutation(std::ssize(starts))), x.rank());
-  const Extents steps = node.integersFrom("steps", kSteps).value_or(Extents(starts.size(), 1));
-  if (ends.size() != starts.size() || axes.size() != starts.size() ||
-      steps.size() != starts.size()) {
-    fail("starts, ends, axes and steps must be equally long");
-  }
-  for (int64_t i = 0; i < std::ssize(axes); ++i) {
-    if (steps[i] == 0) fail("a step can't be 0");
-    constexpr int64_t kLongestStep = int64_t{1} << 40;
-    const int64_t step = std::clamp(steps[i], -kLongestStep, kLongestStep);
-    if (starts[i] && ends[i]) {
-      x = sliceAxis(x, axes[i], *starts[i], *ends[i], step);
-    } else {
-      x = sliceAxis(node, x, axes[i], elementOf(node.input(kStarts), i),
-                    elementOf(node.input(kEnds), i), step);
-    }
-  }
-  return x;
-}
 
 Value lowerGather(const Node& node) {
   const Value data = node.input(0);
@@ -235,13 +165,8 @@ Value lowerReverseSequence(const Node& node) {
 
 }  // namespace
 
-Value sliceAtRunTime(const Node& node, Value x, int64_t axis, Value start, Value length) {
-  return sliceAxis(node, x, axis, start, start + length, 1);
-}
-
 std::vector<Converter> indexingConverters() {
   return {
-      {"Slice", 1, lowerSlice},
       {"Gather", 1, lowerGather},
       {"GatherElements", 11, lowerGatherElements},
       {"GatherND", 11, lowerGatherND},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converters/common/builders.h"
+#include "converters/common/extent_limits.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
 #include "mir/dims/logic.h"
@@ -143,9 +144,8 @@ Value lowerTile(const Node& node) {
   Value x = node.input(0);
   Shape repeats = node.version() >= 6 ? node.extents(1) : Shape(x.rank(), 1);
   if (node.version() < 6) {
-    const int64_t tiles = constantInteger(node, 1);
     const int64_t axis = normalisedAxis(constantInteger(node, 2), x.rank());
-    repeats[axis] = tiles;
+    repeats[axis] = measure(node, node.input(1));
   }
   if (std::ssize(repeats) != x.rank())
     fail("{} needs {} repeats, not {}", x.type().toString(), x.rank(), repeats.size());
@@ -158,13 +158,6 @@ Value lowerTile(const Node& node) {
     x = reshape(broadcastTo(unsqueeze(x, axis), spread), tiled);
   }
   return x;
-}
-
-Value lowerConcat(const Node& node) {
-  const std::optional<int64_t> fallback =
-      node.version() < 4 ? std::optional<int64_t>(1) : std::nullopt;
-  return concat(node.inputs(),
-                normalisedAxis(node.integer("axis", fallback), node.input(0).rank()));
 }
 
 Shape splitSizes(const Node& node, const Dim& extent) {
@@ -189,7 +182,7 @@ Results lowerSplit(const Node& node) {
   Dim start = 0;
   for (const Dim& size : sizes) {
     parts.push_back(slice(x, axis, start, size));
-    start = start + size;
+    start = withinLimits(node, start + size);
   }
   node.graph().require(
       {start, Relation::Equal, x.extent(axis), "the parts must add up to the whole axis"});
@@ -237,7 +230,6 @@ std::vector<Converter> shapeConverters() {
       {"Transpose", 1, lowerTranspose},
       {"Expand", 8, lowerExpand},
       {"Tile", 1, lowerTile},
-      {"Concat", 1, lowerConcat},
       {"Split", 1, lowerSplit},
       {"DepthToSpace", 1, lowerDepthToSpace},
       {"SpaceToDepth", 1, lowerSpaceToDepth},
