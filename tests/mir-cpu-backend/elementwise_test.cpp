@@ -43,8 +43,10 @@ TEST(CpuElementwise, EveryFunctionOnEveryPairOfEdgeValues) {
       const Value y =
           arityOf(function) == 1 ? apply(function, {x}) : apply(function, {x, unsqueeze(x, 1)});
       graph.addOutput("y", y);
-      // Inside a region too, a narrow type must wrap or round before it is used.
-      graph.addOutput("wide", cast(y, F64));
+      // Inside a region too, a narrow type must wrap or round before it is used. Float16 does so
+      // only at a Cast.
+      const Value rounded = y.element() == F16 ? cast(cast(y, F32), F16) : y;
+      graph.addOutput("wide", cast(rounded, F64));
       checkOn(
           graph, {{edgeValues(type)}},
           {std::max(1e-6, isFloat(type) ? 2 * epsilonOf(type) : 0), type == F64 ? 1e-15 : 2e-7});

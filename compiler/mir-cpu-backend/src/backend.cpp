@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "elementwise/formula_runner.h"
+#include "float16/float16_rule.h"
 #include "kernels.h"
 #include "mir/cpu_backend.h"
 #include "mir/ops/traits.h"
@@ -37,7 +38,9 @@ class CpuBackend : public Backend {
 #endif
 
   std::vector<Rule> loweringRules() const override {
-    return {{.name = "choose-winograd", .apply = chooseWinograd}};
+    const auto widen = [&isa = machine_.isa](Operation& root) { return widenFloat16(isa, root); };
+    return {{.name = "widen-float16", .apply = widen},
+            {.name = "choose-winograd", .apply = chooseWinograd}};
   }
 
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,

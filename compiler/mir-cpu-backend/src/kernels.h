@@ -16,7 +16,12 @@ struct Request {
   const Step& step;
   const Plan& plan;
 
+  /// As it lies in memory.
   ElementType element(size_t operand) const { return step.operands[operand].type.element; }
+  ElementType resultElement() const { return step.results[0].type.element; }
+  /// The type of its first operand as the op sees it. Where this is float32, the op's own operands
+  /// and its result may each be float16 in memory.
+  ElementType declaredElement() const { return step.origin->operand(0).element(); }
   /// The operands from `first` on, which belong to its formula.
   std::span<const View> extras(size_t first) const {
     return std::span(step.operands).subspan(first);

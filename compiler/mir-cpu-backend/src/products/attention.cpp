@@ -28,23 +28,24 @@ Formula widened(const Formula& scores, ElementType type, std::span<const View> e
 
 Gemm productForScores(const ops::Attention& op, const Request& request) {
   const Machine& machine = request.machine;
-  const ElementType type = request.element(0);
+  const ElementType type = request.declaredElement();
   const std::span<const View> masks = request.extras(kFirstMask);
   const size_t keyAxis = request.step.results[0].type.rank() - 1;
   Epilogue epilogue(machine.isa, widened(op.scores, type, masks), type, op.scale, masks, keyAxis);
-  return {machine, plainMicrokernel(machine), type, type, std::move(epilogue)};
+  return {machine, plainMicrokernel(machine), request.element(0), request.element(1),
+          std::move(epilogue)};
 }
 
 // The weights are left unnormalised, and the narrower output is multiplied by 1 / sum instead.
 Gemm productForValues(const Request& request) {
   const Machine& machine = request.machine;
-  const ElementType type = request.element(0);
   Formula formula;
   const std::array operands = {formula.operand(0, F32), formula.operand(1, F32)};
-  const int normalised = formula.cast(formula.call(Function::Mul, operands), type);
+  const int normalised =
+      formula.cast(formula.call(Function::Mul, operands), request.resultElement());
   const std::array factors = {View{.type = {F32, {}}}};
   Epilogue epilogue(machine.isa, formula.endingAt(normalised), F32, 1, factors, std::nullopt);
-  return {machine, plainMicrokernel(machine), F32, type, std::move(epilogue)};
+  return {machine, plainMicrokernel(machine), F32, request.element(2), std::move(epilogue)};
 }
 
 struct AttentionSchedule {
@@ -64,7 +65,8 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
  public:
   AttentionKernel(const ops::Attention& op, const Request& request)
       : machine_(request.machine),
-        width_(widthOf(request.element(0))),
+        queryWidth_(widthOf(request.element(0))),
+        resultWidth_(widthOf(request.resultElement())),
         zeroNaN_(op.zeroNaN),
         scores_(productForScores(op, request)),
         values_(productForValues(request)) {}
@@ -149,8 +151,8 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
     for (int64_t row = firstQuery; row < lastQuery; row += s.blockRows) {
       scores.rows = std::min(s.blockRows, lastQuery - row);
       values.rows = scores.rows;
-      scores.a = offset(planes[0], width_, row, 0);
-      values.result = offset(planes[count], width_, row, 0);
+      scores.a = offset(planes[0], queryWidth_, row, 0);
+      values.result = offset(planes[count], resultWidth_, row, 0);
       for (size_t i = kFirstMask; i < count; ++i)
         masks[i - kFirstMask] = offset(planes[i], widthOf(launch.operands[i].element), row, 0);
       scores_.run(scores, scratch);
@@ -176,7 +178,8 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
   }
 
   const Machine& machine_;
-  int64_t width_;
+  int64_t queryWidth_;
+  int64_t resultWidth_;
   bool zeroNaN_;
   Gemm scores_;
   Gemm values_;

@@ -72,8 +72,9 @@ class FullyConnectedKernel : public ScheduledKernel<ProductSchedule> {
         choice_(std::move(choice)),
         operandCount_(request.step.operands.size()),
         gemm_(machine_, *choice_.microkernel, request.element(0), request.element(1),
-              Epilogue(machine_.isa, op.epilogue, rawElementOf(op, request.element(0)), op.scale,
-                       request.extras(kFirstExtra), request.step.results[0].type.rank() - 1)),
+              Epilogue(machine_.isa, op.epilogue, rawElementOf(op, request.declaredElement()),
+                       op.scale, request.extras(kFirstExtra),
+                       request.step.results[0].type.rank() - 1)),
         mayTranspose_(!choice_.panels && gemm_.epilogue().isSymmetric() &&
                       request.element(0) == request.element(1)),
         isPlain_(gemm_.packer().readsPlainRight() && !gemm_.packer().convertsLeft() &&

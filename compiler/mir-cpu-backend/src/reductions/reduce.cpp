@@ -38,10 +38,11 @@ class ReduceKernel : public Kernel {
       : machine_(machine),
         op_(op),
         type_(step.operands[0].type.element),
+        result_(step.results[0].type.element),
         order_(step.operands[0].order()),
         load_(machine.isa, type_, *laneOf(type_)),
         narrow_(machine.isa, total, *laneOf(type_)),
-        store_(machine.isa, *laneOf(type_), type_) {
+        store_(machine.isa, *laneOf(type_), result_) {
     const Scalar identity = identityOf(op.kind, type_);
     identity_ = isFloat(type_) ? static_cast<Total>(identity.real())
                                : static_cast<Total>(identity.integer());
@@ -86,7 +87,7 @@ class ReduceKernel : public Kernel {
             accumulateColumns(totals, block, terms.extent);
           }
         }
-        finish(offset(planes[1], width, 0, column), totals, count);
+        finish(offset(planes[1], widthOf(result_), 0, column), totals, count);
       }
     };
     const double work =
@@ -149,6 +150,7 @@ class ReduceKernel : public Kernel {
   const Machine& machine_;
   ops::Reduce op_;
   ElementType type_;
+  ElementType result_;
   Axes order_;
   Total identity_;
   Conversion load_;
@@ -164,8 +166,9 @@ class CumulativeKernel : public Kernel {
       : machine_(machine),
         op_(op),
         type_(step.operands[0].type.element),
+        result_(step.results[0].type.element),
         load_(machine.isa, type_, *laneOf(type_)),
-        store_(machine.isa, *laneOf(type_), type_) {}
+        store_(machine.isa, *laneOf(type_), result_) {}
 
   void run(const Launch& launch) const override {
     const auto axis = static_cast<int>(op_.axis);
@@ -200,13 +203,14 @@ class CumulativeKernel : public Kernel {
         total = start + i == 0 ? Total{buffer[0]} : combine(total, buffer[i]);
         buffer[i] = static_cast<Lane>(total);
       }
-      store_(offset(out, width, 0, start), block, 1, count);
+      store_(offset(out, widthOf(result_), 0, start), block, 1, count);
     }
   }
 
   const Machine& machine_;
   ops::Cumulative op_;
   ElementType type_;
+  ElementType result_;
   Conversion load_;
   Conversion store_;
 };

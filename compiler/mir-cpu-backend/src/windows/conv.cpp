@@ -21,7 +21,7 @@ KernelPointer makeConv(const ops::Conv& op, const Request& request) {
       Weights::find(request.plan, filters, static_cast<int>(filters.type.rank()));
   const auto* winograd = dynamic_cast<const Winograd*>(request.step.origin->algorithm());
   if (winograd != nullptr && weights) return makeWinogradConv(op, request, *weights, *winograd);
-  if (filters.type.element == ElementType::F32 && isDepthwise(op, filters.type))
+  if (request.element(0) == ElementType::F32 && isDepthwise(op, filters.type))
     return makeDepthwiseConv(op, request, weights);
   return makePatchConv(op, request, weights);
 }

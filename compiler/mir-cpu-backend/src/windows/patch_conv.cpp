@@ -110,9 +110,11 @@ class PatchConv : public ScheduledKernel<PatchSchedule> {
         type_(request.element(0)),
         load_(machine_.isa, type_, ElementType::F32),
         // Both the patches and the filters pass through float32.
-        gemm_(machine_, microkernelForFloats(machine_, type_, type_, weights.has_value()),
+        gemm_(machine_,
+              microkernelForFloats(machine_, type_, request.element(1), weights.has_value()),
               ElementType::F32, ElementType::F32,
-              Epilogue(machine_.isa, op.epilogue, type_, 1, request.extras(kFirstExtraOfConv), 1)),
+              Epilogue(machine_.isa, op.epilogue, request.declaredElement(), 1,
+                       request.extras(kFirstExtraOfConv), 1)),
         filters_(request, weights, panelsByGroup()) {}
 
   bool readsOperand(size_t index) const override { return index != 1 || !filters_.areConstant(); }

@@ -13,15 +13,16 @@ using ops::Pooling;
 // The input and the result are dense, with their channels last, and vectors run along those.
 class PoolKernel : public Kernel {
  public:
-  PoolKernel(const Machine& machine, const ops::Pool& op, ElementType type)
+  PoolKernel(const Machine& machine, const ops::Pool& op, ElementType type, ElementType result)
       : machine_(machine),
         op_(op),
         type_(type),
         width_(widthOf(type)),
+        resultWidth_(widthOf(result)),
         lane_(*laneOf(type)),
         load_(machine.isa, type, lane_),
         copy_(machine.isa, lane_, lane_),
-        store_(machine.isa, lane_, type),
+        store_(machine.isa, lane_, result),
         combine_(findFunction(machine.isa, op.kind == Pooling::Max ? Function::Max : Function::Add,
                               lane_)),
         divide_(findFunction(machine.isa, Function::Div, lane_)) {}
@@ -66,7 +67,7 @@ class PoolKernel : public Kernel {
           op_.kind == Pooling::PaddedMean ? window.tapsWithinPadding(cursor) : taps;
       const int64_t size = group.positions * channels;
       finish(group.totals, size, taps, divisor);
-      std::byte* result = launch.results[0].data + position * channels * width_;
+      std::byte* result = launch.results[0].data + position * channels * resultWidth_;
       store_(rowMajorPlane(result, 0), group.totals, 1, size);
       window.advance(cursor, group.positions);
     }
@@ -126,6 +127,7 @@ class PoolKernel : public Kernel {
   ops::Pool op_;
   ElementType type_;
   int64_t width_;
+  int64_t resultWidth_;
   ElementType lane_;
   Conversion load_;
   Conversion copy_;
@@ -135,7 +137,8 @@ class PoolKernel : public Kernel {
 };
 
 KernelPointer makePool(const ops::Pool& op, const Request& request) {
-  return std::make_unique<PoolKernel>(request.machine, op, request.element(0));
+  return std::make_unique<PoolKernel>(request.machine, op, request.element(0),
+                                      request.resultElement());
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Where Winograd's method applies, and where it pays.
 
 #include "mir/ops/traits.h"
+#include "mir/passes/cast_placement.h"
 #include "mir/support/format.h"
 #include "windows/winograd.h"
 
@@ -72,7 +73,10 @@ Rewrite chooseWinograd(Operation& root) {
   const Extents ones = {1, 1};
   if (conv->window.strides != ones || conv->window.dilations != ones)
     return declined("the convolution has a stride or a dilation");
-  if (weights.element() != ElementType::F32 || root.result().element() != ElementType::F32)
+  const bool isWidened =
+      isAbsorbedCast(root.operand(0).producer()) || isAbsorbedCast(weights.producer());
+  if (isWidened || weights.element() != ElementType::F32 ||
+      root.result().element() != ElementType::F32)
     return declined("the convolution is not in float32");
   if (!isViewOfConstant(weights)) return declined("the weights are not a constant");
   const int64_t outputs = weights.extent(0).constant().value();

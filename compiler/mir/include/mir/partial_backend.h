@@ -17,7 +17,12 @@ class PartialBackend : public Backend {
   /// Null leaves the step to the other backend.
   virtual std::unique_ptr<Kernel> claim(const Step& step, const Plan& plan) const = 0;
 
-  std::vector<Rule> loweringRules() const override { return rest_->loweringRules(); }
+  /// Without `widen-float16`, so that the steps on offer have the model's own types.
+  std::vector<Rule> loweringRules() const override {
+    std::vector<Rule> rules = rest_->loweringRules();
+    std::erase_if(rules, [](const Rule& rule) { return rule.name == "widen-float16"; });
+    return rules;
+  }
   std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const final {
     std::unique_ptr<Kernel> kernel = claim(step, plan);
     return kernel ? std::move(kernel) : rest_->compile(step, plan);

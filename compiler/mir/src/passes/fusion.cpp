@@ -42,7 +42,7 @@ class FormulaJoiner {
   }
 
   bool isTooLarge() const {
-    return formula_.instructions().size() > kMaxFormulaLength ||
+    return formula_.instructions().size() + roomToWiden() > kMaxFormulaLength ||
            operands_.size() + firstOperand_ > kMaxFormulaOperands;
   }
 
@@ -50,6 +50,17 @@ class FormulaJoiner {
   const std::vector<Value>& operands() const { return operands_; }
 
  private:
+  // A backend that computes float16 in float32 adds a Cast wherever it enters, and one at the end.
+  size_t roomToWiden() const {
+    const auto bringsFloat16 = [](const Instruction& each) {
+      const bool isCast = each.kind == Instruction::Kind::Call && each.function == Function::Cast;
+      return each.type == ElementType::F16 && (isCast || each.kind == Instruction::Kind::Operand);
+    };
+    const std::span<const Instruction> code = formula_.instructions();
+    const size_t entries = std::count_if(code.begin(), code.end(), bringsFloat16);
+    return entries > 0 ? entries + 1 : 0;
+  }
+
   int firstOperand_;
   Formula formula_;
   std::vector<Value> operands_;

@@ -4,6 +4,7 @@
 #include "dims/algebra.h"
 #include "mir/ir/axes.h"
 #include "mir/ops/traits.h"
+#include "mir/passes/cast_placement.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
 #include "plan/slots.h"
@@ -132,7 +133,7 @@ class Planner {
 
   void copy(const View& from, const View& to, const Operation& origin, std::string kind = "Copy") {
     Formula identity;
-    identity.operand(0, from.type.element);
+    identity.cast(identity.operand(0, from.type.element), to.type.element);
     plan_.steps.push_back({.kind = std::move(kind),
                            .op = ops::Elementwise{identity},
                            .operands = {from},
@@ -167,6 +168,10 @@ class Planner {
       case OpKind::Random:
         if (const auto* concat = operation.as<ops::Concat>())
           return placeConcat(operation, concat->axis);
+        if (isAbsorbedCast(operation)) {
+          views_[operation.result().output()] = viewOf(operation.operand(0));
+          return;
+        }
         return placeKernel(operation);
       case OpKind::Recurrent:
       case OpKind::Dynamic:
@@ -184,7 +189,7 @@ class Planner {
 
   Axes suggestOrder(const Operation& operation) const {
     const Value result = operation.result();
-    if (std::optional<Axes> order = orderWantedDownstream(result)) return *order;
+    if (std::optional<Axes> order = orderWantedDownstream(storedFormOf(result))) return *order;
     if (resultLayoutOf(operation.op()) == ResultLayout::RowMajor) return rowMajor(result.type());
     const View* largest = nullptr;
     for (const Value operand : operation.operands()) {
@@ -213,7 +218,7 @@ class Planner {
     for (const Value part : std::span(operation.operands()).subspan(isCache ? 1 : 0)) {
       View from = viewOf(part);
       const View to = sliceView(whole, {axis, start, part.extent(axis)});
-      from.type = to.type;
+      from.type.shape = to.type.shape;
       copy(from, to, operation, "Concat");
       start = abbreviated(start + part.extent(axis));
     }
@@ -239,7 +244,7 @@ class Planner {
       const Value result = operation.result(i);
       const Axes order = i == 0 ? policy_.resultOrder(operation, suggestOrder(operation))
                                 : rowMajor(result.type());
-      views_[result.output()] = allocate(result.type(), order);
+      views_[result.output()] = allocate(storedFormOf(result).type(), order);
       step.results.push_back(viewOf(result));
     }
     normalise(step);
