@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "golden/tolerances.h"
 #include "mir/onnx/test_data.h"
 #include "mir/session.h"
 #include "mir/support/files.h"
@@ -145,6 +146,7 @@ std::vector<OutputCheck> TestCase::check(const fs::path& dataSet,
   if (const fs::path surplus = fileOf(dataSet, "output", outputs.size()); fs::exists(surplus))
     fail("{}: the model has only {} outputs", surplus.string(), outputs.size());
   std::vector<OutputCheck> checks;
+  std::vector<Tensor> wanted;
   for (size_t i = 0; i < outputs.size(); ++i) {
     // A model may leave an output's type out.
     const Type& declared = signature_.outputTypes[i];
@@ -152,7 +154,9 @@ std::vector<OutputCheck> TestCase::check(const fs::path& dataSet,
         readValue(dataSet, "output", signature_.outputs, i,
                   declared.container != Container::None ? declared : outputs[i].type());
     checks.push_back({dataSet, signature_.outputs[i], compare(outputs[i], want, tolerances_[i])});
+    wanted.push_back(want);
   }
+  checking::acceptWideFloat16(*this, outputs, wanted, tolerances_, checks);
   return checks;
 }
 

@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "mir/interpreter.h"
+#include "mir/loading.h"
 #include "mir/support/format.h"
 #include "rounding/rounding.h"
+#include "rounding/wide_float16.h"
 
 namespace mir::checking {
 namespace {
@@ -46,11 +48,8 @@ Golden::Output describeOutput(const std::string& name, const Tensor& exact,
   return output;
 }
 
-}  // namespace
-
-Golden deriveTolerances(const Graph& graph, std::span<const Tensor> inputs,
-                        const GoldenOptions& options, Tensors& exact) {
-  if (isRandom(graph)) fail("it draws random numbers, so no output is the right one");
+Golden measure(const Graph& graph, std::span<const Tensor> inputs, const GoldenOptions& options,
+               Tensors& exact) {
   int64_t elements = 1;
   const auto count = [&](const Operation&, std::span<const Tensor> results, const Bindings&) {
     for (const Tensor& result : results) elements += result.size();
@@ -66,6 +65,60 @@ Golden deriveTolerances(const Graph& graph, std::span<const Tensor> inputs,
   for (size_t i = 0; i < exact.size(); ++i)
     golden.outputs.push_back(describeOutput(graph.outputs()[i].name, exact[i], spread.of(i)));
   return golden;
+}
+
+// Where float16 overflows, no one tolerance spans both right answers. Each is then checked by
+// itself, so the tolerance must also suit the one that keeps float32.
+void allowForWideFloat16(const Graph& graph, std::span<const Tensor> inputs,
+                         const GoldenOptions& options, const Tensors& exact, Golden& golden) {
+  const auto isUnstable = [](const Golden::Output& output) { return output.unstable > 0; };
+  if (std::none_of(golden.outputs.begin(), golden.outputs.end(), isUnstable)) return;
+  if (!interpretWidely(graph, inputs)) return;
+  Tensors wideExact;
+  const Golden wide = measure(withWideFloat16(graph).value(), inputs, options, wideExact);
+  for (size_t i = 0; i < exact.size(); ++i) {
+    Golden::Output& output = golden.outputs[i];
+    if (!isFloat(output.type.element) || !isUnstable(output)) continue;
+    if (compare(wideExact[i], exact[i], output.tolerance).agrees()) continue;
+    const Golden::Output& other = wide.outputs[i];
+    output.tolerance.relative = std::max(output.tolerance.relative, other.tolerance.relative);
+    output.tolerance.absolute = std::max(output.tolerance.absolute, other.tolerance.absolute);
+    output.unstable = std::min(output.unstable, other.unstable);
+  }
+}
+
+}  // namespace
+
+Golden deriveTolerances(const Graph& graph, std::span<const Tensor> inputs,
+                        const GoldenOptions& options, Tensors& exact) {
+  if (isRandom(graph)) fail("it draws random numbers, so no output is the right one");
+  Golden golden = measure(graph, inputs, options, exact);
+  allowForWideFloat16(graph, inputs, options, exact, golden);
+  return golden;
+}
+
+void acceptWideFloat16(const TestCase& testCase, std::span<const Tensor> got,
+                       std::span<const Tensor> want, std::span<const Tolerance> tolerances,
+                       std::span<OutputCheck> checks) try {
+  const auto differsInValue = [](const OutputCheck& check) {
+    return check.comparison.failures > 0;
+  };
+  if (std::none_of(checks.begin(), checks.end(), differsInValue)) return;
+  const Tensors inputs = testCase.inputs(checks[0].dataSet);
+  const Graph graph = importFor(testCase.model(), inputs);
+  const std::optional<Tensors> wide = interpretWidely(graph, inputs);
+  if (!wide) return;
+  const Tensors rounded = interpret(graph, inputs);
+  for (size_t i = 0; i < checks.size(); ++i) {
+    // Where the interpreter fails the case too, its word counts for nothing.
+    if (!differsInValue(checks[i]) || !compare(rounded[i], want[i], tolerances[i]).agrees())
+      continue;
+    const Comparison comparison = compare(got[i], (*wide)[i], tolerances[i]);
+    if (comparison.agrees()) checks[i].comparison = comparison;
+  }
+} catch (const Error&) {
+  // MIR need not be able to run the model, and the first comparison then stands.
+  return;
 }
 
 }  // namespace mir::checking
