@@ -52,6 +52,20 @@ TEST(ManySymbols, TheOffsetsOfAConcatGrowLinearly) {
   EXPECT_LT(termsInOffsets(400), 12 * termsInOffsets(40));
 }
 
+TEST(ManySymbols, NestedSlicesAddUpTheirStarts) {
+  constexpr int kDepth = 50;
+  std::string text = placesAboveLevels(kDepth) + "%s0 = Iota {extent = 200}\n";
+  for (int i = 0; i < kDepth; ++i) {
+    text += fmt::format("%s{} = Slice %s{} {{axis = 0, start = n{}, extent = {}}}\n", i + 1, i, i,
+                        197 - 3 * i);
+  }
+  const Graph graph = graphOf(text + fmt::format("%y = Neg %s{}", kDepth));
+  // The three are above 3, 20 and all 50 of the levels.
+  const std::vector inputs = {reals({3}, {3, 20, 99})};
+  for (const Program& program : {compile(graph), compile(optimized(graph))})
+    EXPECT_EQ(Context(program).run(inputs)[0].at(0).integer(), -73);
+}
+
 TEST(ManySymbols, ABodyGetsOnlyThoseThatItMentions) {
   const Graph graph = graphOf(placesAboveLevels(60) + R"(
       input %choice: bool

@@ -11,6 +11,7 @@ CONSTANTS = {
     "flip": np.eye(8, dtype=np.float32)[::-1],
     "huge": np.float32(1e30),
     "fold": np.tile(np.eye(8, dtype=np.float32) / 2, (2, 1)),
+    "end": np.int64([2**63 - 1]),
     "first": np.int64([0]),
     "rest": np.int64([-1]),
     "ones": np.ones(8, np.float32),
@@ -84,6 +85,17 @@ def sizes_from_data(x, y, p):
     ]
 
 
+def slices_from_data(x, y, p):
+    """Each is a view of the one before, from a row that only the run can tell."""
+    return [
+        make_node("ReduceMax", [x], [p + "m"], keepdims=0),
+        make_node("Greater", [p + "m", "huge"], [p + "c"]),
+        make_node("Cast", [p + "c"], [p + "i"], to=TensorProto.INT64),
+        make_node("Add", [p + "i", "first"], [p + "s"]),
+        make_node("Slice", [x, p + "s", "end"], [y]),
+    ]
+
+
 def chain(block, count):
     nodes, x = [], "x"
     while len(nodes) < count:
@@ -125,6 +137,7 @@ BLOCKS = [
     one_value_many_readers,
     branches,
     sizes_from_data,
+    slices_from_data,
 ]
 GRAPHS = {block.__name__: lambda count, block=block: chain(block, count) for block in BLOCKS}
 GRAPHS["split_and_join"] = split_and_join

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "mir/dims/limits.h"
 #include "mir/ir/axes.h"
 #include "mir/ir/functions.h"
 #include "passes/matching.h"
@@ -109,8 +110,11 @@ Rewrite mergeViews(Operation& root) {
   if (const auto* outer = root.as<ops::Slice>()) {
     const ops::Slice& first = *inner.as<ops::Slice>();
     if (first.axis != outer->axis || first.step != 1) return noMatch();
-    return replaced(
-        root, slice(source, first.axis, first.start + outer->start, outer->extent, outer->step));
+    const Dim start = first.start + outer->start;
+    // Along a chain of slices whose starts come from data, the sum would grow without end.
+    constexpr size_t kMostTerms = 8;
+    if (sizeOf(start).terms > kMostTerms) return declined("the slices' starts make too long a sum");
+    return replaced(root, slice(source, first.axis, start, outer->extent, outer->step));
   }
   return replaced(root, withOperand(root, 0, source));
 }

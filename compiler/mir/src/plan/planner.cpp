@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "dims/algebra.h"
+#include "mir/dims/limits.h"
 #include "mir/ir/axes.h"
 #include "mir/ops/traits.h"
 #include "mir/passes/cast_placement.h"
@@ -182,7 +182,10 @@ class Planner {
 
   View placeView(const Operation& operation) {
     const Value source = operation.operand(0);
-    if (std::optional<View> view = viewThrough(viewOf(source), operation.op())) return *view;
+    if (std::optional<View> view = viewThrough(viewOf(source), operation.op())) {
+      view->offset = abbreviated(view->offset);
+      return *view;
+    }
     return viewThrough(denseCopy(source, rowMajor(source.type()), operation), operation.op())
         .value();
   }
@@ -224,10 +227,11 @@ class Planner {
     }
   }
 
-  // Written out, the starts of n parts with unrelated extents would have n * n / 2 terms.
+  // Written out, the offsets of n parts or nested slices with unrelated sizes would have n * n / 2
+  // terms.
   Dim abbreviated(const Dim& sum) {
     constexpr size_t kMostTerms = 16;
-    if (DimAlgebra::terms(sum).size() <= kMostTerms) return sum;
+    if (sizeOf(sum).terms <= kMostTerms) return sum;
     Dim symbol = Dim::symbol(fmt::format("(sum {})", plan_.abbreviations.size()));
     plan_.abbreviations.push_back({.symbol = symbol, .value = sum, .stage = stage_});
     return symbol;
