@@ -101,6 +101,17 @@ def test_a_shape_and_an_extreme_wrap_as_tensors_do(check, operator, number):
     check(nodes, [{"x": random(n, 3)} for n in (1, 5)], oracle, constants={"number": ints(number)})
 
 
+def test_two_axes_that_end_at_a_size_plus_int32_max(check):
+    nodes = [
+        node("Shape", "x", "shape"),
+        node("Mul", "shape far", "scaled"),
+        node("Sub", "scaled far", "ends"),
+        node("Slice", "x starts ends", "part"),
+        node("Neg", "part"),
+    ]
+    check(nodes, MATRICES, constants={"far": ints(2**31 - 1), "starts": ints(0, 1)})
+
+
 def test_a_resampler_with_a_long_stride(check):
     nodes = [
         node("Conv", "x filters", "phases", pads=[17, 458], strides=[441]),

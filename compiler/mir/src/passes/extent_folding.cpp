@@ -59,11 +59,12 @@ std::optional<Dim> applyToExtents(Function function, ElementType type, const Dim
   // clang-format on
 }
 
-// Integers wrap and extents don't, so a formula that comes near the end of its type is left to
-// each run. Exporters write such arithmetic to turn a size of -1 into "to the end".
-bool mayWrap(const Dim& value, ElementType type) {
-  const int64_t limit = type == ElementType::I32 ? int64_t{1} << 30 : int64_t{1} << 48;
-  return !value.isConstant() && hasNumberAbove(value, limit);
+// Exporters compute with INT32_MAX or INT64_MAX, as when they turn a size of -1 into "to the end".
+// That is left to each run: integers wrap where extents don't, and two such formulas can't be
+// multiplied.
+bool mayOverflow(const Dim& value) {
+  constexpr int64_t kLargestNumber = int64_t{1} << 29;
+  return !value.isConstant() && hasNumberAbove(value, kLargestNumber);
 }
 
 // div(x, k) + c is negative exactly where x + c * k is, which is easier to compare.
@@ -170,7 +171,7 @@ class ExtentFolder {
       Dims arguments;
       for (const Dims& column : columns) arguments.push_back(column[element]);
       const std::optional<Dim> value = applyOnce(function, arguments);
-      if (!value || mayWrap(*value, operation_.result().element())) return std::nullopt;
+      if (!value || mayOverflow(*value)) return std::nullopt;
       result.push_back(*value);
     }
     return result;
@@ -209,7 +210,7 @@ class ExtentFolder {
       if (kind == ops::Reduction::Min) total = min(total, value);
       if (kind == ops::Reduction::Max) total = max(total, value);
     }
-    if (mayWrap(total, operation_.result().element())) return std::nullopt;
+    if (mayOverflow(total)) return std::nullopt;
     return Dims{total};
   }
 

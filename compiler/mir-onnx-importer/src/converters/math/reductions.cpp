@@ -27,7 +27,7 @@ Value mean(Value x, const Axes& axes) {
   Dim hasElements = 1;
   for (const int64_t axis : axes) hasElements = min(hasElements, x.extent(axis));
   if (hasElements == 1 || !isFloat(x.element())) return y;
-  return select(cast(dimValue(x.graph(), hasElements), ElementType::Bool), y, scalarLike(y, 0));
+  return select(dims(x.graph(), {hasElements}, {}, ElementType::Bool), y, scalarLike(y, 0));
 }
 
 // Integers have no roots or logarithms, and float16 would overflow in between.
