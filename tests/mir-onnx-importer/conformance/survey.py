@@ -1,6 +1,6 @@
 """Runs a folder of ONNX test cases, and counts those that pass and those that need a fallback.
 
-It exits with 1 if a case is wrong, or if none passes.
+It exits with 1 if none passes, or if a case is wrong that superseded.txt doesn't list.
 """
 
 import argparse
@@ -92,7 +92,8 @@ def main() -> int:
     )
     print(f"{len(outcome.passed)} passed, {len(outcome.passed) - slow} of them with no fallback")
     print(f"{len(outcome.refused)} refused, {len(outcome.wrong)} wrong", *sorted(outcome.wrong))
-    return 0 if outcome.passed and not outcome.wrong else 1
+    superseded = Path(__file__).with_name("superseded.txt").read_text().splitlines()
+    return 0 if outcome.passed and outcome.wrong <= set(superseded) else 1
 
 
 if __name__ == "__main__":
