@@ -29,10 +29,19 @@ void eraseUnusedSince(Graph& graph, size_t id) {
   }
 }
 
+// A body may never run, so what a rule finds wrong in one is left for a run to meet.
+Rewrite proposeInBody(const Rule& rule, Operation& root) try {
+  return propose(rule, root);
+} catch (const Error& error) {
+  return declined(error.what());
+}
+
+using Proposer = Rewrite (*)(const Rule&, Operation&);
+
 class Driver {
  public:
-  Driver(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks)
-      : graph_(graph), remarks_(remarks) {
+  Driver(Graph& graph, std::vector<Rule> rules, Proposer proposer, std::vector<Remark>* remarks)
+      : graph_(graph), propose_(proposer), remarks_(remarks) {
     for (Rule& rule : rules) tiers_[rule.priority].rules.push_back(std::move(rule));
   }
 
@@ -97,7 +106,7 @@ class Driver {
 
   bool tryRule(const Rule& rule, Operation& root) {
     const size_t firstNew = graph_.nextId();
-    Rewrite rewrite = propose(rule, root);
+    Rewrite rewrite = propose_(rule, root);
     if (rewrite.replacements.empty()) {
       if (!rewrite.reason.empty())
         nearMisses_.push_back({rule.name, root.sources(), std::move(rewrite.reason)});
@@ -175,6 +184,7 @@ class Driver {
   }
 
   Graph& graph_;
+  Proposer propose_;
   std::vector<Remark>* remarks_;
   std::map<int, Tier, std::greater<>> tiers_;
   std::unordered_map<size_t, size_t> positions_;  // By id.
@@ -200,20 +210,25 @@ bool mayFire(std::vector<Rule> rules, Graph& graph) {
   return false;
 }
 
-}  // namespace
-
 // Each body gets its own copy of the rules, made before they have seen any graph.
-void applyRules(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
+void rewriteWithBodies(Graph& graph, std::vector<Rule> rules, Proposer proposer,
+                       std::vector<Remark>* remarks) {
   const auto rewritten = [&](const Graph& body) {
     Graph copy = body.clone();
-    applyRules(copy, rules, remarks);
+    rewriteWithBodies(copy, rules, proposeInBody, remarks);
     return copy;
   };
   for (Operation* operation : graph.operations()) {
     if (!bodiesOf(operation->op()).empty())
       graph.replaceOp(*operation, withBodies(operation->op(), rewritten));
   }
-  Driver(graph, std::move(rules), remarks).run();
+  Driver(graph, std::move(rules), proposer, remarks).run();
+}
+
+}  // namespace
+
+void applyRules(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
+  rewriteWithBodies(graph, std::move(rules), propose, remarks);
 }
 
 void optimize(Graph& graph, std::vector<Rule> rules, std::vector<Remark>* remarks) {
