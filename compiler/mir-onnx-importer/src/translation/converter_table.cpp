@@ -7,6 +7,7 @@
 #include "converters/common/extent_limits.h"
 #include "converters/families.h"
 #include "mir/onnx/importer.h"
+#include "mir/support/fork.h"
 #include "mir/support/format.h"
 #include "reading/model_file.h"
 
@@ -110,7 +111,9 @@ UnsupportedOperators::UnsupportedOperators(std::vector<Entry> entries)
     : Error(describe(entries)), entries_(std::move(entries)) {}
 
 const std::vector<Converter>& standardConverters() {
-  static const std::vector<Converter> kAll = [] {
+  // Neither a fork nor the end of the process may catch another thread using it.
+  const ForkDelay delay;
+  static const auto& kAll = *new std::vector<Converter>([] {
     std::vector<Converter> all;
     for (const auto family : kConverterFamilies) {
       for (Converter& row : family()) {
@@ -121,7 +124,7 @@ const std::vector<Converter>& standardConverters() {
       }
     }
     return all;
-  }();
+  }());
   return kAll;
 }
 

@@ -7,6 +7,7 @@
 #include "mir/graph.h"
 #include "mir/ir/functions.h"
 #include "mir/ops/traits.h"
+#include "mir/support/fork.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -82,7 +83,10 @@ std::string_view nameOf(const Op& op) {
 }
 
 std::optional<Op> opNamed(std::string_view name) {
-  static const auto kDefaults = defaultOps(std::make_index_sequence<std::variant_size_v<Op>>());
+  // Neither a fork nor the end of the process may catch another thread using it.
+  const ForkDelay delay;
+  static const auto& kDefaults =
+      *new auto(defaultOps(std::make_index_sequence<std::variant_size_v<Op>>()));
   for (const Op& op : kDefaults) {
     if (nameOf(op) == name) return op;
   }

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "mir/support/digest.h"
+#include "mir/support/fork.h"
 #include "mir/support/format.h"
 #include "mir/support/pending_file.h"
 #include "mir/support/read_guard.h"
@@ -65,6 +66,7 @@ fs::path entryPath(const fs::path& folder, const Digest& key) {
 
 // A time between 1980 and 2014, in even seconds so that every file system can hold it.
 std::optional<time_t> seal() {
+  const ForkDelay delay;
   static const std::optional<time_t> time = []() -> std::optional<time_t> {
     std::string boot;
     if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> boot)) return std::nullopt;
@@ -109,6 +111,7 @@ uint64_t makeRoom(const fs::path& folder, uint64_t bytes) {
 }
 
 bool reserve(const fs::path& folder, uint64_t bytes) {
+  const ForkDelay delay;
   static std::mutex mutex;
   static uint64_t room = 0;
   // Writing past this limit would raise a signal in the caller's process.

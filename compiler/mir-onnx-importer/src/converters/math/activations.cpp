@@ -7,6 +7,7 @@
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
+#include "mir/support/fork.h"
 
 namespace mir::onnx {
 namespace {
@@ -45,7 +46,9 @@ struct Activation {
 
 const std::vector<Activation>& activations() {
   using P = const Parameters&;
-  static const std::vector<Activation> kAll = {
+  // Neither a fork nor the end of the process may catch another thread using it.
+  const ForkDelay delay;
+  static const auto& kAll = *new std::vector<Activation>{
       {"Relu", kNoRow, {}, [](Value x, P) { return apply(Relu, {x}); }},
       {"Tanh", kNoRow, {}, [](Value x, P) { return apply(Tanh, {x}); }},
       {"Sigmoid", kNoRow, {}, [](Value x, P) { return apply(Sigmoid, {x}); }},
