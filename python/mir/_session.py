@@ -103,22 +103,34 @@ class InferenceSession:
         backend = _options.native_backend(settings.backend, settings.threads, settings.precision)
         source = _values.open_model(model)
         self._session = _native.Session(source, backend, settings.optimize, settings.dimensions)
-        self._model, self._settings = source, settings
+        self._settings = settings
+        self._overridable = self._declared_inputs(self._session.overridable_names)
+
+    def _declared_inputs(self, names: Sequence[str]) -> list[NodeArg]:
+        if not names or (description := self._session.describe()) is None:
+            return []
+        by_name = {each.name: each for each in _values.node_args(description[0])}
+        return [by_name[name] for name in names]
 
     def _describe(self) -> None:
         inferred = [_values.node_args(rows) for rows in self._session.signature() or ()]
-        self._metadata = ModelMetadata()
-        if (description := self._model.describe()) is None:
+        description = self._session.describe()
+        self._metadata = ModelMetadata(*description[2]) if description else ModelMetadata()
+        if description is None or (inferred and not self._session.is_onnx):
             self._inputs, self._outputs = inferred
             return
-        inputs, outputs, metadata = description
-        self._metadata = ModelMetadata(*metadata)
-        by_name = {each.name: each for each in _values.node_args(inputs)}
-        self._inputs = [by_name[name] for name in self._session.input_names]
-        self._outputs = _values.node_args(outputs)
+        self._inputs = self._declared_inputs(self._session.input_names)
+        self._outputs = _values.node_args(description[1])
         if inferred:
             self._inputs = list(map(_completed, self._inputs, inferred[0]))
             self._outputs = list(map(_completed, self._outputs, inferred[1]))
+
+    def _ordered(self, feed: Mapping[str, Any]) -> tuple[list[Any], list[str]]:
+        """The values, and the names of the initializers that the last of them stand in for."""
+        if not self._overridable or not isinstance(feed, Mapping):
+            return _values.ordered_inputs(feed, self._inputs), []
+        fed = [each for each in self._overridable if each.name in feed]
+        return _values.ordered_inputs(feed, self._inputs + fed), [each.name for each in fed]
 
     def run(
         self,
@@ -132,8 +144,8 @@ class InferenceSession:
         """
         positions = _values.output_positions(output_names, self._outputs)
         self._check_run_options(run_options)
-        inputs = _values.ordered_inputs(input_feed, self._inputs)
-        results = self._session.run(inputs, run_options, self._settings.flush_denormals)
+        inputs, fed = self._ordered(input_feed)
+        results = self._session.run(inputs, fed, run_options, self._settings.flush_denormals)
         return [_values.from_native(results[position]) for position in positions]
 
     def run_into(
@@ -143,8 +155,8 @@ class InferenceSession:
         _values.check_names(outputs, self._outputs, "output")
         places = [_values.as_shareable(outputs[each.name]) for each in self._outputs]
         self._check_run_options(run_options)
-        inputs = _values.ordered_inputs(input_feed, self._inputs)
-        self._session.run_into(inputs, places, run_options, self._settings.flush_denormals)
+        inputs, fed = self._ordered(input_feed)
+        self._session.run_into(inputs, fed, places, run_options, self._settings.flush_denormals)
 
     def run_async(
         self,
@@ -180,8 +192,8 @@ class InferenceSession:
         return _values.copies_of(self._outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None: initializers are compiled in."""
-        return []
+        """The inputs that needn't be fed. Feeding a new set of them costs a compilation."""
+        return _values.copies_of(self._overridable)
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._metadata
@@ -218,11 +230,9 @@ class InferenceSession:
             self.__setstate__((contents, replace(settings, backend=backend), *description))
 
     def __getstate__(self) -> tuple[Any, ...]:
-        # The .mir form has the external weights in it, and its dimensions are already fixed.
-        contents, settings = self._session.to_binary(), replace(self._settings, dimensions={})
-        if contents is None:
-            contents, settings = self._model.path.read_bytes(), self._settings
-        return contents, settings, self._inputs, self._outputs, self._metadata
+        # The .mir form has the external weights in it.
+        contents = self._session.to_binary()
+        return contents, self._settings, self._inputs, self._outputs, self._metadata
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         contents, settings, self._inputs, self._outputs, self._metadata = state

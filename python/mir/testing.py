@@ -69,7 +69,10 @@ def assert_passes(folder: str | os.PathLike[str], run: Runner = _run_on_mir) -> 
     failures = []
     for data_set in case.data_sets:
         inputs = map(_values.from_native, case.inputs(data_set))
-        outputs = run(case.model, dict(zip(case.input_names, inputs, strict=True)))
+        feed = dict(zip(case.input_names, inputs, strict=True))
+        for name, value in case.overrides(data_set).items():
+            feed[name] = _values.from_native(value)
+        outputs = run(case.model, feed)
         if len(outputs) != len(declared):
             raise AssertionError(f"{data_set}: {len(outputs)} outputs instead of {len(declared)}")
         failures += case.failures(data_set, list(map(_values.to_native, outputs, declared)))

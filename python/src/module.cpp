@@ -15,10 +15,10 @@
 
 #include "arrays.h"
 #include "gil.h"
-#include "mir/binary.h"
 #include "mir/decoder.h"
 #include "mir/interpreter.h"
-#include "mir/onnx/description.h"
+#include "mir/loading.h"
+#include "mir/open_model.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/session.h"
 #include "mir/support/denormals.h"
@@ -69,10 +69,10 @@ nb::object signatureOf(const Graph* graph) {
   return nb::make_tuple(signatureOf(graph->inputs()), signatureOf(graph->outputs()));
 }
 
-nb::object describe(const ModelSource& model) {
-  if (model.format() != ModelSource::Format::Onnx) return nb::none();
-  const auto [metadata, inputs, outputs] = withErrorContext(
-      [&] { return model.name(); }, [&] { return onnx::describeModel(model.path()); });
+nb::object describe(const Session& session) {
+  const onnx::Source* declarations = modelOf(session).declarations();
+  if (declarations == nullptr) return nb::none();
+  const auto& [metadata, inputs, outputs] = declarations->description();
   const auto rowsOf = [](const std::vector<onnx::Declaration>& declarations) {
     nb::list rows;
     for (const onnx::Declaration& each : declarations)
@@ -87,10 +87,10 @@ nb::object describe(const ModelSource& model) {
                      text(metadata.description), metadata.version, properties));
 }
 
-nb::bytes toBinary(const Graph& graph) {
+nb::bytes toBinary(const Session& session) {
   std::ostringstream out;
   out.exceptions(std::ios::badbit);
-  withoutGil([&] { writeBinary(graph, out); });
+  withoutGil([&] { writeParts(modelOf(session).parts(), out); });
   return nb::bytes(out.view().data(), out.view().size());
 }
 
@@ -153,31 +153,48 @@ class LockedDecoder {
 void bindModel(nb::module_& module) {
   nb::class_<ModelSource>(module, "Model")
       .def(nb::init<std::filesystem::path>())
-      .def_static("of_bytes",
-                  [](const nb::bytes& bytes) {
-                    const std::string_view view(bytes.c_str(), bytes.size());
-                    return withoutGil([&] { return ModelSource::ofBytes(view); });
-                  })
-      .def_prop_ro("path", &ModelSource::path)
-      .def("describe", describe);
+      .def_static("of_bytes", [](const nb::bytes& bytes) {
+        const std::string_view view(bytes.c_str(), bytes.size());
+        return withoutGil([&] { return ModelSource::ofBytes(view); });
+      });
 }
 
-nb::list run(const Session& session, const nb::list& values, nb::handle runOptions, bool flushes) {
-  const std::vector<Tensor> inputs = readInputs(values, session.inputNames());
+// Values for the session's inputs, and then one for each of `fed`.
+struct Feed {
+  Feed(const Session& session, const nb::list& values, const Names& fed) {
+    if (fed.empty()) {
+      inputs = readInputs(values, session.inputNames());
+      return;
+    }
+    Names names = session.inputNames();
+    const size_t required = names.size();
+    names.insert(names.end(), fed.begin(), fed.end());
+    inputs = readInputs(values, names);
+    for (size_t i = required; i < inputs.size(); ++i) options.overrides[names[i]] = inputs[i];
+    inputs.resize(required);
+  }
+
+  std::vector<Tensor> inputs;
+  RunOptions options;
+};
+
+nb::list run(const Session& session, const nb::list& values, const Names& fed,
+             nb::handle runOptions, bool flushes) {
+  const Feed feed(session, values, fed);
   const auto compute = [&] {
     const DenormalScope denormals(flushes || flushesDenormals());
-    return session.run(inputs);
+    return session.run(feed.inputs, feed.options);
   };
   return toPython(withoutGil(compute, runOptions));
 }
 
-void runInto(const Session& session, const nb::list& values, const nb::list& places,
-             nb::handle runOptions, bool flushes) {
-  const std::vector<Tensor> inputs = readInputs(values, session.inputNames());
+void runInto(const Session& session, const nb::list& values, const Names& fed,
+             const nb::list& places, nb::handle runOptions, bool flushes) {
+  const Feed feed(session, values, fed);
   std::vector<Tensor> outputs = borrowOutputs(places, session.outputNames());
   const auto compute = [&] {
     const DenormalScope denormals(flushes || flushesDenormals());
-    session.run(inputs, outputs);
+    session.run(feed.inputs, outputs, feed.options);
   };
   withoutGil(compute, runOptions);
 }
@@ -192,13 +209,13 @@ void bindSession(nb::module_& module) {
            })
       .def_prop_ro("input_names", &Session::inputNames)
       .def("signature", [](const Session& self) { return signatureOf(self.graph()); })
-      .def("to_binary",
-           [](const Session& self) -> nb::object {
-             if (self.graph() == nullptr) return nb::none();
-             return toBinary(*self.graph());
-           })
-      .def("run", run, nb::arg(), nb::arg().none(), nb::arg())
-      .def("run_into", runInto, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def_prop_ro("overridable_names",
+                   [](const Session& self) { return self.signature().overridable; })
+      .def_prop_ro("is_onnx", [](const Session& self) { return modelOf(self).isOnnx(); })
+      .def("describe", describe)
+      .def("to_binary", toBinary)
+      .def("run", run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("run_into", runInto, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("release_memory",
            [](const Session& self) { withoutGil([&] { self.releaseMemory(); }); });
 }
@@ -280,6 +297,13 @@ void bindTesting(nb::module_& module) {
                    })
       .def("inputs",
            [](const TestCase& self, const Path& dataSet) { return toPython(self.inputs(dataSet)); })
+      .def("overrides",
+           [](const TestCase& self, const Path& dataSet) {
+             nb::dict overrides;
+             for (const auto& [name, value] : self.overrides(dataSet))
+               overrides[text(name)] = toPython(std::vector{value})[0];
+             return overrides;
+           })
       .def("failures", [](const TestCase& self, const Path& dataSet, const nb::list& outputs) {
         nb::list failures;
         for (const OutputCheck& check :

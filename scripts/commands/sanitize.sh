@@ -26,11 +26,11 @@ address() {
 }
 
 threads() {
-  build_preset sanitize-threads test-sessions test-plan test-cpu
+  build_preset sanitize-threads test-sessions test-plan test-cpu test-c-api
   # TSan can't lay out its memory under the wide address randomisation of recent kernels.
   # By default it also ends a forked child that starts threads.
   TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 setarch --addr-no-randomize \
-    ctest --preset sanitize-threads --no-tests=error -R '^(sessions|plan|cpu)$'
+    ctest --preset sanitize-threads --no-tests=error -R '^(sessions|plan|cpu|c-api)$'
 }
 
 case "${1:-both}" in

@@ -24,6 +24,7 @@ struct mir_session {
 
 struct mir_run_options {
   std::atomic<bool> terminate = false;
+  std::map<std::string, mir::Tensor> overrides = {};
 };
 
 namespace {
@@ -68,7 +69,8 @@ std::vector<mir::Tensor> valuesOf(mir_tensor* const* tensors, size_t count) {
 
 mir::RunOptions valueOf(const mir_run_options* options) {
   if (options == nullptr) return {};
-  return {.shouldStop = [options] { return options->terminate.load(); }};
+  return {.shouldStop = [options] { return options->terminate.load(); },
+          .overrides = options->overrides};
 }
 
 mir_session* open(const mir::ModelSource& model, const char* backend, int threads,
@@ -170,6 +172,14 @@ mir_error* mir_run_options_create(mir_run_options** options) {
 
 void mir_run_options_set_terminate(mir_run_options* options, int terminate) {
   options->terminate = terminate != 0;
+}
+
+mir_error* mir_run_options_set_override(mir_run_options* options, const char* name,
+                                        const mir_tensor* value) {
+  return guarded([&] {
+    required(options, "options")->overrides.erase(required(name, "name"));
+    if (value != nullptr) options->overrides.emplace(name, value->value);
+  });
 }
 
 void mir_run_options_free(mir_run_options* options) { delete options; }

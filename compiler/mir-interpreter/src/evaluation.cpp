@@ -1,4 +1,3 @@
-#include "control_flow.h"
 #include "families/containers.h"
 #include "families/elementwise.h"
 #include "families/indexing.h"
@@ -10,6 +9,7 @@
 #include "families/views.h"
 #include "families/windows.h"
 #include "mir/interpreter.h"
+#include "mir/interpreter/control_flow.h"
 #include "mir/ops/traits.h"
 
 namespace mir {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "control_flow.h"
+#include "mir/interpreter/control_flow.h"
 #include "mir/ir/bools.h"
 #include "mir/ir/control_flow.h"
 #include "mir/ir/symbol_scopes.h"

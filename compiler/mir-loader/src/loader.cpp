@@ -2,39 +2,28 @@
 
 #include <algorithm>
 
-#include "mir/binary.h"
 #include "mir/interpreter.h"
-#include "mir/ir/walks.h"
 #include "mir/loading.h"
+#include "mir/open_model.h"
 #include "mir/passes/lowering.h"
 #include "mir/runtime/compilation.h"
-#include "mir/support/files.h"
 #include "mir/support/format.h"
-#include "mir/text.h"
+#include "shared_dimensions.h"
 
 namespace mir {
 namespace {
 
-Graph withDimensions(Graph graph, const Bindings& dimensions) {
-  const std::set<std::string> symbols = inputSymbolsOf(graph);
-  for (const auto& [name, value] : dimensions) {
-    if (!symbols.contains(name)) fail("no input has a dimension named {}", quote(name));
+Graph specialisedFor(const OpenModel& model, std::span<const Tensor> inputs,
+                     const onnx::ImportOptions& options) {
+  using enum onnx::GuardPlacement;
+  auto [graph, assumptions] = model.specialise(options, inputs, Anywhere);
+  if (!assumptions.hasGuardsInBodies) return std::move(graph);
+  try {
+    interpret(graph, inputs);
+    return std::move(graph);
+  } catch (const Error&) {
+    return model.specialise(options, inputs, MainGraph).graph;
   }
-  return dimensions.begin() == dimensions.end() ? std::move(graph) : graph.clone(dimensions);
-}
-
-// Returns whether that pinned anything new.
-bool pin(const std::vector<std::string>& names, std::span<const Tensor> inputs,
-         const std::vector<std::string>& needed, onnx::ImportOptions& options) {
-  bool isNew = false;
-  for (size_t i = 0; i < std::min(names.size(), inputs.size()); ++i) {
-    isNew |= options.pinnedShapes.try_emplace(names[i], inputs[i].shape()).second;
-    if (std::count(needed.begin(), needed.end(), names[i]) == 0) continue;
-    if (inputs[i].isOnDevice())
-      fail("input {} decides the model's structure, so it must be on the host", quote(names[i]));
-    isNew |= options.pinnedValues.try_emplace(names[i], inputs[i].clone()).second;
-  }
-  return isNew;
 }
 
 RuleSets enabledRules(const LoadOptions& options, std::vector<Rule> lowering) {
@@ -117,25 +106,23 @@ Program loadProgram(const ModelSource& model, const std::shared_ptr<const Backen
 }
 
 Graph readGraph(const ModelSource& model, const onnx::ImportOptions& options) {
-  using enum ModelSource::Format;
-  const ModelSource::Format format = model.format();
-  const auto read = [&] {
-    if (format == Onnx) return onnx::importModel(model.path(), options);
-    Graph graph =
-        format == Binary ? readBinary(model.path()) : parseText(mapFile(model.path()).bytes);
-    return withDimensions(std::move(graph), options.dimensions);
-  };
-  return withErrorContext([&] { return model.name(); }, read);
+  return OpenModel(model).graph(options);
 }
 
-Graph importAndPin(const ModelSource& model, std::span<const Tensor> inputs,
-                   onnx::ImportOptions& options) {
-  while (true) {
-    try {
-      return readGraph(model, options);
-    } catch (const onnx::InputsNeeded& needed) {
-      if (!pin(onnx::readSignature(model.path()).inputs, inputs, needed.names(), options)) throw;
-    }
+Graph importFor(const ModelSource& model, std::span<const Tensor> inputs,
+                const onnx::ImportOptions& options) {
+  const OpenModel open(model);
+  Graph usual;
+  try {
+    usual = open.graph(options);
+  } catch (const onnx::InputsNeeded&) {
+    return specialisedFor(open, inputs, options);
+  }
+  if (!SharedDimensions(usual).clashIn(inputs)) return usual;
+  try {
+    return specialisedFor(open, inputs, options);
+  } catch (const Error& error) {
+    failClash(usual, inputs, model.name(), error);
   }
 }
 

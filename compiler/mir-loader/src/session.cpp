@@ -1,108 +1,141 @@
 #include "mir/session.h"
 
-#include <deque>
-#include <mutex>
+#include <algorithm>
 
 #include "mir/loading.h"
 #include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
-#include "runnable.h"
+#include "shared_dimensions.h"
+#include "variants.h"
 
 namespace mir {
+namespace {
+
+using Overrides = std::map<std::string, Tensor>;
+
+// Moves the initializers that are fed on every run to the end of the inputs.
+onnx::Signature withFedInitializers(onnx::Signature signature, std::span<const std::string> fed) {
+  for (const std::string& name : fed) {
+    const auto found = std::find(signature.overridable.begin(), signature.overridable.end(), name);
+    if (found == signature.overridable.end()) continue;
+    const auto type = signature.overridableTypes.begin() + (found - signature.overridable.begin());
+    signature.inputs.push_back(name);
+    signature.inputTypes.push_back(*type);
+    signature.overridable.erase(found);
+    signature.overridableTypes.erase(type);
+  }
+  return signature;
+}
+
+void describe(const std::vector<NamedValue>& values, std::vector<std::string>& names,
+              std::vector<Type>& types) {
+  names.clear();
+  types.clear();
+  for (const auto& [name, value] : values) {
+    names.push_back(name);
+    types.push_back(value.type());
+  }
+}
+
+std::shared_ptr<const Backend> checked(std::shared_ptr<const Backend> backend,
+                                       const LoadOptions& load) {
+  if (!backend) fail("a Session needs a backend");
+  // A misspelt pass is refused before a large model is read.
+  rulesFor(load, *backend);
+  return backend;
+}
+
+}  // namespace
 
 class Session::State {
  public:
-  State(ModelSource model, std::shared_ptr<const Backend> backend, LoadOptions load)
-      : model_(std::move(model)), load_(std::move(load)), backend_(std::move(backend)) {
-    if (!backend_) fail("a Session needs a backend");
-    try {
-      general_ = loadForAnyInputs();
-      for (const NamedValue& input : general_->graph().inputs()) {
-        signature_.inputs.push_back(input.name);
-        signature_.inputTypes.push_back(input.value.type());
-      }
-      for (const NamedValue& output : general_->graph().outputs()) {
-        signature_.outputs.push_back(output.name);
-        signature_.outputTypes.push_back(output.value.type());
-      }
-    } catch (const onnx::InputsNeeded&) {
-      signature_ = onnx::readSignature(model_.path());
-    }
+  State(const ModelSource& model, std::shared_ptr<const Backend> backend, LoadOptions load)
+      : load_(std::move(load)),
+        backend_(checked(std::move(backend), load_)),
+        model_(model),
+        variants_(model_, backend_, load_) {
+    if (const onnx::Source* declarations = model_.declarations())
+      signature_ = withFedInitializers(declarations->signature(), load_.import.fedInitializers);
+    std::optional<Graph> graph = usualGraph();
+    model_.releaseParse();
+    if (!graph) return;
+    usual_ = compileRunnable(std::move(*graph), model_.name(), backend_, load_);
+    sharedDimensions_ = SharedDimensions(usual_->graph());
+    describe(usual_->graph().inputs(), signature_.inputs, signature_.inputTypes);
+    describe(usual_->graph().outputs(), signature_.outputs, signature_.outputTypes);
   }
 
+  const OpenModel& model() const { return model_; }
   const onnx::Signature& signature() const { return signature_; }
-  const Graph* graph() const { return general_ ? &general_->graph() : nullptr; }
+  const Graph* graph() const { return usual_ ? &usual_->graph() : nullptr; }
 
-  auto run(std::span<const Tensor> inputs, auto... outputs) {
-    const std::shared_ptr<Runnable> runnable = general_ ? general_ : specialisedFor(inputs);
-    return withErrorContext([&] { return model_.name(); },
-                            [&] { return runnable->run(inputs, outputs...); });
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const Overrides& overrides) {
+    std::vector<Tensor> outputs;
+    dispatch(inputs, overrides,
+             [&](Runnable& runnable, std::span<const Tensor> all) { outputs = runnable.run(all); });
+    return outputs;
+  }
+
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const Overrides& overrides) {
+    dispatch(inputs, overrides,
+             [&](Runnable& runnable, std::span<const Tensor> all) { runnable.run(all, outputs); });
   }
 
   void releaseMemory() {
-    if (general_) general_->releaseMemory();
-    const std::scoped_lock lock(mutex_);
-    for (const Specialised& each : specialised_) each.runnable->releaseMemory();
+    if (usual_) usual_->releaseMemory();
+    variants_.releaseMemory();
   }
 
  private:
-  struct Specialised {
-    onnx::ImportOptions pins;
-    std::shared_ptr<Runnable> runnable;
-  };
-
-  std::shared_ptr<Runnable> loadForAnyInputs() const {
-    if (isInterpreter(*backend_)) return std::make_shared<Runnable>(loadGraph(model_, load_));
-    return std::make_shared<Runnable>(loadProgram(model_, backend_, load_));
-  }
-
-  // For a graph as it was imported.
-  std::shared_ptr<Runnable> compile(Graph graph) const {
-    if (!isInterpreter(*backend_))
-      return std::make_shared<Runnable>(compileGraph(std::move(graph), backend_, load_));
-    runPasses(graph, rulesFor(load_), load_);
-    return std::make_shared<Runnable>(std::move(graph));
-  }
-
-  bool suits(const onnx::ImportOptions& pins, std::span<const Tensor> inputs) const {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto value = pins.pinnedValues.find(signature_.inputs[i]);
-      if (pins.pinnedShapes.at(signature_.inputs[i]) != inputs[i].shape()) return false;
-      if (value != pins.pinnedValues.end() &&
-          (inputs[i].isOnDevice() || value->second != inputs[i]))
-        return false;
+  std::optional<Graph> usualGraph() const {
+    try {
+      return model_.graph(load_.import);
+    } catch (const onnx::InputsNeeded&) {
+      return std::nullopt;
     }
-    return true;
   }
 
-  std::shared_ptr<Runnable> specialisedFor(std::span<const Tensor> inputs) {
-    const std::vector<std::string>& names = signature_.inputs;
-    if (inputs.size() != names.size()) {
-      fail("{}: the model takes {} inputs, but {} were given", model_.name(), names.size(),
-           inputs.size());
+  void dispatch(std::span<const Tensor> inputs, const Overrides& overrides, const auto& runOn) {
+    const auto runNamed = [&](Runnable& runnable, std::span<const Tensor> all) {
+      withErrorContext([&] { return model_.name(); }, [&] { runOn(runnable, all); });
+    };
+    variants_.countRun();
+    const bool clashes = sharedDimensions_.clashIn(inputs);
+    if (usual_ && overrides.empty() && !clashes) return runNamed(*usual_, inputs);
+
+    const std::vector<Tensor> all = withOverrides(inputs, overrides);
+    Variants::Request request = {.inputs = all};
+    for (const auto& [name, value] : overrides) request.fedInitializers.push_back(name);
+    try {
+      variants_.run(request, [&](Runnable& runnable) { runNamed(runnable, all); });
+    } catch (const Error& error) {
+      if (clashes) failClash(usual_->graph(), inputs, model_.name(), error);
+      throw;
     }
-    const std::scoped_lock lock(mutex_);
-    for (const Specialised& earlier : specialised_) {
-      if (suits(earlier.pins, inputs)) return earlier.runnable;
-    }
-    onnx::ImportOptions pins = load_.import;
-    for (size_t i = 0; i < inputs.size(); ++i) pins.pinnedShapes[names[i]] = inputs[i].shape();
-    Graph graph = importAndPin(model_, inputs, pins);
-    std::shared_ptr<Runnable> runnable =
-        withErrorContext([&] { return model_.name(); }, [&] { return compile(std::move(graph)); });
-    specialised_.push_front({std::move(pins), std::move(runnable)});
-    constexpr size_t kMostKept = 4;
-    if (specialised_.size() > kMostKept) specialised_.pop_back();
-    return specialised_.front().runnable;
   }
 
-  ModelSource model_;
+  std::vector<Tensor> withOverrides(std::span<const Tensor> inputs,
+                                    const Overrides& overrides) const {
+    if (inputs.size() != signature_.inputs.size()) {
+      fail("{}: the model takes {} inputs, but {} were given", model_.name(),
+           signature_.inputs.size(), inputs.size());
+    }
+    std::vector<Tensor> all(inputs.begin(), inputs.end());
+    for (const auto& [name, value] : overrides) {
+      if (std::count(signature_.overridable.begin(), signature_.overridable.end(), name) == 0)
+        fail("{}: {} is not an input that has an initializer", model_.name(), quote(name));
+      all.push_back(value);
+    }
+    return all;
+  }
+
   LoadOptions load_;
   std::shared_ptr<const Backend> backend_;
+  OpenModel model_;
   onnx::Signature signature_;
-  std::shared_ptr<Runnable> general_;
-  std::mutex mutex_;
-  std::deque<Specialised> specialised_;
+  std::shared_ptr<Runnable> usual_;  // Null if the structure depends on the inputs.
+  SharedDimensions sharedDimensions_;
+  Variants variants_;
 };
 
 Session::Session(const ModelSource& model, const BackendOptions& backend, const LoadOptions& load)
@@ -119,20 +152,26 @@ const std::vector<std::string>& Session::outputNames() const { return state_->si
 const onnx::Signature& Session::signature() const { return state_->signature(); }
 const Graph* Session::graph() const { return state_->graph(); }
 std::vector<Tensor> Session::run(std::span<const Tensor> inputs) const {
-  return state_->run(inputs);
+  return state_->run(inputs, Overrides());
 }
 void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
-  state_->run(inputs, outputs);
+  state_->run(inputs, outputs, Overrides());
 }
 std::vector<Tensor> Session::run(std::span<const Tensor> inputs, const RunOptions& options) const {
   const StopScope stoppable(options.shouldStop);
-  return state_->run(inputs);
+  return state_->run(inputs, options.overrides);
 }
 void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                   const RunOptions& options) const {
   const StopScope stoppable(options.shouldStop);
-  state_->run(inputs, outputs);
+  state_->run(inputs, outputs, options.overrides);
 }
 void Session::releaseMemory() const { state_->releaseMemory(); }
+
+struct SessionModel {
+  static const OpenModel& of(const Session& session) { return session.state_->model(); }
+};
+
+const OpenModel& modelOf(const Session& session) { return SessionModel::of(session); }
 
 }  // namespace mir

@@ -1,16 +1,7 @@
 import numpy as np
-import onnxruntime
 import pytest
 from onnx_models import expect_outputs, kernels, make_model, save, tool
-
-
-def peer_outputs(path, inputs):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    feed = {name: np.asarray(x) for name, x in inputs.items()}
-    return onnxruntime.InferenceSession(path, options).run(None, feed)
+from parts import peer_outputs
 
 
 def symbolic_shapes(runs):

@@ -51,6 +51,19 @@ def packed_entries(cache):
     return [entry for entry in cache.iterdir() if entry.stat().st_size >= W.nbytes]
 
 
+def parts_of(path):
+    """The kind, the rows and the bytes of each."""
+    data = path.read_bytes()
+    rows, size = struct.unpack_from("<QQ", data, 40)
+    rest, parts = data[56 + 32 * rows :][:size], []
+    while rest:
+        kind, count, length = struct.unpack_from("<QQQ", rest)
+        start = 24 + 8 * count
+        parts.append((kind, struct.unpack_from(f"<{count}Q", rest, 24), rest[start:][:length]))
+        rest = rest[start + length :]
+    return parts
+
+
 def test_version_1_still_runs(tmp_path):
     x = np.float32([[1, 2], [-3, 1]])
     (y,) = run(shutil.copy(VERSION_1, tmp_path), {"x": x})
@@ -66,9 +79,12 @@ def test_every_operation_of_version_1_keeps_its_meaning(tmp_path, flags):
 
 def test_is_laid_out_as_documented(converted):
     data = converted.read_bytes()
-    magic, version, _, size, count, text = struct.unpack_from("<8sQ16sQQQ", data)
-    assert (magic, version, size, count) == (b"\x89MIR\r\n\x1a\n", 1, len(data), 2)
-    assert data[56 + 32 * count :][:text].startswith(b"mir 1\ninput %x: f32[batch, 512]")
+    magic, version, _, size, count = struct.unpack_from("<8sQ16sQQ", data)
+    assert (magic, version, size, count) == (b"\x89MIR\r\n\x1a\n", 2, len(data), 2)
+    (graph_kind, graph_rows, graph), (outline_kind, outline_rows, outline) = parts_of(converted)
+    assert (graph_kind, graph_rows, outline_kind, outline_rows) == (1, (0, 1), 4, ())
+    assert graph.startswith(b"mir 1\ninput %x: f32[batch, 512]")
+    assert onnx.load_from_string(outline).graph.input[0].name == "x"
     offset, length, _ = struct.unpack_from("<QQ16s", data, 56)
     assert offset % 64 == 0 and data[offset : offset + length] == W.tobytes()
 
@@ -77,12 +93,34 @@ def test_is_reproducible_and_round_trips_through_text(model, converted, tmp_path
     (tmp_path / "elsewhere").mkdir()
     moved = Path(shutil.copy(model, tmp_path / "elsewhere/other.onnx"))
     onnx.save(onnx.load(moved), moved, save_as_external_data=True)
-    tool("onnx2mir", converted, "-o", tmp_path / "form.txt")
-    for source in (moved, converted, tmp_path / "form.txt"):
+    for source in (moved, converted):
         done = subprocess.run(
             [BIN / "onnx2mir", source, "-o", "-"], capture_output=True, check=True
         )
         assert done.stdout == converted.read_bytes()
+    tool("onnx2mir", converted, "-o", tmp_path / "form.txt")
+    tool("onnx2mir", tmp_path / "form.txt")
+    assert parts_of(tmp_path / "form.mir") == parts_of(converted)[:1]
+    expect_right_answer(tmp_path / "form.mir")
+
+
+@pytest.mark.parametrize(
+    "shape, fed, kinds",
+    [(["n", "n", 512], {}, [1, 2, 4]), ([3, 512], {"w": W}, [1, 3]), (None, {}, [3])],
+)
+def test_its_parts_share_their_weights(tmp_path, shape, fed, kinds):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    path = save(make_model(nodes, X | fed, constants={"w": W}, shapes={"x": shape}), tmp_path)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights")
+    tool("onnx2mir", path)
+    (tmp_path / "weights").unlink()
+    converted = path.with_suffix(".mir")
+    assert [kind for kind, *_ in parts_of(converted)] == kinds
+    assert converted.stat().st_size < W.nbytes + 2000
+    x = random(2, 3, 512) if shape != [3, 512] else X["x"]
+    np.testing.assert_allclose(run(converted, {"x": x})[0], x @ W, atol=1e-4)
+    tool("onnx2mir", converted, "-o", tmp_path / "again.mir")
+    assert (tmp_path / "again.mir").read_bytes() == converted.read_bytes()
 
 
 def test_keeps_dynamic_axes_unless_they_are_fixed(model):
@@ -92,8 +130,10 @@ def test_keeps_dynamic_axes_unless_they_are_fixed(model):
     assert "'x'" in run(model.with_suffix(".mir"), X, status=2)
 
 
-def test_any_changed_or_missing_byte_is_refused(tmp_path):
-    data = VERSION_1.read_bytes()
+@pytest.mark.parametrize("version", [1, 2])
+def test_any_changed_or_missing_byte_is_refused(tmp_path, version):
+    tool("onnx2mir", VERSION_1, "-o", tmp_path / "version-2.mir")
+    data = (VERSION_1 if version == 1 else tmp_path / "version-2.mir").read_bytes()
     path = tmp_path / "damaged.mir"
     for offset in [*range(0, 90, 3), *range(90, len(data), 11)]:
         path.write_bytes(data)

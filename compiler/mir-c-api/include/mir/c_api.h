@@ -71,6 +71,10 @@ MIR_API mir_error* mir_run_options_create(mir_run_options** options);
 /* While it is nonzero, runs with these options stop before their next step. Any thread may call
  * this, and so may a signal handler. */
 MIR_API void mir_run_options_set_terminate(mir_run_options* options, int terminate);
+/* Runs with these options use `value` in place of the initializer of the input `name`, or the
+ * initializer again if it is NULL. Its data is not copied. No run may be using the options. */
+MIR_API mir_error* mir_run_options_set_override(mir_run_options* options, const char* name,
+                                                const mir_tensor* value);
 MIR_API void mir_run_options_free(mir_run_options* options);
 /* mir_session_run and mir_session_run_into, with options, which may be NULL. */
 MIR_API mir_error* mir_session_run_with(const mir_session* session, const mir_run_options* options,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -27,12 +28,16 @@ std::shared_ptr<const Backend> createBackend(const BackendOptions& options);
 struct RunOptions {
   /// Once it returns true, the run throws Stopped. Without one, a run can't be stopped.
   StopCheck shouldStop = {};
+  /// Values in place of the initializers that the signature lists as overridable. Each new set of
+  /// names costs a compilation.
+  std::map<std::string, Tensor> overrides = {};
 };
 
 /// A model that is ready to run. Any number of threads may call `run` at once.
 ///
 /// It is compiled once for all sizes. A model whose structure depends on its inputs, as when axes
-/// arrive as an input, is instead compiled when they are known, and the last few are kept.
+/// arrive as an input, is instead compiled once for each structure, and the last few are kept. It
+/// stays the same model if its files are deleted, or replaced by a rename.
 class Session {
  public:
   explicit Session(const ModelSource& model, const BackendOptions& backend = {},
@@ -64,6 +69,7 @@ class Session {
   void releaseMemory() const;
 
  private:
+  friend struct SessionModel;
   class State;
   std::unique_ptr<State> state_;
 };

@@ -37,15 +37,13 @@ Program loadProgram(const ModelSource& model, const std::shared_ptr<const Backen
 /// A model's graph before any pass. Errors name the file.
 Graph readGraph(const ModelSource& model, const onnx::ImportOptions& options);
 
-/// The same. If its structure depends on its inputs, it is for these, and
-/// `options` gains the pins that say which other inputs it serves.
-Graph importAndPin(const ModelSource& model, std::span<const Tensor> inputs,
-                   onnx::ImportOptions& options);
+/// The same, but for these inputs if that graph can't take them, or there is none.
+Graph importFor(const ModelSource& model, std::span<const Tensor> inputs,
+                const onnx::ImportOptions& options = {});
 
-inline Graph importFor(const ModelSource& model, std::span<const Tensor> inputs,
-                       onnx::ImportOptions options = {}) {
-  return importAndPin(model, inputs, options);
-}
+class OpenModel;
+class Session;
+const OpenModel& modelOf(const Session& session);
 
 /// Whether it is what createBackend gives for "interpreter".
 bool isInterpreter(const Backend& backend);

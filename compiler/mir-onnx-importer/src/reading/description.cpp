@@ -1,4 +1,4 @@
-#include "mir/onnx/description.h"
+#include "reading/description.h"
 
 #include <algorithm>
 #include <cctype>
@@ -32,11 +32,18 @@ Declaration declarationOf(const proto::ValueInfoProto& value) {
   return declaration;
 }
 
+// An output may leave its type out, and one that the IR lacks is refused on import.
+Type declaredType(const proto::ValueInfoProto& value) {
+  try {
+    return unwrapType(value.type()).type;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
-Description describeModel(const std::filesystem::path& path) {
-  const ModelFile file = readModelFile(path);
-  const proto::ModelProto& model = file.model;
+Description descriptionOf(const proto::ModelProto& model) {
   Description description;
   description.metadata = {.producer = model.producer_name(),
                           .graphName = model.graph().name(),
@@ -50,6 +57,31 @@ Description describeModel(const std::filesystem::path& path) {
   for (const auto& output : model.graph().output())
     description.outputs.push_back(declarationOf(output));
   return description;
+}
+
+Signature signatureOf(const proto::GraphProto& graph) {
+  Signature signature;
+  for (const proto::ValueInfoProto* input : runtimeInputs(graph)) {
+    signature.inputs.push_back(input->name());
+    signature.inputTypes.push_back(declaredType(*input));
+  }
+  for (const proto::ValueInfoProto* input : overridableInputs(graph)) {
+    signature.overridable.push_back(input->name());
+    signature.overridableTypes.push_back(declaredType(*input));
+  }
+  for (const proto::ValueInfoProto& output : graph.output()) {
+    signature.outputs.push_back(output.name());
+    signature.outputTypes.push_back(declaredType(output));
+  }
+  return signature;
+}
+
+Description describeModel(const std::filesystem::path& path) {
+  return descriptionOf(readModelFile(path).model);
+}
+
+Signature readSignature(const std::filesystem::path& path) {
+  return signatureOf(readModelFile(path).model.graph());
 }
 
 }  // namespace mir::onnx

@@ -111,11 +111,24 @@ std::vector<std::string_view> parseExcept(std::string_view bytes, int kept,
   return contents;
 }
 
+std::vector<const proto::ValueInfoProto*> inputsOf(const proto::GraphProto& graph,
+                                                   bool haveInitializer) {
+  std::unordered_set<std::string_view> initializers;
+  for (const proto::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
+  for (const auto& sparse : graph.sparse_initializer()) initializers.insert(sparse.values().name());
+  std::vector<const proto::ValueInfoProto*> inputs;
+  for (const proto::ValueInfoProto& input : graph.input()) {
+    if (initializers.contains(input.name()) == haveInitializer) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
 }  // namespace
 
 void checkNesting(int depth) {
   if (depth > kDeepestNesting)
-    fail("subgraphs and functions are nested deeper than the limit of {}", kDeepestNesting);
+    failMalformed("subgraphs and functions are nested deeper than the limit of {}",
+                  kDeepestNesting);
 }
 
 std::vector<std::string_view> fieldsNumbered(std::string_view message, int number) {
@@ -142,19 +155,26 @@ const std::string& nameOf(const proto::NodeProto& node) {
   return node.op_type();
 }
 
-std::vector<const proto::ValueInfoProto*> runtimeInputs(const proto::GraphProto& graph) {
-  std::unordered_set<std::string_view> initializers;
-  for (const proto::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
-  for (const auto& sparse : graph.sparse_initializer()) initializers.insert(sparse.values().name());
-  std::vector<const proto::ValueInfoProto*> inputs;
-  for (const proto::ValueInfoProto& input : graph.input()) {
-    if (!initializers.contains(input.name())) inputs.push_back(&input);
-  }
-  return inputs;
+std::string axisName(const std::string& input, size_t axis) {
+  return fmt::format("{}[{}]", input, axis);
 }
 
-ModelFile readModelFile(const std::filesystem::path& path) {
-  const MappedFile file = mapFile(path);
+// Exporters write "?" or nothing for a size that has no name, and two such needn't be equal.
+std::string dimensionName(const std::string& input, size_t axis,
+                          const proto::TensorShapeProto::Dimension& dim) {
+  const std::string& name = dim.dim_param();
+  return name.empty() || name == "?" || name == "None" ? axisName(input, axis) : name;
+}
+
+std::vector<const proto::ValueInfoProto*> runtimeInputs(const proto::GraphProto& graph) {
+  return inputsOf(graph, /*haveInitializer=*/false);
+}
+
+std::vector<const proto::ValueInfoProto*> overridableInputs(const proto::GraphProto& graph) {
+  return inputsOf(graph, /*haveInitializer=*/true);
+}
+
+ModelFile parseModelFile(const MappedFile& file) {
   refuseForeignFormat(file.bytes);
   if (file.bytes.size() > INT_MAX)
     fail("protobuf allows at most 2 GiB; save the weights as external data");

@@ -4,11 +4,24 @@
 #include <optional>
 
 #include "mir/support/files.h"
+#include "mir/support/format.h"
 #include "mir/tensor.h"
 #include "mir_onnx.pb.h"
 #include "reading/data_types.h"
 
 namespace mir::onnx {
+
+/// A fault in how a model is put together, or a limit that it passes. Unlike others, it is refused
+/// even within a branch or a loop that might never run.
+class MalformedModel : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class... Args>
+[[noreturn]] void failMalformed(fmt::format_string<Args...> format, Args&&... args) {
+  throw MalformedModel(fmt::format(format, std::forward<Args>(args)...));
+}
 
 /// Throws if subgraphs and calls of functions are nested deeper than the limit.
 void checkNesting(int depth);
@@ -27,8 +40,19 @@ std::vector<std::string_view> fieldsNumbered(std::string_view message, int numbe
 /// The node's name or, since that is optional, its first output's.
 const std::string& nameOf(const proto::NodeProto& node);
 
-/// An initializer that is also listed as an input is treated as a constant, and left out here.
+inline bool isNumber(const proto::TensorShapeProto::Dimension& dim) {
+  return dim.has_dim_value() && dim.dim_value() >= 0;
+}
+/// Such as "pixels[2]".
+std::string axisName(const std::string& input, size_t axis);
+/// The name that the model gives to a size or, if it gives none, that of the axis.
+std::string dimensionName(const std::string& input, size_t axis,
+                          const proto::TensorShapeProto::Dimension& dim);
+
+/// The inputs that must be fed, because they have no initializer.
 std::vector<const proto::ValueInfoProto*> runtimeInputs(const proto::GraphProto& graph);
+/// The others, which are constants unless they are fed.
+std::vector<const proto::ValueInfoProto*> overridableInputs(const proto::GraphProto& graph);
 
 /// A parsed model, whose initializers' bytes were never copied.
 struct ModelFile {
@@ -37,6 +61,9 @@ struct ModelFile {
 };
 
 /// If the file is no model, the error says what it seems to be.
-ModelFile readModelFile(const std::filesystem::path& path);
+ModelFile parseModelFile(const MappedFile& file);
+inline ModelFile readModelFile(const std::filesystem::path& path) {
+  return parseModelFile(mapFile(path));
+}
 
 }  // namespace mir::onnx

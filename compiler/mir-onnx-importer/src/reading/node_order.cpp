@@ -69,8 +69,8 @@ std::vector<const proto::NodeProto*> inDependencyOrder(const proto::GraphProto& 
       if (found == producers.end()) continue;
       const auto& [name, producer] = *found;
       if (marks[producer] == Mark::Open) {
-        fail("the graph has a cycle: node {} reads {}, which depends on it", quote(nameOf(node)),
-             quote(name));
+        failMalformed("the graph has a cycle: node {} reads {}, which depends on it",
+                      quote(nameOf(node)), quote(name));
       }
       if (marks[producer] == Mark::Unseen) stack.push_back({.node = producer});
     }

@@ -35,9 +35,11 @@ Tensor unpack(ElementType element, const Extents& shape, std::string_view bytes)
   return tensor;
 }
 
-Tensor copyOf(ElementType element, const Extents& shape, std::string_view bytes) {
+// In chunks, so that a large table is not resident twice.
+Tensor copyOf(ElementType element, const Extents& shape, const MappedFile& data) {
   Tensor tensor(element, shape);
-  std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(tensor.data()));
+  char* next = reinterpret_cast<char*>(tensor.data());
+  forEachChunk(data, [&](std::string_view chunk) { next += chunk.copy(next, chunk.size()); });
   if (element == ElementType::Bool) {
     for (uint8_t& flag : tensor.elements<uint8_t>()) flag = flag != 0 ? 1 : 0;
   }
@@ -54,7 +56,7 @@ Tensor fromBytes(ElementType element, const Extents& shape, const MappedFile& da
   if (isAligned && data.owner && !isSubByte(element) && element != ElementType::Bool)
     return Tensor::borrow(element, shape, data.bytes.data(), data.owner);
   Tensor tensor =
-      isSubByte(element) ? unpack(element, shape, data.bytes) : copyOf(element, shape, data.bytes);
+      isSubByte(element) ? unpack(element, shape, data.bytes) : copyOf(element, shape, data);
   releasePages(data);
   return spilled(std::move(tensor));
 }
@@ -114,15 +116,17 @@ std::string rawDataOf(const Tensor& tensor) {
   return bytes;
 }
 
+TensorDecoder::TensorDecoder(std::span<const MappedFile> packed) {
+  for (size_t i = 0; i < packed.size(); ++i) externalFiles_[std::to_string(i)] = packed[i];
+}
+
 Tensor TensorDecoder::decode(const proto::TensorProto& tensor,
                              const std::optional<MappedFile>& rawData) {
   const ElementType element = elementTypeOf(tensor.data_type());
   const Extents shape(tensor.dims().begin(), tensor.dims().end());
   if (tensor.has_segment()) fail("tensors in segments are not supported");
-  if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
-    return fromBytes(element, shape,
-                     externalData(tensor, packedBytes(element, elementCount(shape))));
-  }
+  if (tensor.data_location() == proto::TensorProto::EXTERNAL)
+    return fromBytes(element, shape, externalData(tensor));
   if (rawData) return fromBytes(element, shape, *rawData);
   if (tensor.has_raw_data()) return fromBytes(element, shape, {tensor.raw_data(), nullptr});
   if (element == ElementType::F32) return fromField(element, shape, tensor.float_data());
@@ -163,16 +167,28 @@ Tensor TensorDecoder::decode(const proto::SparseTensorProto& tensor) {
   return dense;
 }
 
-MappedFile TensorDecoder::externalData(const proto::TensorProto& tensor, size_t bytes) {
+MappedFile TensorDecoder::externalData(const proto::TensorProto& tensor) {
   std::string location;
   size_t offset = 0;
+  size_t bytes = 0;
   for (const auto& entry : tensor.external_data()) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") offset = parseSize(entry.key(), entry.value());
     if (entry.key() == "length") bytes = parseSize(entry.key(), entry.value());
   }
+  // onnxruntime takes a length of 0 to mean that none is given.
+  if (bytes == 0) {
+    const Extents shape(tensor.dims().begin(), tensor.dims().end());
+    bytes = packedBytes(elementTypeOf(tensor.data_type()), elementCount(shape));
+  }
   const auto context = [&] { return "external data " + quote(location); };
   return withErrorContext(context, [&] { return mapRange(location, offset, bytes); });
+}
+
+std::vector<std::string> TensorDecoder::mappedLocations() const {
+  std::vector<std::string> locations;
+  for (const auto& [location, file] : externalFiles_) locations.push_back(location);
+  return locations;
 }
 
 MappedFile TensorDecoder::mapRange(const std::string& location, size_t offset, size_t bytes) {
@@ -186,6 +202,7 @@ MappedFile TensorDecoder::mapRange(const std::string& location, size_t offset, s
 }
 
 fs::path TensorDecoder::resolve(const std::string& location) const {
+  if (file_.empty()) fail("it is not among the file's tensors");
   const fs::path relative(location);
   if (relative.empty() || relative.is_absolute())
     fail("the location must be relative to the model's folder");

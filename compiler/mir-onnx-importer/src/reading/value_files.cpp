@@ -79,6 +79,10 @@ std::string serialize(const Tensor& tensor, const std::string& name) {
   return bytes;
 }
 
+fs::path inputFile(const fs::path& dataSet, size_t position) {
+  return dataSet / fmt::format("input_{}.pb", position);
+}
+
 }  // namespace
 
 Tensor readValue(const fs::path& path, const Type& type) {
@@ -98,6 +102,37 @@ Tensor readValueAt(const fs::path& path, const Type& type, std::span<const std::
            quote(names[position]));
   }
   return value;
+}
+
+std::vector<std::string> initializersFedBy(const fs::path& dataSet, const Signature& signature) {
+  const std::vector<std::string>& overridable = signature.overridable;
+  std::vector<std::string> fed;
+  while (fed.size() < overridable.size()) {
+    const fs::path path = inputFile(dataSet, signature.inputs.size() + fed.size());
+    if (!fs::exists(path)) break;
+    const auto nameInFile = [&] {
+      const MappedFile file = mapFile(path);
+      const auto names = fieldsNumbered(file.bytes, proto::TensorProto::kNameFieldNumber);
+      // A file with no name goes by its position, as the others do.
+      std::string name(names.empty() || names[0].empty() ? overridable[fed.size()] : names[0]);
+      if (std::count(overridable.begin(), overridable.end(), name) == 0)
+        fail("it holds {}, which is not an input that has an initializer", quote(name));
+      if (std::count(fed.begin(), fed.end(), name) > 0) fail("{} is given twice", quote(name));
+      return name;
+    };
+    fed.push_back(withErrorContext([&] { return path.string(); }, nameInFile));
+  }
+  return fed;
+}
+
+std::map<std::string, Tensor> readOverrides(const fs::path& dataSet, const Signature& signature) {
+  std::map<std::string, Tensor> overrides;
+  for (const std::string& name : initializersFedBy(dataSet, signature)) {
+    const fs::path path = inputFile(dataSet, signature.inputs.size() + overrides.size());
+    const auto read = [&] { return readValue(path); };
+    overrides[name] = withErrorContext([&] { return path.string(); }, read);
+  }
+  return overrides;
 }
 
 void writeValue(const Tensor& tensor, const std::string& name, std::ostream& out) {

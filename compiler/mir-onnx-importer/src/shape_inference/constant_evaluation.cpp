@@ -7,7 +7,6 @@
 #include "mir/builder.h"
 #include "mir/interpreter.h"
 #include "mir/ir/walks.h"
-#include "mir/onnx/importer.h"
 #include "mir/ops/cost.h"
 #include "mir/ops/traits.h"
 #include "mir/passes/extent_folding.h"
@@ -178,8 +177,9 @@ Value constantFolded(Value value) {
 
 int64_t staticExtent(const Dim& extent, std::string_view what) {
   if (extent.isConstant()) return *extent.constant();
-  throw InputsNeeded(
-      fmt::format("{} must be known at compile time, but it is {}", what, extent.toString()), {});
+  throw ExtentNeeded(
+      fmt::format("{} must be known at compile time, but it is {}", what, extent.toString()),
+      extent);
 }
 
 std::vector<std::optional<Dim>> knownElements(Value value) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mir/graph.h"
+#include "mir/onnx/importer.h"
 
 /// What the importer can compute of a value before any run.
 namespace mir::onnx {
@@ -19,7 +20,17 @@ std::optional<Tensor> tryEvaluate(Value value);
 Tensor evaluateOrThrow(Value value);
 /// A Constant in place of `value`, if it can be one.
 Value constantFolded(Value value);
-/// Throws InputsNeeded unless the extent is a number.
+
+class ExtentNeeded : public InputsNeeded {
+ public:
+  ExtentNeeded(const std::string& message, Dim extent)
+      : InputsNeeded(message, {}), extent_(std::move(extent)) {}
+  const Dim& extent() const { return extent_; }
+
+ private:
+  Dim extent_;
+};
+/// Throws ExtentNeeded unless the extent is a number.
 int64_t staticExtent(const Dim& extent, std::string_view what);
 
 /// Each element of a small integer tensor in terms of the symbols, or nothing where it depends on

@@ -1,6 +1,6 @@
 #include "shape_inference/item_shapes.h"
 
-#include "mir/support/format.h"
+#include "mir/onnx/importer.h"
 #include "shape_inference/dynamic_extents.h"
 #include "translation/scope.h"
 
@@ -28,7 +28,7 @@ Value withItemShapes(const Node& node, Value value, ItemShapes shapes) {
 }
 
 Shape shapeFrom(const Node& node, const ItemShapes& shapes, Shape& defines) {
-  if (!shapes.hasOneRank) fail("the rank would depend on the data, which is not supported");
+  if (!shapes.hasOneRank) throw InputsNeeded("the rank depends on the run", {});
   Shape shape;
   for (const std::optional<Dim>& extent : shapes.extents) {
     if (extent) {

@@ -27,6 +27,14 @@ bool isCopiedIn(Value value) {
 
 }  // namespace
 
+BodyBuilder::BodyBuilder(Examples* outer)
+    : body_(std::make_shared<Graph>()),
+      bodyExamples_(outer != nullptr ? std::make_unique<Examples>(*body_, outer) : nullptr),
+      graph_(body_.get()),
+      examples_(bodyExamples_.get()) {}
+
+BodyBuilder BodyBuilder::inPlace(Graph& graph, Examples* examples) { return {graph, examples}; }
+
 Value BodyBuilder::addInput(Type type, const std::string& name) {
   const auto hasName = [&](const NamedValue& input) { return input.name == name; };
   const std::vector<NamedValue>& inputs = graph_->inputs();
@@ -34,10 +42,24 @@ Value BodyBuilder::addInput(Type type, const std::string& name) {
   return graph_->addInput(isFree ? name : fmt::format("({})", inputs.size()), std::move(type));
 }
 
+Value BodyBuilder::addTrip() {
+  const Value trip = addInput({ElementType::I64, {}});
+  if (examples_ != nullptr) examples_->setInput(trip, Tensor(ElementType::I64, {}));
+  return trip;
+}
+
+Value BodyBuilder::addState(Type type, Value initial) {
+  const Value state = addInput(std::move(type));
+  if (examples_ != nullptr) examples_->setInput(state, initial);
+  return state;
+}
+
 Value BodyBuilder::capture(Value outer) {
+  if (!body_) return outer;
   if (inner_.contains(outer.output()) || isCopiedIn(outer)) return copyIn(outer);
   captured_.push_back(outer);
   const Value input = addInput(outer.type(), outer.name());
+  if (examples_ != nullptr) examples_->setInput(input, outer);
   inner_[outer.output()] = input;
   return input;
 }
@@ -57,7 +79,7 @@ Body BodyBuilder::finish(std::span<const Value> outputs) {
   for (const Value output : outputs)
     graph_->addOutput(std::to_string(graph_->outputs().size()), output);
   graph_->eraseUnused();
-  return graph_;
+  return body_;
 }
 
 }  // namespace mir::onnx

@@ -1,10 +1,7 @@
-#include "mir/onnx/importer.h"
+#include "translation/importer.h"
 
-#include <algorithm>
-#include <unordered_set>
-
-#include "mir/builder.h"
 #include "mir/support/format.h"
+#include "translation/graph_inputs.h"
 #include "translation/scope.h"
 
 namespace mir::onnx {
@@ -12,19 +9,20 @@ namespace {
 
 class Importer {
  public:
-  Importer(const std::filesystem::path& path, const ImportOptions& options)
-      : options_(options),
-        file_(readModelFile(path)),
-        model_(file_.model, path, options),
-        scope_(model_, graph_) {}
+  Importer(const ModelFile& file, TensorDecoder tensors, const GraphRequest& request)
+      : request_(request),
+        options_(request.options),
+        file_(file),
+        model_(file.model, std::move(tensors), options_,
+               request.examples ? std::optional(request.guards) : std::nullopt),
+        examples_(graph_),
+        scope_(model_, graph_, request.examples ? &examples_ : nullptr) {}
 
-  Graph import() && {
+  Specialisation import() && {
     const proto::GraphProto& source = file_.model.graph();
-    scope_.defineInitializers(source, file_.rawData);
-    for (const proto::ValueInfoProto* input : runtimeInputs(source)) addInput(*input);
-    for (const auto& [name, value] : options_.dimensions) {
-      if (!dimensionNames_.contains(name)) fail("no input has a dimension named {}", quote(name));
-    }
+    scope_.defineInitializers(source, file_.rawData, options_.fedInitializers);
+    GraphInputs(scope_, options_, request_.names).addAll(source, request_.examples);
+    if (request_.examples) examples_.setInputs(*request_.examples);
     const Results outputs = lowerNodes();
     graph_.setCurrentSources({});
     if (outputs.empty()) fail("the graph has no output");
@@ -37,7 +35,7 @@ class Importer {
     }
     graph_.eraseUnused();
     verify(graph_);
-    return std::move(graph_);
+    return {std::move(graph_), std::move(model_.assumptions())};
   }
 
  private:
@@ -52,121 +50,20 @@ class Importer {
     }
   }
 
-  Dim declaredExtent(const proto::ValueInfoProto& input, int axis) {
-    const auto& dim = input.type().tensor_type().shape().dim(axis);
-    if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
-    // Exporters write "?" or nothing for a size that has no name, and two such needn't be equal.
-    const bool isNamed =
-        !dim.dim_param().empty() && dim.dim_param() != "?" && dim.dim_param() != "None";
-    const std::string name = isNamed ? dim.dim_param() : fmt::format("{}[{}]", input.name(), axis);
-    dimensionNames_.insert(name);
-    return Dim::symbol(name).substitute(options_.dimensions);
-  }
-
-  // The items of a sequence may differ in any extent that is not a number.
-  void addContainerInput(const std::string& name, const Type& type,
-                         const proto::TypeProto::Tensor& declared) {
-    ItemShapes shapes = {.isEmpty = false};
-    for (const auto& dim : declared.shape().dim()) {
-      const bool isKnown = dim.has_dim_value() && dim.dim_value() >= 0;
-      shapes.extents.push_back(isKnown ? std::optional<Dim>(dim.dim_value()) : std::nullopt);
-    }
-    if (!declared.has_shape()) {
-      const auto pinned = options_.pinnedShapes.find(name);
-      if (pinned == options_.pinnedShapes.end()) failUndeclaredRank(name);
-      shapes.extents.resize(pinned->second.size());
-    }
-    const Value value = graph_.addInput(name, type);
-    model_.setItemShapes(value, std::move(shapes));
-    scope_.define(name, value);
-  }
-
-  [[noreturn]] static void failUndeclaredRank(const std::string& name) {
-    throw InputsNeeded(fmt::format("the rank of input {} is not declared", quote(name)), {});
-  }
-
-  // A size that the model declares stays even if the shape is pinned, so that a wrong input is
-  // still reported.
-  Shape inputShape(const proto::ValueInfoProto& input, const proto::TypeProto::Tensor& declared) {
-    Shape shape;
-    for (int axis = 0; axis < declared.shape().dim_size(); ++axis)
-      shape.push_back(declaredExtent(input, axis));
-    const auto found = options_.pinnedShapes.find(input.name());
-    if (found == options_.pinnedShapes.end()) {
-      if (!declared.has_shape()) failUndeclaredRank(input.name());
-      return shape;
-    }
-    const Extents& pinned = found->second;
-    if (!declared.has_shape()) return {pinned.begin(), pinned.end()};
-    for (size_t axis = 0; axis < std::min(shape.size(), pinned.size()); ++axis) {
-      if (!shape[axis].isConstant()) shape[axis] = pinned[axis];
-    }
-    return shape;
-  }
-
-  // The input itself, or a constant if its elements are pinned.
-  Value withPinnedValue(const std::string& name, Value input) {
-    const auto found = options_.pinnedValues.find(name);
-    if (found == options_.pinnedValues.end()) return input;
-    const Tensor& pinned = found->second;
-    if (pinned.type() != input.type()) {
-      fail("input {} has type {}, but {} is expected", quote(name), pinned.type().toString(),
-           input.type().toString());
-    }
-    return constant(graph_, pinned);
-  }
-
-  void addInput(const proto::ValueInfoProto& input) {
-    const std::string& name = input.name();
-    const auto context = [&] { return "input " + quote(name); };
-    const UnwrappedType declared =
-        withErrorContext(context, [&] { return unwrapType(input.type()); });
-    if (declared.tensor == nullptr)
-      fail("input {} is not a tensor, or a sequence or optional of them", quote(name));
-    if (declared.type.container != Container::None) {
-      addContainerInput(name, declared.type, *declared.tensor);
-      return;
-    }
-    const Type type = {declared.type.element, inputShape(input, *declared.tensor)};
-    const Value value = withErrorContext(context, [&] { return graph_.addInput(name, type); });
-    scope_.define(name, withPinnedValue(name, value));
-  }
-
+  const GraphRequest& request_;
   const ImportOptions& options_;
-  ModelFile file_;
+  const ModelFile& file_;
   ModelState model_;
   Graph graph_;
+  Examples examples_;
   Scope scope_;
-  std::unordered_set<std::string> dimensionNames_;
 };
-
-// An output may leave its type out, and one that the IR lacks is refused on import.
-Type declaredType(const proto::ValueInfoProto& value) {
-  try {
-    return unwrapType(value.type()).type;
-  } catch (const Error&) {
-    return {};
-  }
-}
 
 }  // namespace
 
-Graph importModel(const std::filesystem::path& path, const ImportOptions& options) {
-  return Importer(path, options).import();
-}
-
-Signature readSignature(const std::filesystem::path& path) {
-  const ModelFile file = readModelFile(path);
-  Signature signature;
-  for (const proto::ValueInfoProto* input : runtimeInputs(file.model.graph())) {
-    signature.inputs.push_back(input->name());
-    signature.inputTypes.push_back(declaredType(*input));
-  }
-  for (const proto::ValueInfoProto& output : file.model.graph().output()) {
-    signature.outputs.push_back(output.name());
-    signature.outputTypes.push_back(declaredType(output));
-  }
-  return signature;
+Specialisation importGraph(const ModelFile& file, TensorDecoder tensors,
+                           const GraphRequest& request) {
+  return Importer(file, std::move(tensors), request).import();
 }
 
 }  // namespace mir::onnx

@@ -63,22 +63,25 @@ bool computeTheSame(Value a, Value b, int& budget) {
 
 }  // namespace
 
-ModelState::ModelState(const proto::ModelProto& model, const std::filesystem::path& path,
-                       const ImportOptions& options)
+ModelState::ModelState(const proto::ModelProto& model, TensorDecoder tensors,
+                       const ImportOptions& options, std::optional<GuardPlacement> guards)
     : table_(model, options.converters),
-      tensors_(path),
-      hasPinnedShapes_(!options.pinnedShapes.empty()) {
+      tensors_(std::move(tensors)),
+      hasPinnedShapes_(!options.pinnedShapes.empty()),
+      guards_(guards) {
   table_.checkCoverage(model.graph());
   // A loop's body is lowered two or three times, and so are the loops within it.
   constexpr size_t kRepeats = 128;
   constexpr size_t kSpare = 10'000;
   const size_t inlinedNodes = InlinedNodeCounter(table_).count(model.graph().node());
-  nodesLeft_ = std::min(kSpare + kRepeats * inlinedNodes, 2 * kMostNodes);
+  nodesLeft_ = 2 * kMostNodes;
+  // Examples may call for unrolling a loop, however many trips it makes.
+  if (!guards) nodesLeft_ = std::min(nodesLeft_, kSpare + kRepeats * inlinedNodes);
 }
 
 void ModelState::countNodes(size_t count) {
   nodesLeft_ -= std::min(count, nodesLeft_);
-  if (nodesLeft_ == 0) fail("nested loops or functions expand the model past the limit");
+  if (nodesLeft_ == 0) failMalformed("nested loops or functions expand the model past the limit");
 }
 
 const Operation& ModelState::addOrReuse(Op op, std::vector<Value> operands) {

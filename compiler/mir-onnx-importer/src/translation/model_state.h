@@ -3,7 +3,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "mir/onnx/importer.h"
+#include "mir/onnx/source.h"
 #include "reading/tensor_decoder.h"
 #include "shape_inference/item_shapes.h"
 #include "translation/converter_table.h"
@@ -14,8 +14,9 @@ namespace mir::onnx {
 class ModelState {
  public:
   /// Throws if the model has operators that the table lacks, or expands beyond the limits.
-  ModelState(const proto::ModelProto& model, const std::filesystem::path& path,
-             const ImportOptions& options);
+  /// `guards` is empty unless the import has examples.
+  ModelState(const proto::ModelProto& model, TensorDecoder tensors, const ImportOptions& options,
+             std::optional<GuardPlacement> guards);
 
   const ConverterTable& table() const { return table_; }
   TensorDecoder& tensors() { return tensors_; }
@@ -28,6 +29,9 @@ class ModelState {
   /// If the shapes are pinned, the inputs whose elements decide some extent.
   const std::set<std::string>& measuredInputs() const { return measuredInputs_; }
 
+  bool guardsBodies() const { return guards_ == GuardPlacement::Anywhere; }
+  Assumptions& assumptions() { return assumptions_; }
+
   ItemShapes itemShapesOf(Value value) const;
   void setItemShapes(Value value, ItemShapes shapes);
 
@@ -35,6 +39,8 @@ class ModelState {
   ConverterTable table_;
   TensorDecoder tensors_;
   bool hasPinnedShapes_;
+  std::optional<GuardPlacement> guards_;
+  Assumptions assumptions_;
   size_t symbols_ = 0;
   size_t nodesLeft_ = 0;
   std::set<std::string> measuredInputs_;

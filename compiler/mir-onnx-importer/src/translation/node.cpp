@@ -3,6 +3,7 @@
 #include "mir/support/format.h"
 #include "shape_inference/constant_evaluation.h"
 #include "shape_inference/dynamic_extents.h"
+#include "shape_inference/guards.h"
 #include "translation/scope.h"
 
 namespace mir::onnx {
@@ -55,7 +56,7 @@ std::vector<Value> Node::inputs() const {
   return all;
 }
 
-Tensor Node::constant(size_t index) const { return evaluateOrThrow(input(index)); }
+Tensor Node::constant(size_t index) const { return knownOrAssumed(*this, input(index)); }
 
 std::vector<Dim> Node::extents(size_t index) const {
   const Value list = input(index);

@@ -5,8 +5,10 @@
 #include "mir/builder.h"
 #include "mir/interpreter.h"
 #include "mir/passes/extent_folding.h"
+#include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
 #include "reading/node_order.h"
+#include "shape_inference/guards.h"
 
 namespace mir::onnx {
 namespace {
@@ -30,11 +32,26 @@ void foldShapeArithmetic(Graph& graph, size_t firstNew, Results& results) {
   }
 }
 
+// With examples, a node that can't be converted for all inputs may still be for those.
+Results convertWithRetries(const Converter& converter, const Node& node) {
+  while (true) {
+    try {
+      return converter.convert(node);
+    } catch (const MalformedModel&) {
+      throw;
+    } catch (const Error& obstacle) {
+      node.graph().setCurrentSources({stateOf(node).name});
+      if (!hasExamples(node) || !assumeMoreOfInputs(node, obstacle)) throw;
+    }
+  }
+}
+
 }  // namespace
 
 Scope::Scope(Scope& outer, BodyBuilder* body)
     : model_(outer.model_),
       graph_(body != nullptr ? body->graph() : outer.graph_),
+      examples_(body != nullptr ? body->examples() : outer.examples_),
       opsets_(outer.opsets_),
       outer_(&outer),
       body_(body),
@@ -45,7 +62,7 @@ Scope::Scope(Scope& outer, BodyBuilder* body)
 
 void Scope::define(const std::string& name, Value value) {
   const bool isNew = values_.emplace(name, value).second;
-  if (!isNew) fail("the name {} is defined twice", quote(name));
+  if (!isNew) failMalformed("the name {} is defined twice", quote(name));
   if (value && value.name().empty()) value.setName(name);
 }
 
@@ -65,8 +82,10 @@ Value Scope::findTensor(const std::string& name) {
 }
 
 void Scope::defineInitializers(const proto::GraphProto& source,
-                               std::span<const std::optional<MappedFile>> rawData) {
+                               std::span<const std::optional<MappedFile>> rawData,
+                               std::span<const std::string> fed) {
   const auto add = [&](const std::string& name, const auto&... encoded) {
+    if (std::find(fed.begin(), fed.end(), name) != fed.end()) return;
     const auto context = [&] { return "initializer " + quote(name); };
     withErrorContext(context, [&] {
       const Tensor tensor = model_.tensors().decode(encoded...);
@@ -87,18 +106,19 @@ Results Scope::lower(const proto::GraphProto& source) {
   Results outputs;
   for (const proto::ValueInfoProto& output : source.output()) {
     const Value value = findTensor(output.name());
-    if (!value) fail("nothing produces the output {}", quote(output.name()));
+    if (!value) failMalformed("nothing produces the output {}", quote(output.name()));
     outputs.push_back(value);
   }
   return outputs;
 }
 
 void Scope::convert(const proto::NodeProto& node) {
+  throwIfStopped();
   model_.countNodes(1);
   std::vector<Value> inputs;
   for (const std::string& name : node.input()) {
     const std::optional<Value> input = name.empty() ? Value() : find(name);
-    if (!input) fail("its input {} is not defined anywhere", quote(name));
+    if (!input) failMalformed("its input {} is not defined anywhere", quote(name));
     inputs.push_back(*input);
   }
   const LocalFunction* function = model_.table().findFunction(node);
@@ -144,7 +164,7 @@ Results Scope::applyConverter(const proto::NodeProto& node, std::vector<Value> i
   const size_t firstNew = graph_.nextId();
   const Converter* converter = model_.table().find(node, opsets_);
   if (converter == nullptr) fail("the operator is not supported");
-  Results results = converter->convert(Node(state));
+  Results results = convertWithRetries(*converter, Node(state));
   for (int i = 0; i < node.input_size(); ++i) {
     if (state.inputs[i] && !state.wasRead[i])
       fail("input {} ({}) is not supported", i, quote(node.input(i)));

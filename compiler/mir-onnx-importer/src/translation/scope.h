@@ -15,13 +15,15 @@ class Scope {
   /// means "left out".
   static constexpr const char* kTripName = "";
 
-  Scope(ModelState& model, Graph& graph)
-      : model_(model), graph_(graph), opsets_(model.table().opsets()) {}
+  Scope(ModelState& model, Graph& graph, Examples* examples)
+      : model_(model), graph_(graph), examples_(examples), opsets_(model.table().opsets()) {}
   /// A subgraph's scope, which lowers into `body` or, if that is null, into the same graph.
   Scope(Scope& outer, BodyBuilder* body);
 
   ModelState& model() const { return model_; }
   Graph& graph() const { return graph_; }
+  /// Null unless values of this graph may be assumed.
+  Examples* examples() const { return examples_; }
 
   /// Null stands for a function's input that the call leaves out.
   void define(const std::string& name, Value value);
@@ -29,9 +31,11 @@ class Scope {
   /// Null unless the name is that of a tensor.
   Value findTensor(const std::string& name);
 
-  /// `rawData` is for each initializer, if the bytes were left in the file.
+  /// `rawData` is for each initializer, if the bytes were left in the file. Those named in `fed`
+  /// are left out.
   void defineInitializers(const proto::GraphProto& source,
-                          std::span<const std::optional<MappedFile>> rawData = {});
+                          std::span<const std::optional<MappedFile>> rawData = {},
+                          std::span<const std::string> fed = {});
   /// Lowers the nodes, and returns the outputs.
   Results lower(const proto::GraphProto& source);
 
@@ -43,6 +47,7 @@ class Scope {
 
   ModelState& model_;
   Graph& graph_;
+  Examples* examples_;
   Opsets opsets_;
   Scope* outer_ = nullptr;
   BodyBuilder* body_ = nullptr;

@@ -9,7 +9,7 @@ namespace {
 
 const proto::AttributeProto& requiredAttribute(const Node& node, std::string_view name) {
   const proto::AttributeProto* attribute = stateOf(node).attribute(name);
-  if (attribute == nullptr) fail("the attribute {} is missing", quote(name));
+  if (attribute == nullptr) failMalformed("the attribute {} is missing", quote(name));
   return *attribute;
 }
 
@@ -18,10 +18,10 @@ const proto::AttributeProto& requiredAttribute(const Node& node, std::string_vie
 Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body,
                       std::span<const Value> inputs, Value trip) {
   const proto::AttributeProto& attribute = requiredAttribute(node, name);
-  if (!attribute.has_g()) fail("the attribute {} is not a graph", quote(name));
+  if (!attribute.has_g()) failMalformed("the attribute {} is not a graph", quote(name));
   const std::vector<const proto::ValueInfoProto*> declared = runtimeInputs(attribute.g());
   if (declared.size() != inputs.size())
-    fail("{} must have {} inputs, not {}", quote(name), inputs.size(), declared.size());
+    failMalformed("{} must have {} inputs, not {}", quote(name), inputs.size(), declared.size());
   Scope scope(stateOf(node).scope, body);
   if (trip) {
     // Any large odd number keeps the trips of nested loops apart.
@@ -41,8 +41,26 @@ bool declaresAxes(const Node& node, std::string_view name, size_t input) {
   return input < declared.size() && declared[input]->type().tensor_type().shape().dim_size() > 0;
 }
 
+std::optional<Type> declaredSliceType(const Node& node, size_t output) {
+  const auto& outputs = requiredAttribute(node, "body").g().output();
+  const size_t conditions = stateOf(node).proto.op_type() == "Loop" ? 1 : 0;
+  const auto position = static_cast<int>(conditions + output);
+  if (position >= outputs.size()) return std::nullopt;
+  const proto::TypeProto::Tensor& declared = outputs[position].type().tensor_type();
+  if (declared.elem_type() == proto::TensorProto::UNDEFINED) return std::nullopt;
+  Shape shape;
+  for (const auto& dim : declared.shape().dim())
+    shape.emplace_back(std::max<int64_t>(dim.dim_value(), 0));
+  return Type{elementTypeOf(declared.elem_type()), shape};
+}
+
+BodyBuilder bodyInPlaceOf(const Node& node) {
+  return BodyBuilder::inPlace(node.graph(), stateOf(node).scope.examples());
+}
+
 BodyBuilder bodyFor(const Node& node) {
-  BodyBuilder body;
+  const Scope& scope = stateOf(node).scope;
+  BodyBuilder body(scope.model().guardsBodies() ? scope.examples() : nullptr);
   body.graph().setCurrentSources({stateOf(node).name});
   return body;
 }

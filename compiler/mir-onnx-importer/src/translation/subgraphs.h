@@ -14,8 +14,14 @@ Results lowerSubgraph(const Node& node, std::string_view name, BodyBuilder* body
 /// Whether that graph declares a shape with any axis for one of its inputs.
 bool declaresAxes(const Node& node, std::string_view name, size_t input);
 
+/// The type that the body of a Loop or Scan declares for the slices of one of the node's outputs,
+/// if it declares any. An extent that is not a number is 0.
+std::optional<Type> declaredSliceType(const Node& node, size_t output);
+
 /// A body whose operations are attributed to the node.
 BodyBuilder bodyFor(const Node& node);
+/// Stands in for one, and lowers in place of the node.
+BodyBuilder bodyInPlaceOf(const Node& node);
 
 /// Calls `lower` with the node as if it stood in `body`. That node has its attributes, but no
 /// inputs.

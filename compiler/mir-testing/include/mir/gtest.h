@@ -40,14 +40,20 @@ MATCHER_P(PassesWith, runner, negation ? "fails" : "passes") {
 MATCHER_P2(PassesOn, backend, options, negation ? "fails" : "passes") {
   const Session session(arg.model(), backend, options.load);
   for (const std::filesystem::path& dataSet : arg.dataSets()) {
-    const std::vector<Tensor> inputs = arg.inputs(dataSet);
-    for (const OutputCheck& check : arg.check(dataSet, session.run(inputs))) {
+    std::vector<Tensor> inputs = arg.inputs(dataSet);
+    const RunOptions run = {.overrides = arg.overrides(dataSet)};
+    for (const OutputCheck& check : arg.check(dataSet, session.run(inputs, run))) {
       if (check.comparison.agrees()) continue;
       // GoogleTest matches once for the answer, and again for the reason.
       if (result_listener->IsInterested()) {
+        VerifyOptions feeding = options;
+        for (const auto& [name, value] : run.overrides) {
+          feeding.load.import.fedInitializers.push_back(name);
+          inputs.push_back(value);
+        }
         *result_listener << '\n'
                          << check.toString() << '\n'
-                         << verifyModel(arg.model(), inputs, backend, options).toString();
+                         << verifyModel(arg.model(), inputs, backend, feeding).toString();
       }
       return false;
     }

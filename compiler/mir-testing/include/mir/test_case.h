@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,12 +39,14 @@ class TestCase {
   std::vector<Tolerance>& tolerances() { return tolerances_; }
 
   std::vector<Tensor> inputs(const std::filesystem::path& dataSet) const;
+  /// What the data set gives in place of initializers, for RunOptions.
+  std::map<std::string, Tensor> overrides(const std::filesystem::path& dataSet) const;
   std::vector<OutputCheck> check(const std::filesystem::path& dataSet,
                                  std::span<const Tensor> outputs) const;
 
   /// From the inputs to the outputs, both in the signature's order.
   using Runner = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
-  /// Runs and checks every data set.
+  /// Runs and checks every data set. Throws if one has overrides, which a Runner can't be given.
   std::vector<OutputCheck> run(const Runner& runner) const;
 
  private:

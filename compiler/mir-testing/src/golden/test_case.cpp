@@ -138,6 +138,10 @@ std::vector<Tensor> TestCase::inputs(const fs::path& dataSet) const {
   return tensors;
 }
 
+std::map<std::string, Tensor> TestCase::overrides(const fs::path& dataSet) const {
+  return onnx::readOverrides(dataSet, signature_);
+}
+
 std::vector<OutputCheck> TestCase::check(const fs::path& dataSet,
                                          std::span<const Tensor> outputs) const {
   if (outputs.size() != signature_.outputs.size())
@@ -163,6 +167,9 @@ std::vector<OutputCheck> TestCase::check(const fs::path& dataSet,
 std::vector<OutputCheck> TestCase::run(const Runner& runner) const {
   std::vector<OutputCheck> checks;
   for (const fs::path& dataSet : dataSets_) {
+    if (const auto fed = onnx::initializersFedBy(dataSet, signature_); !fed.empty())
+      fail("{} overrides {}, so run it with inputs() and overrides()", dataSet.string(),
+           quoteAll(fed));
     for (OutputCheck& each : check(dataSet, runner(inputs(dataSet))))
       checks.push_back(std::move(each));
   }

@@ -104,8 +104,13 @@ void acceptWideFloat16(const TestCase& testCase, std::span<const Tensor> got,
     return check.comparison.failures > 0;
   };
   if (std::none_of(checks.begin(), checks.end(), differsInValue)) return;
-  const Tensors inputs = testCase.inputs(checks[0].dataSet);
-  const Graph graph = importFor(testCase.model(), inputs);
+  Tensors inputs = testCase.inputs(checks[0].dataSet);
+  onnx::ImportOptions options;
+  for (const auto& [name, value] : testCase.overrides(checks[0].dataSet)) {
+    options.fedInitializers.push_back(name);
+    inputs.push_back(value);
+  }
+  const Graph graph = importFor(testCase.model(), inputs, options);
   const std::optional<Tensors> wide = interpretWidely(graph, inputs);
   if (!wide) return;
   const Tensors rounded = interpret(graph, inputs);

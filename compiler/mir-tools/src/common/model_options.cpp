@@ -31,6 +31,7 @@ void LoadFlags::declare(Arguments& arguments) {
 
 LoadOptions LoadFlags::options() const {
   LoadOptions options = {.optimize = level_ > 0, .disabledPasses = disabledPasses_};
+  options.import.fedInitializers = fedInitializers_;
   if (explain_) options.explain = printRemark;
   for (const std::string& text : dimensions_) {
     const size_t equals = text.rfind('=');

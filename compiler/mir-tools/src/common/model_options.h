@@ -15,6 +15,8 @@ class LoadFlags {
   /// Only those that matter without the passes.
   void declareImport(Arguments& arguments);
   LoadOptions options() const;
+  /// Makes inputs of these initializers.
+  void feed(std::vector<std::string> initializers) { fedInitializers_ = std::move(initializers); }
 
   /// On the interpreter and without the passes, which is quick to open.
   Session openUnfused(const std::string& path) const;
@@ -24,6 +26,7 @@ class LoadFlags {
   bool explain_ = false;
   std::vector<std::string> dimensions_;
   std::vector<std::string> disabledPasses_;
+  std::vector<std::string> fedInitializers_;
 };
 
 void declarePrecisionFlag(Arguments& arguments, std::string& precision);

@@ -4,6 +4,7 @@
 
 #include "common/npy.h"
 #include "mir/onnx/test_data.h"
+#include "mir/open_model.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
 
@@ -12,8 +13,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::vector<std::string> allInputNames(const onnx::Signature& signature) {
+  std::vector<std::string> names = signature.inputs;
+  names.insert(names.end(), signature.overridable.begin(), signature.overridable.end());
+  return names;
+}
+
 std::optional<Tensor> findInput(const fs::path& folder, const Session& session, size_t position) {
-  const std::vector<std::string>& names = session.inputNames();
+  const std::vector<std::string> names = allInputNames(session.signature());
   const Type& type = session.signature().inputTypes[position];
   if (const fs::path path = folder / fmt::format("input_{}.pb", position); fs::exists(path)) {
     return withErrorContext([&] { return path.string(); },
@@ -78,9 +85,45 @@ std::vector<Tensor> readInputFolder(const fs::path& folder, const Session& sessi
   return inputs;
 }
 
+std::map<std::string, Tensor> readOverrideFolder(const fs::path& folder,
+                                                 const onnx::Signature& signature) {
+  std::map<std::string, Tensor> overrides = onnx::readOverrides(folder, signature);
+  for (const std::string& name : signature.overridable) {
+    const fs::path path = folder / (fileNameFor(name) + ".npy");
+    if (!overrides.contains(name) && fs::exists(path)) overrides[name] = readTensorFile(path);
+  }
+  return overrides;
+}
+
 void InputFlags::declare(Arguments& arguments) {
   arguments.option("-i,--input", named_, "One input: NAME=FILE, where FILE is .npy or .pb");
   arguments.option("--inputs", collection_, "A folder of input_K.pb or NAME.npy, or a .npz file");
+}
+
+std::vector<std::string> InputFlags::fedInitializers(const ModelSource& model) const {
+  // The text form declares none, and would be parsed whole to find that out.
+  if (!isGiven() || model.format() == ModelSource::Format::Text) return {};
+  const OpenModel open(model);
+  if (open.declarations() == nullptr) return {};
+  const onnx::Signature& signature = open.declarations()->signature();
+  if (signature.overridable.empty()) return {};
+
+  // Those in numbered files come first, and so keep their numbers as inputs.
+  std::vector<std::string> fed;
+  std::map<std::string, Tensor> given;
+  if (fs::is_directory(collection_)) {
+    fed = onnx::initializersFedBy(collection_, signature);
+    given = readOverrideFolder(collection_, signature);
+  } else if (fs::exists(collection_)) {
+    given = withErrorContext([&] { return collection_; },
+                             [&] { return readNpz(collection_, signature.overridable); });
+  }
+  for (const std::string& text : named_)
+    given.try_emplace(splitNamedFile(text, allInputNames(signature)).first);
+  for (const std::string& name : signature.overridable) {
+    if (given.contains(name) && std::count(fed.begin(), fed.end(), name) == 0) fed.push_back(name);
+  }
+  return fed;
 }
 
 std::vector<Tensor> InputFlags::read(const Session& session) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,11 +21,17 @@ std::string fileNameFor(const std::string& name);
 /// Reads input_K.pb or NAME.npy for each input.
 std::vector<Tensor> readInputFolder(const std::filesystem::path& folder, const Session& session);
 
+/// Reads those that are given for inputs that have an initializer.
+std::map<std::string, Tensor> readOverrideFolder(const std::filesystem::path& folder,
+                                                 const onnx::Signature& signature);
+
 /// The flags that give a run its inputs.
 class InputFlags {
  public:
   void declare(Arguments& arguments);
   bool isGiven() const { return !named_.empty() || !collection_.empty(); }
+  /// The model's inputs that have an initializer, and are given all the same.
+  std::vector<std::string> fedInitializers(const ModelSource& model) const;
   /// In the session's order. Throws unless each input is given.
   std::vector<Tensor> read(const Session& session) const;
 

@@ -48,6 +48,7 @@ class BenchCommand : public Command {
   }
 
   int run() override {
+    load_.feed(inputs_.fedInitializers(model_));
     const Clock::time_point start = Clock::now();
     const Session session(model_, backend_, load_.options());
     const double load = millisecondsSince(start);

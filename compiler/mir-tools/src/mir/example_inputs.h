@@ -17,6 +17,10 @@ class ExampleInputFlags {
                      "For the inputs that are made up if none are given");
   }
 
+  std::vector<std::string> fedInitializers(const ModelSource& model) const {
+    return given_.fedInitializers(model);
+  }
+
   std::vector<Tensor> read(const Session& session, const std::string& model) const {
     if (given_.isGiven()) return given_.read(session);
     if (session.graph() == nullptr)

@@ -55,6 +55,7 @@ class GoldenCommand : public Command {
   }
 
   int run() override {
+    load_.feed(inputs_.fedInitializers(model_));
     if (folder_.empty() || folder_ == "-") fail("-o must name the folder to write");
     const Session session = load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session, model_);

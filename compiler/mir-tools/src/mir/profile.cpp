@@ -136,6 +136,7 @@ class ProfileCommand : public Command {
   }
 
   int run() override {
+    load_.feed(inputs_.fedInitializers(model_));
     const std::shared_ptr<const Backend> backend = createBackend(backend_);
     const Session session = load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session, model_);

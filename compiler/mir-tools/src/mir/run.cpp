@@ -41,6 +41,7 @@ class RunCommand : public Command {
   }
 
   int run() override {
+    load_.feed(inputs_.fedInitializers(model_));
     // A run that is observed compiles the model itself.
     const Session session =
         dumped_.empty() ? Session(model_, backend_, load_.options()) : load_.openUnfused(model_);

@@ -97,6 +97,11 @@ std::vector<Tensor> readSavedOutputs(const fs::path& root, const TestCase& test,
   return outputs;
 }
 
+std::vector<Tensor> runOn(const Session& session, const fs::path& dataSet) {
+  const RunOptions options = {.overrides = readOverrideFolder(dataSet, session.signature())};
+  return session.run(readInputFolder(dataSet, session), options);
+}
+
 class TestCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -159,8 +164,7 @@ class TestCommand : public Command {
     if (savedOutputs_.empty()) session.emplace(test.model(), backend_, load_.options());
     for (const fs::path& dataSet : test.dataSets()) {
       const std::vector<Tensor> outputs =
-          session ? session->run(readInputFolder(dataSet, *session))
-                  : readSavedOutputs(savedFolderOf(test), test, dataSet);
+          session ? runOn(*session, dataSet) : readSavedOutputs(savedFolderOf(test), test, dataSet);
       for (const OutputCheck& each : test.check(dataSet, outputs)) {
         const bool agrees = each.comparison.agrees();
         if (!agrees) outcome.failures += each.toString() + '\n';

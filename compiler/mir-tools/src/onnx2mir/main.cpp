@@ -6,12 +6,11 @@
 
 #include "common/census.h"
 #include "common/model_options.h"
-#include "mir/binary.h"
+#include "mir/conversion.h"
 #include "mir/dot.h"
 #include "mir/ir/walks.h"
 #include "mir/loading.h"
 #include "mir/model_files.h"
-#include "mir/onnx/description.h"
 #include "mir/onnx/exporter.h"
 #include "mir/support/files.h"
 #include "mir/support/format.h"
@@ -100,51 +99,68 @@ class ConvertCommand : public Command {
     const SpillFolder spill(output_ == "-" ? fs::path("/var/tmp")
                                            : fs::absolute(output_).parent_path());
     progress.begin("Step 1 of 3: reading the model");
-    Graph graph = read(options.import);
+    OpenModel model(model_);
+    Graph graph;
+    try {
+      graph = model.graph(options.import);
+    } catch (const onnx::InputsNeeded& needed) {
+      return convertSource(model, options, needed);
+    }
+    model.releaseParse();
     const Census before(graph);
     progress.begin(fmt::format("Step 2 of 3: optimising {} operations", before.operations));
     withErrorContext([&] { return model_; }, [&] { runPasses(graph, std::move(rules), options); });
     const Census after(graph);
     const std::string weights = humanBytes(static_cast<double>(after.weightBytes));
     progress.begin(fmt::format("Step 3 of 3: writing {} of weights", weights));
-    write(graph);
+    write(model, graph, options);
     return fmt::format("Wrote {}\n  Operations: {} -> {}{}\n  Weights:    {}\n  Dynamic:    {}\n",
                        output_, before.operations, after.operations, commonestKinds(after), weights,
                        dynamicDimensions(graph));
   }
 
-  Graph read(const onnx::ImportOptions& options) const {
-    try {
-      return loadGraph(model_, {.optimize = false, .import = options});
-    } catch (const onnx::InputsNeeded& error) {
-      fail("{}. No one graph serves every input, so run the ONNX file itself", error.what());
-    }
+  // For a model that no one graph serves.
+  std::string convertSource(const OpenModel& model, const LoadOptions& options,
+                            const onnx::InputsNeeded& needed) const {
+    if (emit_ != "mir")
+      fail("{}. No one graph serves every input, so it can only be written as .mir", needed.what());
+    writeMir(model, nullptr, options);
+    return fmt::format(
+        "Wrote {}\n  Its structure depends on its inputs, so it is compiled when they are known:\n "
+        " {}\n",
+        output_, needed.what());
   }
 
-  void write(const Graph& graph) const {
-    if (emit_ == "onnx") {
-      writeOnnx(graph);
-    } else if (output_ == "-") {
-      print(graph, std::cout);
-    } else {
-      writeFileAtomically(output_, [&](std::ostream& out) { print(graph, out); });
-    }
-  }
-
-  void print(const Graph& graph, std::ostream& out) const {
+  void write(const OpenModel& model, const Graph& graph, const LoadOptions& options) const {
     if (emit_ == "mir") {
-      writeBinary(graph, out);
+      writeMir(model, &graph, options);
+    } else if (emit_ == "onnx") {
+      writeOnnx(model, graph);
     } else if (emit_ == "text") {
-      printText(graph, out);
+      writeOutput([&](std::ostream& out) { printText(graph, out); });
     } else {
-      printDot(graph, out);
+      writeOutput([&](std::ostream& out) { printDot(graph, out); });
     }
   }
 
-  void writeOnnx(const Graph& graph) const {
+  void writeOutput(const std::function<void(std::ostream&)>& print) const {
+    if (output_ == "-") {
+      print(std::cout);
+    } else {
+      writeFileAtomically(output_, print);
+    }
+  }
+
+  void writeMir(const OpenModel& model, const Graph* graph, const LoadOptions& options) const {
+    const std::vector<Part> parts = withErrorContext(
+        [&] { return model_; }, [&] { return convertedParts(model, graph, options); });
+    writeOutput([&](std::ostream& out) { writeParts(parts, out); });
+  }
+
+  void writeOnnx(const OpenModel& model, const Graph& graph) const {
     onnx::ExportOptions options = {.standardOnly = standardOnly_};
-    if (ModelSource(model_).format() == ModelSource::Format::Onnx)
-      options.metadata = onnx::describeModel(model_).metadata;
+    if (model.declarations() != nullptr)
+      options.metadata = model.declarations()->description().metadata;
     withErrorContext([&] { return model_; }, [&] { exportOnnx(graph, options); });
   }
 

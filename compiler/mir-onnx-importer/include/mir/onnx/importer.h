@@ -22,6 +22,9 @@ struct ImportOptions {
   std::vector<Converter> converters = {};
   /// Tensors of the main graph, by name, that become outputs after the model's own.
   std::vector<std::string> extraOutputs = {};
+  /// Inputs that have an initializer, by name, and are to be fed all the same. They follow the
+  /// other inputs, in this order.
+  std::vector<std::string> fedInitializers = {};
 };
 
 /// Lowers an ONNX file into primitive operations, and folds its shape arithmetic. Weights stay
@@ -64,6 +67,9 @@ struct Signature {
   /// The declared element type and container of each. The shapes are not to be relied on.
   std::vector<Type> inputTypes = {};
   std::vector<Type> outputTypes = {};
+  /// The further inputs that have an initializer, and so needn't be fed.
+  std::vector<std::string> overridable = {};
+  std::vector<Type> overridableTypes = {};
 };
 Signature readSignature(const std::filesystem::path& path);
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "mir/tensor.h"
+#include "mir/onnx/importer.h"
 
 namespace mir::onnx {
 
@@ -12,5 +12,13 @@ namespace mir::onnx {
 /// another of those names, because some runners go by position and others by name.
 Tensor readValueAt(const std::filesystem::path& path, const Type& type,
                    std::span<const std::string> names, size_t position);
+
+/// The initializers that a data set gives values for: the names in the files input_K.pb that follow
+/// those of the model's other inputs. Throws if one is not among the overridable.
+std::vector<std::string> initializersFedBy(const std::filesystem::path& dataSet,
+                                           const Signature& signature);
+/// The same, with their values.
+std::map<std::string, Tensor> readOverrides(const std::filesystem::path& dataSet,
+                                            const Signature& signature);
 
 }  // namespace mir::onnx

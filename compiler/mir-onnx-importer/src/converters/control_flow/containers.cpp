@@ -8,6 +8,7 @@
 #include "converters/families.h"
 #include "converters/tensor/slicing.h"
 #include "shape_inference/constant_evaluation.h"
+#include "shape_inference/guards.h"
 #include "shape_inference/item_shapes.h"
 
 namespace mir::onnx {
@@ -104,7 +105,7 @@ Results buildSequences(const Node& node, Value count,
   // A first body is built only to learn the items' types.
   BodyBuilder probe = bodyFor(node);
   std::vector<Value> sequences;
-  for (const Value item : makeWithin(probe, probe.addInput({ElementType::I64, {}})))
+  for (const Value item : makeWithin(probe, probe.addTrip()))
     sequences.push_back(sequenceOf(node, node.graph(), item.element()));
   const auto step = [&](BodyBuilder& body, Value trip, std::span<const Value> soFar) {
     Results outputs = scalar(body.graph(), ElementType::Bool, 1);
@@ -199,6 +200,8 @@ Value itemOf(const Node& node, Value container, Value position) {
   ops::Item op = {.type = {.element = container.element()}};
   if (container.type().container == Container::OptionalSequence) {
     op.type.container = Container::Sequence;
+  } else if (!shapes.hasOneRank) {
+    return itemOfAssumedRank(node, container, position);
   } else {
     op.type.shape = shapeFrom(node, shapes, op.defines);
   }

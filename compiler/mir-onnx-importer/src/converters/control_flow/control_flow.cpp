@@ -6,7 +6,10 @@
 #include "converters/common/node_checks.h"
 #include "converters/control_flow/loops.h"
 #include "converters/families.h"
+#include "mir/onnx/importer.h"
+#include "reading/model_file.h"
 #include "shape_inference/constant_evaluation.h"
+#include "shape_inference/guards.h"
 #include "shape_inference/item_shapes.h"
 
 namespace mir::onnx {
@@ -31,29 +34,51 @@ ItemShapes shapesOfEither(const ItemShapes& yes, const ItemShapes& no) {
   return shapes;
 }
 
-Results inlineBranch(const Node& node) {
-  const bool isTrue = constantInteger(node, 0) != 0;
-  return lowerSubgraph(node, isTrue ? "then_branch" : "else_branch", nullptr, {});
+const char* branchName(bool condition) { return condition ? "then_branch" : "else_branch"; }
+
+Results inlineBranch(const Node& node, bool condition) {
+  return lowerSubgraph(node, branchName(condition), nullptr, {});
+}
+
+// Compiles the model for one value of the condition.
+Results inlineTakenBranch(const Node& node) {
+  return inlineBranch(node, constantInteger(node, 0) != 0);
+}
+
+// A branch that can't be lowered, as when it doesn't suit the shapes, is an error only in a run
+// that takes it.
+Results inlineOtherBranch(const Node& node, bool failed, const Error& error) {
+  // A test of a shape may be there to keep a branch from the shapes that it can't take.
+  const bool testsShape = node.input(0).definedBy<ops::Dims>() != nullptr;
+  if (testsShape || hasExamples(node) || dynamic_cast<const InputsNeeded*>(&error) != nullptr)
+    return inlineTakenBranch(node);
+  const int64_t other = failed ? 0 : 1;
+  requireValue(
+      node, reshape(node.input(0), {}), Tensor::ofIntegers(ElementType::Bool, {}, {&other, 1}),
+      fmt::format("its {} is taken, and can't run ({})", branchName(failed), error.what()));
+  return inlineBranch(node, !failed);
 }
 
 Results lowerIf(const Node& node) {
   const Value condition = reshape(node.input(0), {});
-  if (tryEvaluate(condition)) return inlineBranch(node);
+  if (tryEvaluate(condition)) return inlineTakenBranch(node);
   BodyBuilder yesBody = bodyFor(node);
   BodyBuilder noBody = bodyFor(node);
   Results yes;
   Results no;
+  bool isLoweringYes = true;
   try {
-    yes = lowerSubgraph(node, "then_branch", &yesBody, {});
-    no = lowerSubgraph(node, "else_branch", &noBody, {});
-  } catch (const Error&) {
-    // A test of a shape may be there to keep a branch from the shapes that it can't take.
-    if (node.input(0).definedBy<ops::Dims>() == nullptr) throw;
-    return inlineBranch(node);
+    yes = lowerSubgraph(node, branchName(true), &yesBody, {});
+    isLoweringYes = false;
+    no = lowerSubgraph(node, branchName(false), &noBody, {});
+  } catch (const MalformedModel&) {
+    throw;
+  } catch (const Error& error) {
+    return inlineOtherBranch(node, isLoweringYes, error);
   }
   if (yes.size() != no.size()) fail("the branches have {} and {} outputs", yes.size(), no.size());
-  // Ranks are static, so a model in which the condition decides one is compiled for that condition.
-  if (!haveEqualRanks(node, yes, no)) return inlineBranch(node);
+  // Ranks are static.
+  if (!haveEqualRanks(node, yes, no)) return inlineTakenBranch(node);
 
   ops::If op;
   std::vector<ItemShapes> shapes;

@@ -36,12 +36,12 @@ class LoopBody {
   LoopBody(const Node& node, std::span<const Value> states, std::span<const ItemShapes> shapes,
            const LoopStep& step)
       : node_(node), body_(bodyFor(node)), isUnwrapped_(states.size()) {
-    const Value trip = body_.addInput({ElementType::I64, {}});
+    const Value trip = body_.addTrip();
     std::vector<Value> inputs;
     for (size_t i = 0; i < states.size(); ++i) {
       Type type = states[i].type();
       if (type.container == Container::None) type.shape = shapeFrom(node, shapes[i], ownSymbols_);
-      inputs.push_back(withItemShapes(node, body_.addInput(type), shapes[i]));
+      inputs.push_back(withItemShapes(node, body_.addState(type, states[i]), shapes[i]));
     }
     outputs_ = step(body_, trip, inputs);
     if (outputs_.size() <= states.size()) fail("the body has too few outputs for its states");
@@ -161,8 +161,8 @@ Results buildScan(const Node& node, const std::vector<Value>& states,
   return resultsOf(scanned[0].graph().add(op, operands));
 }
 
-Results buildLoop(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
-                  const LoopStep& step) {
+Results buildWholeLoop(const Node& node, Value mostTrips, Value condition,
+                       std::vector<Value> states, const LoopStep& step) {
   std::vector<ItemShapes> shapes;
   for (const Value state : states) shapes.push_back(itemShapesOf(node, state));
   // Each attempt forgets the extents that turned out to change, so this ends.

@@ -19,7 +19,12 @@ Results buildScan(const Node& node, const std::vector<Value>& states,
 using LoopStep =
     std::function<Results(BodyBuilder& body, Value trip, std::span<const Value> states)>;
 
-/// An ops::Scan if the shapes and the number of trips allow it, and otherwise an ops::Loop.
+/// An ops::Scan if the shapes and the number of trips allow it, and otherwise an ops::Loop. Throws
+/// if one body can't serve every trip.
+Results buildWholeLoop(const Node& node, Value mostTrips, Value condition,
+                       std::vector<Value> states, const LoopStep& step);
+
+/// The same, after as many trips as need a body of their own.
 Results buildLoop(const Node& node, Value mostTrips, Value condition, std::vector<Value> states,
                   const LoopStep& step);
 

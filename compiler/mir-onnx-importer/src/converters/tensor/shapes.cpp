@@ -11,6 +11,7 @@
 #include "mir/onnx/importer.h"
 #include "shape_inference/constant_evaluation.h"
 #include "shape_inference/dynamic_extents.h"
+#include "shape_inference/guards.h"
 
 namespace mir::onnx {
 namespace {
@@ -91,14 +92,12 @@ Value lowerSqueeze(const Node& node) {
   Shape shape = x.shape();
   const std::optional<Axes> given = node.integersFrom("axes", 1);
   if (!given || given->empty()) {
-    for (const Dim& extent : shape) {
-      if (extent != 1 && !provablyDifferent(extent, 1)) {
-        throw InputsNeeded(
-            fmt::format("without axes, the rank depends on whether {} is 1", extent.toString()),
-            {});
-      }
-    }
-    std::erase(shape, 1);
+    std::erase_if(shape, [&](const Dim& extent) {
+      if (provablyDifferent(extent, 1)) return false;
+      const std::string obstacle =
+          fmt::format("without axes, the rank depends on whether {} is 1", extent.toString());
+      return knownOrAssumed(node, isEqual(extent, 1), obstacle) != 0;
+    });
     return reshape(x, shape);
   }
   const Axes axes = sortedAxes(*given, x.rank());
