@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 from onnx import helper
 from onnx_models import make_model, random, run, save, tool
-from parts import floats, ints, node
+from parts import floats, ints, kinds, node
 
 IMAGES = [{"x": 3 * random(1, 3, 5, 7)}, {"x": 3 * random(2, 3, 8, 6)}]
 
@@ -109,3 +109,17 @@ def test_classical_machine_learning_is_refused_as_a_whole(tmp_path):
     message = tool("onnx2mir", path, "-o", tmp_path / "out.mir", status=2).stderr
     assert "'ai.onnx.ml.Scaler'" in message
     assert "leaves out the domain ai.onnx.ml" in message
+
+
+def test_a_norm_of_any_width_is_still_one_kernel(check):
+    nodes = [
+        node("ReduceMean", "x", "mean", axes=[-1]),
+        node("Sub", "x mean", "deviation"),
+        node("Mul", "deviation deviation", "square"),
+        node("ReduceMean", "square", "variance", axes=[-1]),
+        node("Add", "variance epsilon", "radicand"),
+        node("Sqrt", "radicand", "root"),
+        node("Div", "deviation root"),
+    ]
+    runs = [{"x": random(2, n)} for n in (8, 5, 0)]
+    assert kinds(check(nodes, runs, constants={"epsilon": np.float32(1e-5)})) == ["Norm"]

@@ -11,10 +11,23 @@ struct Mean {
   Axes axes;
 };
 
-std::optional<Mean> matchMean(Value value) {
+std::optional<Mean> matchPlainMean(Value value) {
   const auto* reduce = value.definedBy<ops::Reduce>();
   if (reduce == nullptr || reduce->kind != ops::Reduction::Mean) return std::nullopt;
   return Mean{value.producer().operand(0), reduce->axes};
+}
+
+// The mean may also be replaced where it has no elements, because a norm then has none either.
+std::optional<Mean> matchMean(Value value) {
+  const Operation& choice = value.producer();
+  if (!choice.is(Function::Select)) return matchPlainMean(value);
+  const auto* condition = choice.operand(0).definedBy<ops::Dims>();
+  std::optional<Mean> mean = matchPlainMean(choice.operand(1));
+  if (condition == nullptr || !mean || value.type() != choice.operand(1).type())
+    return std::nullopt;
+  Dim hasElements = 1;
+  for (const int64_t axis : mean->axes) hasElements = min(hasElements, mean->operand.extent(axis));
+  return condition->values == Shape{hasElements} ? mean : std::nullopt;
 }
 
 // Whether `value` is x - mean(x), along these axes.
