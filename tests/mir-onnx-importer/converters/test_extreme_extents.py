@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from onnx_models import expect_outputs, make_model, operations, random, run, save
+from onnx_models import expect_outputs, kernels, make_model, random, run, save
 from parts import INT64, ints, kinds, node
 
 LARGEST, SMALLEST = 2**63 - 1, -(2**63)
@@ -146,7 +146,7 @@ def test_a_long_chain_of_slices_by_computed_bounds(tmp_path):
     path = save(
         make_model(nodes, {"x0": x}, ["x12"], constants, shapes={"x0": ["n", "m"]}), tmp_path
     )
-    assert "Measure" in operations(path)
+    assert "Measure" in kinds(kernels(path))
     expect_outputs(path, {"x0": x}, [y])
 
 

@@ -1,6 +1,7 @@
 #include "commands.h"
 #include "common/json.h"
 #include "common/model_options.h"
+#include "mir/dims/limits.h"
 #include "mir/loading.h"
 #include "mir/plan/memory_plan.h"
 #include "mir/support/format.h"
@@ -29,6 +30,20 @@ std::string algorithmName(const Step& step, bool isFallback) {
   return algorithm != nullptr && !isFallback ? algorithm->name() : "";
 }
 
+// Empty if the sum of all slots is too long a formula. A run adds up numbers instead.
+std::optional<Dim> arenaBytesOf(const Program& program) {
+  try {
+    return program.plan().arenaBytes();
+  } catch (const DimLimitError&) {
+    return std::nullopt;
+  }
+}
+
+std::string describeArena(const std::optional<Dim>& bytes) {
+  if (!bytes) return "too long a formula to print";
+  return bytes->isConstant() ? humanBytes(bytes->estimate()) : bytes->toString() + " bytes";
+}
+
 void printAsJson(const Program& program, std::string_view backend) {
   Json kernels = Json::array();
   for (const auto& [step, isFallback, depth] : rowsOf(program)) {
@@ -40,9 +55,10 @@ void printAsJson(const Program& program, std::string_view backend) {
     if (const std::string algorithm = algorithmName(*step, isFallback); !algorithm.empty())
       kernels.back()["algorithm"] = algorithm;
   }
+  const std::optional<Dim> arena = arenaBytesOf(program);
   printJson({{"backend", backend},
              {"kernels", kernels},
-             {"arena_bytes", toJson(program.plan().arenaBytes())}});
+             {"arena_bytes", arena ? toJson(*arena) : Json()}});
 }
 
 void printAsText(const Program& program, std::string_view backend) {
@@ -63,10 +79,8 @@ void printAsText(const Program& program, std::string_view backend) {
         shown < sources.size() ? fmt::format(" and {} more", sources.size() - shown) : "",
         isFallback ? "  [on the host, by the interpreter]" : "");
   }
-  const Dim arena = program.plan().arenaBytes();
-  std::cout << fmt::format(
-      "Kernels: {} on {}, {} of them left to the interpreter\nArena: {}\n", steps.size(), backend,
-      fallbacks, arena.isConstant() ? humanBytes(arena.estimate()) : arena.toString() + " bytes");
+  std::cout << fmt::format("Kernels: {} on {}, {} of them left to the interpreter\nArena: {}\n",
+                           steps.size(), backend, fallbacks, describeArena(arenaBytesOf(program)));
 }
 
 class PlanCommand : public Command {
