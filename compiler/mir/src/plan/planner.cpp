@@ -180,9 +180,18 @@ class Planner {
     }
   }
 
+  // Offsets and strides build on those of earlier views, and a copy starts them afresh.
+  static std::optional<View> tryViewThrough(const View& source, const Op& op) {
+    try {
+      return viewThrough(source, op);
+    } catch (const DimLimitError&) {
+      return std::nullopt;
+    }
+  }
+
   View placeView(const Operation& operation) {
     const Value source = operation.operand(0);
-    if (std::optional<View> view = viewThrough(viewOf(source), operation.op())) {
+    if (std::optional<View> view = tryViewThrough(viewOf(source), operation.op())) {
       view->offset = abbreviated(view->offset);
       return *view;
     }
