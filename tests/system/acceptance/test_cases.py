@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -30,6 +31,28 @@ def test_answers(backend, level):
     folders = [CASES / name for name in ("correctness", "fusion", "models")]
     flags = ["--mir", BIN / "mir", "--backend", backend, f"--flag={level}"]
     subprocess.run([sys.executable, ROOT / "tools/check_cases.py", *flags, *folders], check=True)
+
+
+# These need quantised operators, or options of GroupQueryAttention, that MIR lacks.
+REFUSED_REPORTS = {
+    "dynamically_quantised_lstm",
+    "four_bit_embedding_table",
+    "four_bit_weights_with_group_indices",
+    "grouped_attention_bias_with_a_roomy_cache",
+    "grouped_attention_with_head_sinks",
+    "quantised_fused_attention",
+    "quantised_where",
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O1"])
+@pytest.mark.parametrize("model", ["model.onnx", "model.mir"])
+def test_bug_reports(tmp_path, model, level):
+    for case in (CASES / "reports").iterdir():
+        if case.name not in REFUSED_REPORTS:
+            tool("onnx2mir", shutil.copytree(case, tmp_path / case.name) / "model.onnx", level)
+    flags = ["--mir", BIN / "mir", "--model-name", model, f"--flag={level}"]
+    subprocess.run([sys.executable, ROOT / "tools/check_cases.py", *flags, tmp_path], check=True)
 
 
 def test_fusion_cases_stay_within_their_kernels():
