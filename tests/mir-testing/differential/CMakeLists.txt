@@ -1,15 +1,21 @@
-add_library(mir-random-graphs STATIC generator.cpp differential.cpp)
+file(GLOB_RECURSE generator CONFIGURE_DEPENDS generator/*.cpp)
+add_library(mir-random-graphs STATIC ${generator} random_case.cpp differential.cpp)
 mir_configure_target(mir-random-graphs)
 target_include_directories(mir-random-graphs PUBLIC . ${PROJECT_SOURCE_DIR}/compiler/mir-testing/src)
 target_link_libraries(mir-random-graphs PUBLIC mir::testing mir::interpreter)
 target_compile_options(mir-random-graphs PRIVATE -O1)
 
-add_executable(mir-differential main.cpp)
+add_executable(mir-differential main.cpp round_trip.cpp traits.cpp)
 mir_configure_target(mir-differential)
+target_compile_options(mir-differential PRIVATE -O1)
 target_link_libraries(mir-differential PRIVATE mir-random-graphs mir-tools-common)
 
 set(reproducers --reproducers ${PROJECT_BINARY_DIR}/reproducers)
-add_test(NAME differential-cpu COMMAND mir-differential --count 3000 --threads 2 ${reproducers})
+add_test(NAME differential-cpu
+         COMMAND mir-differential --count 3000 --threads 2 --needs-traits ${reproducers})
+add_test(NAME differential-rare-trait COMMAND mir-differential --seed 2 --count 1 --needs-traits)
+set_tests_properties(differential-rare-trait PROPERTIES
+                     PASS_REGULAR_EXPRESSION "only 0 of 1 graphs have the trait 'Loop'")
 add_test(NAME differential-interpreter
          COMMAND mir-differential --backend interpreter --seed 3000 --count 1000 ${reproducers})
 # Sums that cancel to zero or overflow, which a correct backend may round either way.

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "generator.h"
 #include "mir/verifier.h"
+#include "random_case.h"
 
 namespace mir::test {
 
