@@ -37,6 +37,15 @@ TEST(Text, KeepsSmallAndLargeConstantsOfEveryType) {
   }
 }
 
+TEST(Text, KeepsTheLowestIntegerAnywhereInAnExtent) {
+  const Dim a = Dim::symbol("a");
+  const Dim b = Dim::symbol("b");
+  Graph graph;
+  graph.addInput("x", {ElementType::F32, {a, b}});
+  graph.addOutput("y", dims(graph, {INT64_MIN, a + INT64_MIN, a + b * INT64_MIN}, {3}));
+  expectRoundTrip(graph, sizes({{"a", 2}, {"b", 1}}));
+}
+
 TEST(Text, AnyNameStaysText) {
   const std::string name = "a \"b\"\n# \\ %c \xff é";
   Graph graph;

@@ -155,7 +155,11 @@ Dim Lexer::dimSum(int depth) {
 Dim Lexer::dimFactor(int depth) {
   checkNesting(depth);
   if (isDigit(peek()) || (peek() == '-' && rest_.size() > 1 && isDigit(rest_[1]))) return integer();
-  if (accept("-")) return -dimFactor(depth + 1);
+  if (accept("-")) {
+    // The magnitude of the lowest integer is no integer itself.
+    if (accept("9223372036854775808")) return INT64_MIN;
+    return -dimFactor(depth + 1);
+  }
   if (peek() == '"') return Dim::symbol(string());
   const std::string_view name = word();
   if (!accept("(")) return Dim::symbol(std::string(name));
