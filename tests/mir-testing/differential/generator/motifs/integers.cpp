@@ -35,7 +35,9 @@ Value wrapAround(Generator& g, Value x) {
   const Function function =
       g.pick({Add, Sub, Mul, Div, Mod, Rem, Pow, Min, Max, And, Or, Xor, ShiftLeft, ShiftRight});
   if (g.oneIn(6)) return apply(function, {x, integerLike(x, g.pick({-1, 0, 1, 2, 3}))});
-  return commuted(g, function, x, g.oneIn(2) ? extremeLike(g, x) : g.partner(x));
+  if (g.oneIn(2)) return commuted(g, function, x, extremeLike(g, x));
+  // A new operand, because the rules take n / n to be 1 for an extent that may be 0.
+  return commuted(g, function, x, g.weight(g.broadcastable(x.shape()), x.element()));
 }
 
 // Neighbours that become equal as floats.
