@@ -59,12 +59,22 @@ std::optional<Dim> applyToExtents(Function function, ElementType type, const Dim
   // clang-format on
 }
 
+// What the numbers of a formula come to together, as in div(k, n) * div(k, n).
+int64_t valueAtSizeOne(const Dim& value) {
+  std::set<std::string> symbols;
+  value.collectSymbols(symbols);
+  Bindings ones;
+  for (const std::string& symbol : symbols) ones.set(symbol, 1);
+  return value.evaluate(ones);
+}
+
 // Exporters compute with INT32_MAX or INT64_MAX, as when they turn a size of -1 into "to the end".
 // That is left to each run: integers wrap where extents don't, and two such formulas can't be
 // multiplied.
-bool mayOverflow(const Dim& value) {
-  constexpr int64_t kLargestNumber = int64_t{1} << 29;
-  return !value.isConstant() && hasNumberAbove(value, kLargestNumber);
+bool mayOverflow(const Dim& value, ElementType type) {
+  if (value.isConstant()) return false;
+  const int64_t largest = type == ElementType::I32 ? int64_t{1} << 23 : int64_t{1} << 29;
+  return hasNumberAbove(value, largest) || hasNumberAbove(valueAtSizeOne(value), largest);
 }
 
 // div(x, k) + c is negative exactly where x + c * k is, which is easier to compare.
@@ -98,7 +108,9 @@ class ExtentFolder {
 
   std::optional<Dims> fold() const {
     try {
-      return foldOrThrow();
+      std::optional<Dims> folded = foldOrThrow();
+      if (folded && computesIn32Bits()) requireToFitIn32Bits(*folded);
+      return folded;
     } catch (const DimLimitError&) {
       return std::nullopt;  // Each run computes it, as it does any tensor.
     }
@@ -114,6 +126,22 @@ class ExtentFolder {
     if (const auto* apply = operation_.as<ops::Apply>()) return map(apply->function);
     if (const auto* reduce = operation_.as<ops::Reduce>()) return reduceAll(reduce->kind);
     return std::nullopt;
+  }
+
+  bool computesIn32Bits() const {
+    const bool mayGrow = operation_.as<ops::Cast>() != nullptr ||
+                         operation_.as<ops::Reduce>() != nullptr || operation_.is(Function::Add) ||
+                         operation_.is(Function::Sub) || operation_.is(Function::Mul);
+    return mayGrow && operation_.result().element() == ElementType::I32;
+  }
+
+  // A large enough input makes any formula wrap, and its extent would then be wrong in silence.
+  void requireToFitIn32Bits(const Dims& values) const {
+    for (const Dim& value : values) {
+      if (value.isConstant()) continue;
+      operation_.graph().require({max(value, -value), Requirement::Relation::AtMost, INT32_MAX,
+                                  "a size must fit in 32 bits"});
+    }
   }
 
   // Learns where an op moves the elements of some operands by running it on their positions.
@@ -149,13 +177,10 @@ class ExtentFolder {
     for (Dim& value : result) {
       if (to == ElementType::Bool) {
         value = 1 - isEqual(value, 0);
-      } else if (to != ElementType::I32) {
+      } else if (to != ElementType::I32 || mayOverflow(value, to)) {
         return std::nullopt;
       } else if (const std::optional<int64_t> known = value.constant()) {
         value = static_cast<int32_t>(*known);
-      } else {
-        operation_.graph().require({max(value, -value), Requirement::Relation::AtMost, INT32_MAX,
-                                    "a size must fit in 32 bits"});
       }
     }
     return result;
@@ -171,7 +196,7 @@ class ExtentFolder {
       Dims arguments;
       for (const Dims& column : columns) arguments.push_back(column[element]);
       const std::optional<Dim> value = applyOnce(function, arguments);
-      if (!value || mayOverflow(*value)) return std::nullopt;
+      if (!value || mayOverflow(*value, operation_.result().element())) return std::nullopt;
       result.push_back(*value);
     }
     return result;
@@ -210,7 +235,7 @@ class ExtentFolder {
       if (kind == ops::Reduction::Min) total = min(total, value);
       if (kind == ops::Reduction::Max) total = max(total, value);
     }
-    if (mayOverflow(total)) return std::nullopt;
+    if (mayOverflow(total, operation_.result().element())) return std::nullopt;
     return Dims{total};
   }
 
