@@ -40,6 +40,23 @@ TEST(Plan, CopiesWhatStridesCannotExpress) {
               ElementsAre("Copy", "Neg"));
 }
 
+TEST(Plan, AStepPastItsAxisOverflowsNoStride) {
+  expectBackendAgrees(createCpuBackend(), R"(
+      input %x: f32[n, 12]
+      %first = Slice %x {axis = 0, extent = min(n, 1), step = 9223372036854775807}
+      %last = Slice %x {axis = 0, start = n - 1, extent = min(n, 1), step = -9223372036854775807}
+      %again = Slice %last {axis = 0, extent = min(n, 1), step = 4294967296}
+      %y = Sub %first, %again)",
+                      {sizes({{"n", 0}}), sizes({{"n", 1}}), sizes({{"n", 5}})});
+}
+
+TEST(Plan, ALongStepWithinItsAxisIsKept) {
+  expectBackendAgrees(createCpuBackend(), R"(
+      input %x: f32[n]
+      %y = Slice %x {axis = 0, start = n - 1, extent = div(n + 69999, 70000), step = -70000})",
+                      {sizes({{"n", 3}}), sizes({{"n", 70001}})});
+}
+
 TEST(Plan, EachOutputGetsItsOwnMemory) {
   EXPECT_THAT(stepsOf(R"(input %x: f32[4]
                          %y = Neg %x

@@ -7,6 +7,7 @@
 #include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
 #include "mir/ops/traits.h"
+#include "ops/slice_step.h"
 
 namespace mir {
 namespace {
@@ -131,7 +132,7 @@ View broadcastView(const View& view, const Shape& shape) {
 View sliceView(View view, const ops::Slice& slice) {
   Dim& stride = view.strides[slice.axis];
   view.offset = view.offset + slice.start * stride;
-  if (slice.extent != 1) stride = stride * slice.step;
+  if (slice.extent != 1) stride = stride * boundedStep(slice, view.type.shape[slice.axis]);
   view.type.shape[slice.axis] = slice.extent;
   return view;
 }

@@ -4,6 +4,7 @@
 
 #include "mir/ir/axes.h"
 #include "ops/facts.h"
+#include "ops/slice_step.h"
 
 namespace mir {
 
@@ -50,7 +51,7 @@ struct Facts<ops::Slice> : ChangesStrides {
     checkAxis(op.axis, result);
     if (op.step == 0 || op.step == INT64_MIN) fail("a slice's step can't be {}", op.step);
     checker.requireNonNegative({op.extent});
-    const Dim last = op.start + (op.extent - 1) * op.step;
+    const Dim last = op.start + (op.extent - 1) * boundedStep(op, result.shape[op.axis]);
     const Dim& lowest = op.step > 0 ? op.start : last;
     const Dim& highest = op.step > 0 ? last : op.start;
     const Dim overshoot = highest + 1 - result.shape[op.axis];
