@@ -75,7 +75,10 @@ std::optional<Shrunk> shrinkOnce(const Example& example, size_t cost, const Exam
     try {
       Example candidate = reduction();
       const std::optional<size_t> newCost = costOf(candidate);
-      if (newCost && *newCost <= cost) return Shrunk{std::move(candidate), *newCost};
+      if (!newCost || *newCost > cost) continue;
+      // Cutting or halving can put an index out of range, which fails for another reason.
+      interpret(candidate.graph, candidate.inputs);
+      return Shrunk{std::move(candidate), *newCost};
     } catch (const Error&) {
       continue;  // This reduction gave no valid example.
     }
