@@ -78,7 +78,7 @@ class DifferentialCommand : public Command {
 
  private:
   static constexpr uint64_t kSeedsPerRoundTrip = 3;
-  static constexpr size_t kMostGraphsPerTrait = 200;
+  static constexpr size_t kMostGraphsPerTrait = 500;
 
   // What went wrong, if anything did.
   std::optional<std::string> test(Differential& differential, uint64_t seed) {
