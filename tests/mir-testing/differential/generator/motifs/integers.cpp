@@ -68,7 +68,7 @@ Value computeWithExtents(Generator& g, Value x) {
   need(x.rank() > 0);
   Shape extents = x.shape();
   if (g.oneIn(3)) extents.back() = hugeFormula(g, extents.back());
-  g.symbols().largest(extents.back());
+  g.symbols().largest(extents.back());  // Throws if the formula itself overflows.
   Value y = dims(g.graph(), extents, {x.rank()});
   if (g.oneIn(5)) y = cast(y, I32);
   for (int64_t count = 1 + g.below(2); count > 0; --count) {
