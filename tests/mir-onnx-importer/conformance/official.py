@@ -27,18 +27,24 @@ def listed(name: str) -> set[str]:
     return {line for line in lines if line and not line.startswith("#")}
 
 
-def allowed_verdicts(name: str) -> set[str]:
+def differences(backend: str) -> set[str]:
+    return listed("differences.txt") | (set() if backend == "cpu" else listed("rounded.txt"))
+
+
+def allowed_verdicts(name: str, backend: str) -> set[str]:
     if name in listed("refusals.txt") or name.startswith(("test_strnorm_model", "test_gradient")):
         return {"refused"}
-    if name in listed("differences.txt") | listed("imprecise.txt") or RANDOM.match(name):
+    if name in differences(backend) | listed("imprecise.txt") or RANDOM.match(name):
         return {"passed", "wrong"}
     if name == "test_loop16_seq_none":
         return {"passed", "unjudged"}
     return {"passed"}
 
 
-def unexpected(results: dict[str, str]) -> dict[str, str]:
-    return {name: got for name, got in results.items() if got not in allowed_verdicts(name)}
+def unexpected(results: dict[str, str], backend: str) -> dict[str, str]:
+    return {
+        name: got for name, got in results.items() if got not in allowed_verdicts(name, backend)
+    }
 
 
 def verdicts(backend: str, suite: str) -> dict[str, str]:
@@ -85,7 +91,7 @@ def main() -> int:
         print(f"onnx {onnx.__version__}, {arguments.backend}, {suite}: {counts}")
         for name in (name for name, verdict in results.items() if verdict == "wrong"):
             print(f"  wrong: {name}")
-        for name, verdict in unexpected(results).items():
+        for name, verdict in unexpected(results, arguments.backend).items():
             print(f"FAIL {name}: {verdict}, which the lists don't expect")
             status = 1
     return status

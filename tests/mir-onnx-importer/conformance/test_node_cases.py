@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import onnx
 import pytest
-from official import RANDOM, SUITES, listed, unexpected, verdicts
+from official import RANDOM, SUITES, differences, listed, unexpected, verdicts
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from survey import needs_fallback, run_cases
@@ -47,15 +47,15 @@ def cases(tmp_path_factory):
     return folder
 
 
-def expect_the_lists(outcome):
+def expect_the_lists(outcome, backend="cpu"):
     assert outcome.refused == listed("refusals.txt")
-    assert outcome.wrong == listed("differences.txt")
+    assert outcome.wrong == differences(backend)
 
 
 @pytest.mark.parametrize("backend", ["interpreter", "cpu"])
 @pytest.mark.parametrize("flags", [(), ("-O0",)])
 def test_every_case_passes_or_is_listed(cases, backend, flags):
-    expect_the_lists(run_cases(cases, "--backend", backend, *flags))
+    expect_the_lists(run_cases(cases, "--backend", backend, *flags), backend)
 
 
 def test_the_same_cases_pass_with_dynamic_axes(cases, tmp_path):
@@ -81,4 +81,4 @@ def test_only_the_listed_cases_need_a_fallback(cases):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_onnx_runs_its_own_suites_through_mir_backend(suite):
-    assert unexpected(verdicts("cpu", suite)) == {}
+    assert unexpected(verdicts("cpu", suite), "cpu") == {}

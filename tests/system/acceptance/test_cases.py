@@ -3,7 +3,6 @@
 import csv
 import os
 import re
-import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -49,8 +48,12 @@ REFUSED_REPORTS = {
 @pytest.mark.parametrize("model", ["model.onnx", "model.mir"])
 def test_bug_reports(tmp_path, model, level):
     for case in (CASES / "reports").iterdir():
-        if case.name not in REFUSED_REPORTS:
-            tool("onnx2mir", shutil.copytree(case, tmp_path / case.name) / "model.onnx", level)
+        if case.name in REFUSED_REPORTS:
+            continue
+        (tmp_path / case.name).mkdir()
+        for entry in case.iterdir():
+            (tmp_path / case.name / entry.name).symlink_to(entry.resolve())
+        tool("onnx2mir", tmp_path / case.name / "model.onnx", level)
     flags = ["--mir", BIN / "mir", "--model-name", model, f"--flag={level}"]
     subprocess.run([sys.executable, ROOT / "tools/check_cases.py", *flags, tmp_path], check=True)
 
