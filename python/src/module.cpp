@@ -69,8 +69,8 @@ nb::object signatureOf(const Graph* graph) {
   return nb::make_tuple(signatureOf(graph->inputs()), signatureOf(graph->outputs()));
 }
 
-nb::object describe(const Session& session) {
-  const onnx::Source* declarations = modelOf(session).declarations();
+nb::object describe(const OpenModel& model) {
+  const onnx::Source* declarations = model.declarations();
   if (declarations == nullptr) return nb::none();
   const auto& [metadata, inputs, outputs] = declarations->description();
   const auto rowsOf = [](const std::vector<onnx::Declaration>& declarations) {
@@ -153,10 +153,12 @@ class LockedDecoder {
 void bindModel(nb::module_& module) {
   nb::class_<ModelSource>(module, "Model")
       .def(nb::init<std::filesystem::path>())
-      .def_static("of_bytes", [](const nb::bytes& bytes) {
-        const std::string_view view(bytes.c_str(), bytes.size());
-        return withoutGil([&] { return ModelSource::ofBytes(view); });
-      });
+      .def_static("of_bytes",
+                  [](const nb::bytes& bytes) {
+                    const std::string_view view(bytes.c_str(), bytes.size());
+                    return withoutGil([&] { return ModelSource::ofBytes(view); });
+                  })
+      .def("describe", [](const ModelSource& self) { return describe(OpenModel(self)); });
 }
 
 // Values for the session's inputs, and then one for each of `fed`.
@@ -212,7 +214,7 @@ void bindSession(nb::module_& module) {
       .def_prop_ro("overridable_names",
                    [](const Session& self) { return self.signature().overridable; })
       .def_prop_ro("is_onnx", [](const Session& self) { return modelOf(self).isOnnx(); })
-      .def("describe", describe)
+      .def("describe", [](const Session& self) { return describe(modelOf(self)); })
       .def("to_binary", toBinary)
       .def("run", run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("run_into", runInto, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())

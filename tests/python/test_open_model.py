@@ -135,5 +135,6 @@ before = peak()
 (y,) = mir.InferenceSession({str(save(model, tmp_path))!r}).run(None, {{"i": [-1]}})
 print(y[0, -1], peak() - before)
 """
-    last, grown = subprocess.check_output([sys.executable, "-c", script]).split()
+    environment = {**os.environ, "PYTHONPATH": str(Path(mir.__file__).parents[1])}
+    last, grown = subprocess.check_output([sys.executable, "-c", script], env=environment).split()
     assert float(last) == 7 and int(grown) < 1.5 * rows * row_bytes

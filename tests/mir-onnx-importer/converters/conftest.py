@@ -1,7 +1,22 @@
 import numpy as np
+import onnxruntime
 import pytest
 from onnx_models import expect_outputs, kernels, make_model, save, tool
-from parts import peer_outputs
+
+
+def peer_outputs(path, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    feed = {name: np.asarray(x) for name, x in inputs.items()}
+    return onnxruntime.InferenceSession(path, options).run(None, feed)
+
+
+@pytest.fixture
+def peer():
+    """Gives onnxruntime's outputs for a path and inputs."""
+    return peer_outputs
 
 
 def symbolic_shapes(runs):

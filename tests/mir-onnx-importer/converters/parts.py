@@ -1,7 +1,6 @@
 """Shorthand for building test models."""
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
@@ -35,15 +34,6 @@ def ints(*values):
 
 def floats(*values):
     return np.array(values, np.float32)
-
-
-def peer_outputs(path, inputs):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    feed = {name: np.asarray(x) for name, x in inputs.items()}
-    return onnxruntime.InferenceSession(path, options).run(None, feed)
 
 
 def kinds(plan):

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 from onnx_models import WAYS_TO_RUN, make_model, random, run, save, tool
-from parts import BOOL, FLOAT, INT64, floats, graph, ints, node, peer_outputs
+from parts import BOOL, FLOAT, INT64, floats, graph, ints, node
 
 # Every model has these too, which fuse, so that --explain tells of each compilation.
 MARKER = [node("Exp", "probe", "grown"), node("Neg", "grown", "mark")]
@@ -21,7 +21,7 @@ def write_data_set(folder, inputs, outputs):
 
 
 @pytest.fixture
-def compilations(tmp_path):
+def compilations(tmp_path, peer):
     """Checks the runs in one session, and returns how often that compiled the model."""
 
     def compilations(nodes, runs, declared=None, **options):
@@ -29,7 +29,7 @@ def compilations(tmp_path):
         declared = PROBE | (declared or runs[0])
         path = save(make_model(nodes + MARKER, declared, ["y", "mark"], **options), tmp_path)
         for i, inputs in enumerate(runs):
-            write_data_set(tmp_path / f"test_data_set_{i}", inputs, peer_outputs(path, inputs))
+            write_data_set(tmp_path / f"test_data_set_{i}", inputs, peer(path, inputs))
         for flags in WAYS_TO_RUN:
             tool("mir", "test", tmp_path, *flags)
         remarks = tool("mir", "test", tmp_path, "--explain").stderr.splitlines()
@@ -266,7 +266,7 @@ def test_a_converted_file_keeps_the_dimensions_that_were_fixed(tmp_path):
 
 @pytest.mark.parametrize("command", ["golden", "verify", "profile", "bench"])
 @pytest.mark.parametrize("suffix", [".onnx", ".mir"])
-def test_every_command_takes_such_inputs(tmp_path, command, suffix):
+def test_every_command_takes_such_inputs(tmp_path, peer, command, suffix):
     inputs = {"a": random(2, 4), "b": random(3, 4), "k": ints(3), "gain": floats(5)}
     nodes = [
         node("Gemm", "a b", "product", transB=1),
@@ -284,6 +284,4 @@ def test_every_command_takes_such_inputs(tmp_path, command, suffix):
     if command == "golden":
         tool("mir", "test", tmp_path / "golden")
         saved = onnx.load_tensor(tmp_path / "golden/test_data_set_0/output_0.pb")
-        np.testing.assert_allclose(
-            numpy_helper.to_array(saved), peer_outputs(path, inputs)[0], 1e-5
-        )
+        np.testing.assert_allclose(numpy_helper.to_array(saved), peer(path, inputs)[0], 1e-5)
