@@ -1,29 +1,53 @@
 #include "mir/open_model.h"
 
+#include <algorithm>
+
 #include "mir/ir/walks.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 #include "mir/text.h"
 
 namespace mir {
 namespace {
 
+bool hasBodies(const Graph& graph) {
+  const std::vector<Operation*> all = graph.operations();
+  return std::any_of(all.begin(), all.end(),
+                     [](const Operation* operation) { return isControlFlow(operation->op()); });
+}
+
+// A branch may be impossible for these sizes, and never be taken. The symbols then stay, and each
+// run checks them.
+Graph withFixedSymbols(Graph graph, const Bindings& fixed) {
+  if (fixed.begin() == fixed.end()) return graph;
+  try {
+    return graph.clone(fixed);
+  } catch (const Error&) {
+    if (!hasBodies(graph)) throw;
+  }
+  for (const auto& [name, value] : fixed)
+    graph.require({Dim::symbol(name), Requirement::Relation::Equal, value, "a dimension is fixed"});
+  return graph;
+}
+
 Graph withDimensions(Graph graph, const Bindings& dimensions) {
   const std::set<std::string> symbols = inputSymbolsOf(graph);
   for (const auto& [name, value] : dimensions) {
     if (!symbols.contains(name)) fail("no input has a dimension named {}", quote(name));
   }
-  return dimensions.begin() == dimensions.end() ? std::move(graph) : graph.clone(dimensions);
+  return withFixedSymbols(std::move(graph), dimensions);
 }
 
-// The symbols of `separate` for the axes that are numbers in `shared`.
-Bindings dimensionsFixedIn(const Graph& shared, const Graph& separate) {
+// The symbols of `separate` for the axes that `dimensions` fix in `shared`.
+Bindings dimensionsFixedIn(const Graph& shared, const Graph& separate, const Bindings& dimensions) {
   Bindings fixed;
   for (size_t i = 0; i < shared.inputs().size() && i < separate.inputs().size(); ++i) {
     const Shape& sizes = shared.inputs()[i].value.shape();
     const Shape& symbols = separate.inputs()[i].value.shape();
     for (size_t axis = 0; axis < sizes.size() && axis < symbols.size(); ++axis) {
       const std::optional<std::string_view> name = symbols[axis].symbolName();
-      if (name && sizes[axis].isConstant()) fixed.set(*name, *sizes[axis].constant());
+      const std::optional<int64_t> size = sizes[axis].substitute(dimensions).constant();
+      if (name && size) fixed.set(*name, *size);
     }
   }
   return fixed;
@@ -78,8 +102,9 @@ std::optional<Graph> OpenModel::separateGraph(const onnx::ImportOptions& options
   if (stored == nullptr) return std::nullopt;
   const Graph shared = graph(options);
   return naming(name_, [&] {
-    const Graph separate = graphOf(*stored);
-    return separate.clone(dimensionsFixedIn(shared, separate));
+    Graph separate = graphOf(*stored);
+    const Bindings fixed = dimensionsFixedIn(shared, separate, options.dimensions);
+    return withFixedSymbols(std::move(separate), fixed);
   });
 }
 

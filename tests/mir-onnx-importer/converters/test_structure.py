@@ -131,6 +131,18 @@ def test_a_branch_that_cannot_run_is_an_error_only_when_taken(
     assert "'bad'" in message or "'row'" in message
 
 
+@pytest.mark.parametrize("suffix", [".onnx", ".mir"])
+def test_a_fixed_dimension_may_rule_a_branch_out(tmp_path, suffix):
+    one_row = branch(node("Squeeze", "x zero", "row"), node("Unsqueeze", "row zero", "same"))
+    nodes = [choice("flag", "y", one_row, branch(node("Neg", "x", "negated")))]
+    inputs = {"x": random(4, 3), "flag": np.array(False)}
+    path = save(make_model(nodes, inputs, constants=SMALL, shapes={"x": ["n", 3]}), tmp_path)
+    tool("onnx2mir", path)
+    (y,) = run(path.with_suffix(suffix), inputs, "--dim", "n=4")
+    np.testing.assert_array_equal(y, -inputs["x"])
+    assert "5" in run(path.with_suffix(suffix), inputs, "--dim", "n=5", status=2).split(":", 2)[2]
+
+
 def test_a_branch_that_reads_an_undefined_name_is_refused_at_once(tmp_path):
     nodes = [choice("flag", "y", branch(node("Neg", "ghost", "a")), branch(node("Neg", "x", "b")))]
     path = save(make_model(nodes, {"x": random(3), "flag": np.array(False)}), tmp_path)
