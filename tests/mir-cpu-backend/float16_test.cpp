@@ -95,11 +95,12 @@ TEST(CpuFloat16, EachKernelPassesOnFloat32) {
 }
 
 TEST(CpuFloat16, EachKernelRoundsAnOutputAsItStoresIt) {
-  const std::vector<std::string> steps = {
-      "Softmax %s {axis = 1}", "Norm %s", "Reduce %s {kind = mean, axes = [2]}",
-      "Cumulative %s {kind = sum, axis = 1}",
+  const std::string pool =
       "Pool %s {kind = mean, kernel = [4], extents = [6], strides = [1], dilations = [1], "
-      "pads_before = [0], pads_after = [0]}"};
+      "pads_before = [0], pads_after = [0]}";
+  const std::vector<std::string> steps = {"Softmax %s {axis = 1}", "Norm %s",
+                                          "Reduce %s {kind = mean, axes = [2]}",
+                                          "Cumulative %s {kind = sum, axis = 1}", pool};
   for (const std::string& step : steps) {
     const std::string text =
         "input %x: f16[2, 5, 9]\ninput %z: f16[2, 5, 9]\n%s = Mul %x, %z\n%y = " + step;
