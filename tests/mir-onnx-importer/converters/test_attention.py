@@ -157,6 +157,38 @@ def test_group_query_attention_that_is_not_causal(check):
     assert is_fused(check(grouped_attention(causal=0), [prompt(3), prompt(4)], oracle))
 
 
+def step_with_room(held, room):
+    """One new token after `held`, in a cache with room for more."""
+    past = random(2, 1, room, 16) * (np.arange(room) < held)[:, None]
+    return {**prompt(1), "past": past, "last": np.int32([held] * 2), "total": np.int32(held + 1)}
+
+
+@pytest.mark.parametrize("attributes", [{}, {"softcap": 1.5}, {"local_window_size": 2}])
+def test_head_sinks_take_a_share_of_the_softmax(check, attributes):
+    runs = [{**prompt(4), "past": random(2, 1, 0, 16)}, step_with_room(3, 3), step_with_room(2, 7)]
+    attention = grouped_attention("q k k past past last total _ _ _ _ sinks", **attributes)
+    assert is_fused(check(attention, runs, constants={"sinks": np.float32([1.5, -0.5])}))
+
+
+def test_a_smooth_softmax_has_a_sink_of_zero(check):
+    assert is_fused(check(grouped_attention(smooth_softmax=1), [prompt(3), prompt(4)]))
+
+
+def test_a_bias_need_not_cover_the_room_in_the_cache(check):
+    runs = [
+        {**step_with_room(held, room), "bias": random(1, 2, 1, held + 1)}
+        for held, room in [(3, 3), (2, 7), (4, 5)]
+    ]
+    assert is_fused(check(grouped_attention("q k k past past last total _ _ _ bias"), runs))
+
+
+def test_a_bias_that_misses_some_tokens_is_refused(tmp_path):
+    inputs = {**step_with_room(3, 6), "bias": random(1, 2, 1, 3)}
+    attention = grouped_attention("q k k past past last total _ _ _ bias")
+    path = save(make_model([attention], inputs), tmp_path)
+    assert "must cover the total sequence length" in run(path, inputs, status=2)
+
+
 def test_a_first_prompt_counts_on_from_its_first_position(check):
     tables = {"cos": np.cos(random(16, 8)), "sin": np.sin(random(16, 8))}
     first = {**prompt(3), "past": random(2, 1, 0, 16), "at": np.int64([[4, 0, 9], [1, 2, 3]])}

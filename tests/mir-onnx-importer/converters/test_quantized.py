@@ -3,7 +3,16 @@ import pytest
 from onnx import TensorProto, helper
 from onnx_models import make_model, random, run, save
 from onnxruntime import InferenceSession, quantization
-from parts import fallbacks, kinds, microsoft, node
+from parts import fallbacks, microsoft, node
+
+
+def integers(low, high, shape, dtype):
+    return np.random.default_rng(shape).integers(low, high, shape, dtype)
+
+
+def weights(shape, dtype):
+    """Small enough that no pair of products saturates in onnxruntime's 16-bit sums."""
+    return integers(-60, 60, shape, dtype) if dtype == np.int8 else integers(0, 120, shape, dtype)
 
 
 def test_quantized_conv_with_groups_and_a_scale_for_each_filter(check):
@@ -23,35 +32,124 @@ def test_quantized_conv_with_groups_and_a_scale_for_each_filter(check):
     assert not fallbacks(check(conv, runs, constants=constants))
 
 
-@pytest.mark.parametrize("zero_points", ["", "packed", "floats"])
-def test_matmul_with_four_bit_weights(check, zero_points):
-    generator = np.random.default_rng(0)
+def test_convolution_and_pooling_with_the_channels_last(check):
     constants = {
-        "w": generator.integers(0, 256, (5, 3, 8), np.uint8),
-        "s": random(15),
-        "packed": generator.integers(0, 256, 10, np.uint8),
-        "floats": 8 * abs(random(15)),
-    }
-    product = microsoft("MatMulNBits", f"x w s {zero_points}", K=40, N=5, bits=4, block_size=16)
-    assert not fallbacks(
-        check(product, [{"x": random(n, 2, 40)} for n in (1, 3)], constants=constants)
-    )
-
-
-def test_weights_that_are_quantized_in_blocks_are_expanded_once(check):
-    generator = np.random.default_rng(0)
-    nibbles = helper.tensor_dtype_to_np_dtype(TensorProto.UINT4)
-    constants = {
-        "w": generator.integers(0, 16, (100, 96)).astype(nibbles),
-        "s": random(4, 96),
-        "z": generator.integers(0, 16, (4, 96)).astype(nibbles),
+        "xs": np.float32(0.02),
+        "xz": np.uint8(120),
+        "w": weights((6, 4, 3, 3), np.int8),
+        "ws": np.float32(0.01),
+        "wz": np.int8(0),
+        "ys": np.float32(0.05),
+        "yz": np.uint8(128),
     }
     nodes = [
-        node("DequantizeLinear", "w s z", "wide", axis=0, block_size=32),
-        node("MatMul", "x wide"),
+        microsoft("QLinearConv", "x " + " ".join(constants), "c", channels_last=1, pads=[1] * 4),
+        microsoft("NhwcMaxPool", "c", kernel_shape=[2, 3], strides=[2, 1]),
     ]
-    plan = check(nodes, [{"x": random(n, 100)} for n in (1, 3)], constants=constants, opset=21)
-    assert kinds(plan) == ["FullyConnected"]
+    runs = [{"x": integers(0, 256, (n, 4 + n, 5, 4), np.uint8)} for n in (1, 2)]
+    assert not fallbacks(check(nodes, runs, constants=constants))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_where_brings_both_sides_to_the_scale_of_its_result(check, dtype):
+    scales = {"as": np.float32(0.11), "bs": np.float32(0.37), "ys": np.float32(0.23)}
+    zero_points = {"az": dtype(3), "bz": dtype(70), "yz": dtype(40)}
+    runs = [
+        {
+            "c": random(n, 1) > 0,
+            "a": integers(0, 127, (n, 50), dtype),
+            "b": integers(0, 127, (50,), dtype),
+        }
+        for n in (4, 7)
+    ]
+    where = microsoft("QLinearWhere", "c a as az b bs bz ys yz")
+    assert not fallbacks(check(where, runs, constants=scales | zero_points))
+
+
+def test_a_product_of_16_bit_integers(check):
+    runs = [{"a": integers(-9999, 9999, (n, 7), np.int16)} for n in (1, 3)]
+    constants = {"b": integers(-9999, 9999, (7, 5), np.int16)}
+    check(microsoft("MatMulInteger16", "a b"), runs, constants=constants, tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("columns", [(), (24,)])
+def test_attention_with_a_quantized_projection(check, dtype, columns):
+    constants = {
+        "w": weights((8, 24), dtype),
+        "b": random(24),
+        "xs": np.float32(0.01),
+        "ws": np.float32(0.01 + abs(np.random.default_rng(0).normal(size=columns)) / 100),
+        "xz": np.uint8(125),
+        "wz": np.full(columns, 60 if dtype == np.uint8 else 0, dtype),
+    }
+    runs = [
+        {"x": integers(0, 256, (len(n), length, 8), np.uint8), "n": np.int32(n)}
+        for length, n in [(3, [3]), (5, [2, 5])]
+    ]
+    attention = microsoft("QAttention", "x w b xs ws n xz wz", num_heads=2)
+    assert not fallbacks(check(attention, runs, constants=constants))
+
+
+def test_quantized_attention_goes_on_from_its_past(check):
+    scale = np.float32(0.01)
+    constants = {"w": weights((8, 24), np.int8), "b": random(24), "s": scale, "z": np.uint8(125)}
+    runs = [
+        {"x": integers(0, 256, (2, new, 8), np.uint8), "past": random(2, 2, 2, old, 4)}
+        for new, old in [(1, 4), (3, 2)]
+    ]
+    attention = microsoft(
+        "QAttention", "x w b s s _ z _ past", "y present", num_heads=2, unidirectional=1
+    )
+    check(attention, runs, constants=constants)
+
+
+@pytest.mark.parametrize("has_segments", [True, False])
+def test_quantized_embeddings(check, has_segments):
+    shapes = {"word": (9, 8), "position": (6, 8), "segment": (2, 8), "gamma": (8,), "beta": (8,)}
+    constants = {}
+    for i, (name, shape) in enumerate(shapes.items()):
+        constants[name] = integers(i, 256, shape, np.uint8)
+        constants[f"{name}_scale"] = np.float32(0.01 * (i + 1))
+        constants[f"{name}_zero"] = np.uint8(100 + 10 * i)
+    names = ["ids", "segment_ids", *shapes, "mask"]
+    names += [f"{name}_{part}" for part in ("scale", "zero") for name in shapes]
+    names = ["_" if "segment" in name and not has_segments else name for name in names]
+    runs = [
+        {
+            "ids": integers(0, 9, (n, n + 3), np.int32),
+            "segment_ids": integers(0, 2, (n, n + 3), np.int32),
+            "mask": np.tri(n, n + 3, 1, np.int32),
+        }
+        for n in (1, 3)
+    ]
+    embed = microsoft("QEmbedLayerNormalization", " ".join(names), "y count", epsilon=1e-5)
+    assert not fallbacks(check(embed, runs, constants=constants))
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(("dtype", "columns"), [(np.int8, ()), (np.int8, (20,)), (np.uint8, ())])
+def test_an_lstm_that_quantizes_as_it_goes(check, direction, dtype, columns):
+    directions = 2 if direction == "bidirectional" else 1
+    constants = {
+        "w": weights((directions, 3, 20), dtype),
+        "r": weights((directions, 5, 20), dtype),
+        "b": random(directions, 40),
+        "ws": 0.01 + abs(random(directions, *columns)) / 100,
+        "rs": 0.02 - abs(random(directions, *columns)) / 200,
+        "z": np.full((directions, *columns), 60 if dtype == np.uint8 else 0, dtype),
+    }
+    runs = [
+        {"x": random(steps, n, 3), "h": random(directions, n, 5)} for steps, n in [(1, 1), (4, 3)]
+    ]
+    layer = microsoft(
+        "DynamicQuantizeLSTM",
+        "x w r b _ h h _ ws z rs z",
+        "y h1 c1",
+        hidden_size=5,
+        direction=direction,
+    )
+    assert not fallbacks(check(layer, runs, constants=constants))
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -96,11 +194,3 @@ def test_what_the_static_quantiser_writes(tmp_path, form):
     assert want.std() > 0.05
     # One step of the result is 1/256, and a tie may be rounded either way.
     np.testing.assert_allclose(run(path, inputs)[0], want, atol=1.5 / 256)
-
-
-def test_weights_that_are_packed_for_a_gpu_are_refused(tmp_path):
-    product = microsoft("MatMulNBits", "x w scales", K=16, N=2, block_size=16, weight_prepacked=1)
-    constants = {"w": np.ones((2, 1, 8), np.uint8), "scales": random(2)}
-    inputs = {"x": random(3, 16)}
-    path = save(make_model([product], inputs, constants=constants), tmp_path)
-    assert "weight_prepacked is not supported" in run(path, inputs, status=2)

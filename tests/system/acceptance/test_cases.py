@@ -32,24 +32,10 @@ def test_answers(backend, level):
     subprocess.run([sys.executable, ROOT / "tools/check_cases.py", *flags, *folders], check=True)
 
 
-# These need quantised operators, or options of GroupQueryAttention, that MIR lacks.
-REFUSED_REPORTS = {
-    "dynamically_quantised_lstm",
-    "four_bit_embedding_table",
-    "four_bit_weights_with_group_indices",
-    "grouped_attention_bias_with_a_roomy_cache",
-    "grouped_attention_with_head_sinks",
-    "quantised_fused_attention",
-    "quantised_where",
-}
-
-
 @pytest.mark.parametrize("level", ["-O0", "-O1"])
 @pytest.mark.parametrize("model", ["model.onnx", "model.mir"])
 def test_bug_reports(tmp_path, model, level):
     for case in (CASES / "reports").iterdir():
-        if case.name in REFUSED_REPORTS:
-            continue
         (tmp_path / case.name).mkdir()
         for entry in case.iterdir():
             (tmp_path / case.name / entry.name).symlink_to(entry.resolve())

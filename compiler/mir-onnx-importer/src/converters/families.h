@@ -11,6 +11,7 @@ namespace mir::onnx {
 
 // attention/
 std::vector<Converter> attentionConverters();
+std::vector<Converter> groupQueryAttentionConverters();
 std::vector<Converter> microsoftAttentionConverters();
 std::vector<Converter> rotaryConverters();
 
@@ -40,6 +41,7 @@ std::vector<Converter> poolingConverters();
 std::vector<Converter> recurrentConverters();
 
 // quantization/
+std::vector<Converter> blockQuantizedConverters();
 std::vector<Converter> quantizationConverters();
 std::vector<Converter> quantizedOperatorConverters();
 
@@ -53,20 +55,36 @@ std::vector<Converter> shapeConverters();
 std::vector<Converter> slicingConverters();
 
 inline constexpr std::array kConverterFamilies = {
-    attentionConverters,    microsoftAttentionConverters,
-    rotaryConverters,       containerConverters,
-    controlFlowConverters,  preprocessingConverters,
-    resizeConverters,       samplingConverters,
-    activationConverters,   einsumConverters,
-    elementwiseConverters,  productConverters,
-    randomConverters,       reductionConverters,
-    signalConverters,       convolutionConverters,
-    lossConverters,         normConverters,
-    poolingConverters,      recurrentConverters,
-    quantizationConverters, quantizedOperatorConverters,
-    concatConverters,       generatorConverters,
-    indexingConverters,     scatterConverters,
-    selectionConverters,    shapeConverters,
+    attentionConverters,
+    groupQueryAttentionConverters,
+    microsoftAttentionConverters,
+    rotaryConverters,
+    containerConverters,
+    controlFlowConverters,
+    preprocessingConverters,
+    resizeConverters,
+    samplingConverters,
+    activationConverters,
+    einsumConverters,
+    elementwiseConverters,
+    productConverters,
+    randomConverters,
+    reductionConverters,
+    signalConverters,
+    convolutionConverters,
+    lossConverters,
+    normConverters,
+    poolingConverters,
+    recurrentConverters,
+    blockQuantizedConverters,
+    quantizationConverters,
+    quantizedOperatorConverters,
+    concatConverters,
+    generatorConverters,
+    indexingConverters,
+    scatterConverters,
+    selectionConverters,
+    shapeConverters,
     slicingConverters,
 };
 

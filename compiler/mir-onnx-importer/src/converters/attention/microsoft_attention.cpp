@@ -1,15 +1,13 @@
 // The attention operators of com.microsoft, as onnxruntime's optimiser writes them.
 
 #include "converters/attention/attention.h"
-#include "converters/attention/rotary.h"
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
+#include "converters/quantization/quantization.h"
 
 namespace mir::onnx {
 namespace {
-
-using enum Function;
 
 // onnxruntime's masks: the length of each row, the ends and then the starts of the rows, or a flag
 // for each key or for each query and key.
@@ -29,15 +27,20 @@ Value paddingFlags(Value given, Value k) {
   return logicalAnd(less(keys, pick(rows, 0, 0)), lessOrEqual(starts, keys));
 }
 
+// Either may be null.
+struct MaskInputs {
+  Value padding;
+  Value bias;
+};
+
 // The part that com.microsoft's Attention and MultiHeadAttention share.
-Value attendAsOnnxRuntime(const Node& node, Value q, Value k, Value v, size_t paddingInput) {
-  constexpr size_t kAttentionBias = 5;
+Value attendAsOnnxRuntime(const Node& node, Value q, Value k, Value v, const MaskInputs& given) {
   Mask mask(q);
-  if (node.has(paddingInput)) {
-    mask.add(select(paddingFlags(node.input(paddingInput), k), scalarLike(q, 0),
+  if (given.padding) {
+    mask.add(select(paddingFlags(given.padding, k), scalarLike(q, 0),
                     scalarLike(q, node.number("mask_filter_value", -10000))));
   }
-  if (node.has(kAttentionBias)) mask.add(node.input(kAttentionBias));
+  if (given.bias) mask.add(given.bias);
   if (node.flag("unidirectional")) {
     const Dim firstQuery = max(k.extent(2) - q.extent(2), 0);
     const Value offsets = keyOffsets(q, k, dimValue(node.graph(), firstQuery));
@@ -46,28 +49,53 @@ Value attendAsOnnxRuntime(const Node& node, Value q, Value k, Value v, size_t pa
   return mergeHeads(attend(q, k, v, {.scale = attentionScale(node, q)}, mask.bias()));
 }
 
-Results lowerProjectedAttention(const Node& node) {
-  enum Input : uint8_t { kInput, kWeights, kBias, kPaddingMask, kPast };
+// `all` holds Q, K and V side by side. `cache` stacks the past keys and values, and may be null.
+Results attendToProjections(const Node& node, Value all, Value cache, const MaskInputs& masks) {
   refuseFlags(node, {"do_rotary", "past_present_share_buffer"});
-  Value all = fullyConnected(inputOfRank(node, kInput, 3), inputOfRank(node, kWeights, 2));
-  if (node.has(kBias)) all = all + node.input(kBias);
   Shape sizes = asDims(node.integers("qkv_hidden_sizes", Extents()));
   if (sizes.empty()) sizes.assign(3, floorDiv(all.extent(2), 3));
   if (sizes.size() != 3) fail("qkv_hidden_sizes must have three entries");
   const auto heads = [&](const Dim& start, const Dim& size) {
     return splitHeads(slice(all, 2, start, size), node.integer("num_heads"));
   };
-  // The past keys and the past values are stacked.
-  const auto past = [&](int64_t which) {
-    return node.has(kPast) ? pick(node.input(kPast), 0, which) : Value();
-  };
+  const auto past = [&](int64_t which) { return cache ? pick(cache, 0, which) : Value(); };
   const Value q = heads(0, sizes[0]);
   Value k = heads(sizes[0], sizes[1]);
   k = withPast(past(0), k);
   Value v = heads(sizes[0] + sizes[1], sizes[2]);
   v = withPast(past(1), v);
-  const Value y = attendAsOnnxRuntime(node, q, k, v, kPaddingMask);
+  const Value y = attendAsOnnxRuntime(node, q, k, v, masks);
   return {y, node.wantsOutput(1) ? stack({k, v}, 0) : Value()};
+}
+
+Results lowerProjectedAttention(const Node& node) {
+  enum Input : uint8_t { kInput, kWeights, kBias, kPaddingMask, kPast, kAttentionBias };
+  Value all = fullyConnected(inputOfRank(node, kInput, 3), inputOfRank(node, kWeights, 2));
+  if (node.has(kBias)) all = all + node.input(kBias);
+  const MaskInputs masks = {node.optionalInput(kPaddingMask), node.optionalInput(kAttentionBias)};
+  return attendToProjections(node, all, node.optionalInput(kPast), masks);
+}
+
+// Only the projection is of integers.
+Results lowerQuantizedAttention(const Node& node) {
+  enum Input : uint8_t {
+    kInput,
+    kWeights,
+    kBias,
+    kInputScale,
+    kWeightScale,
+    kPaddingMask,
+    kInputZeroPoint,
+    kWeightZeroPoint,
+    kPast
+  };
+  const Quantized x = {inputOfRank(node, kInput, 3), reshape(node.input(kInputScale), {}),
+                       node.optionalInput(kInputZeroPoint)};
+  const Quantized weights = {inputOfRank(node, kWeights, 2), node.input(kWeightScale),
+                             node.optionalInput(kWeightZeroPoint)};
+  const Value all = quantizedMatMul(x, weights, node.optionalInput(kBias));
+  const MaskInputs masks = {.padding = node.optionalInput(kPaddingMask), .bias = {}};
+  return attendToProjections(node, all, node.optionalInput(kPast), masks);
 }
 
 // Q, K and V, or only K and V, may come packed as [batch, length, heads, which, size].
@@ -108,92 +136,9 @@ Results lowerMultiHeadAttention(const Node& node) {
     if (input == kValue) x = withPast(node.optionalInput(kPastValue), x);
     parts.push_back(x);
   }
-  const Value y =
-      attendAsOnnxRuntime(node, parts[kQuery], parts[kKey], parts[kValue], kPaddingMask);
+  const MaskInputs masks = {node.optionalInput(kPaddingMask), node.optionalInput(kAttentionBias)};
+  const Value y = attendAsOnnxRuntime(node, parts[kQuery], parts[kKey], parts[kValue], masks);
   return {y, parts[kKey], parts[kValue]};
-}
-
-// A first prompt counts on from the first of the positions, in every row.
-Value givenPositions(Value given, const Dim& newLength, const Dim& total) {
-  Graph& graph = given.graph();
-  const Value counted = pick(pick(given, 0, 0), 0, 0) + iota(graph, newLength);
-  return select(equal(dimValue(graph, total), dimValue(graph, newLength)), counted, given);
-}
-
-// The cache holds each row's tokens from its start, and may be longer than they need.
-Results lowerGroupQueryAttention(const Node& node) {
-  enum Input : uint8_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLastKeyPositions,
-    kTotalLength,
-    kCosines,
-    kSines,
-    kPositions,
-    kAttentionBias
-  };
-  Graph& graph = node.graph();
-  refuseFlags(node, {"smooth_softmax", "sliding_window_cache"});
-  for (const char* quantisation : {"k_quant_type", "v_quant_type"})
-    choiceOf(node, quantisation, {"NONE"});
-  const int64_t count = node.integer("num_heads");
-  const int64_t kvHeads = node.integer("kv_num_heads");
-  // Without keys, the first input holds the heads of all three.
-  const bool isPacked = !node.has(kKey);
-  const Value all = splitHeads(node.input(kQuery), isPacked ? Dim(kvHeads) * 2 + count : count);
-  Value q = slice(all, 1, 0, count);
-  Value k = isPacked ? slice(all, 1, count, kvHeads) : splitHeads(node.input(kKey), kvHeads);
-  const Value v = isPacked ? slice(all, 1, Dim(count) + kvHeads, kvHeads)
-                           : splitHeads(node.input(kValue), kvHeads);
-  const Dim& newLength = q.extent(2);
-  const Dim total = node.extents(kTotalLength).at(0);
-  const Value ends =
-      reshape(cast(node.input(kLastKeyPositions), ElementType::I64), {q.extent(0), 1}) + 1;
-  const Value starts = apply(Relu, {ends - dimValue(graph, newLength)});
-  // The tables may be given even if they are not to be used.
-  for (const size_t table : {kCosines, kSines}) node.optionalInput(table);
-  if (node.flag("do_rotary")) {
-    const Value positions = node.has(kPositions)
-                                ? givenPositions(inputOfRank(node, kPositions, 2), newLength, total)
-                                : starts + iota(graph, newLength);
-    const Rotation rotation = {.cosine = gather(inputOfRank(node, kCosines, 2), {positions}, 0),
-                               .sine = gather(inputOfRank(node, kSines, 2), {positions}, 0),
-                               .rotaryDim = node.input(kCosines).extent(1) * 2,
-                               .isInterleaved = node.flag("rotary_interleaved")};
-    q = rotate(q, 1, rotation);
-    k = rotate(k, 1, rotation);
-  }
-
-  const Dim pastLength = node.has(kPastKey) ? inputOfRank(node, kPastKey, 4).extent(2) : 0;
-  const Value slots = iota(graph, max(total, pastLength));
-  const Value offsets = slots - starts;
-  const Value isFilled = less(offsets, dimValue(graph, newLength));
-  const Value source =
-      select(less(slots, starts), slots,
-             minimum(offsets, dimValue(graph, newLength - 1)) + dimValue(graph, pastLength));
-  const auto present = [&](size_t past, Value heads) {
-    const Shape shape = {q.extent(0), kvHeads, slots.extent(0)};
-    const std::vector<Value> coordinates =
-        coordinatesAlong(broadcastTo(unsqueeze(source, 1), shape), 2);
-    const Value taken = gather(withPast(node.optionalInput(past), heads), coordinates, 0);
-    return select(unsqueeze(unsqueeze(isFilled, 1), 3), taken, scalarLike(taken, 0));
-  };
-  const Value keys = present(kPastKey, k);
-  const Value values = present(kPastValue, v);
-
-  const Value ahead = keyOffsets(q, keys, alongAxis(starts, 0, 4));
-  Mask mask(q);
-  if (node.flag("causal", true)) mask.allowOnly(lessOrEqual(ahead, scalarLike(ahead, 0)));
-  mask.allowOnly(less(slots, alongAxis(ends, 0, 4)));
-  const int64_t window = node.integer("local_window_size", -1);
-  if (window >= 0) mask.allowOnly(less(dimValue(graph, -window), ahead));
-  if (node.has(kAttentionBias)) mask.add(node.input(kAttentionBias));
-  const ops::Attention op = {.scale = attentionScale(node, q), .zeroNaN = window >= 0};
-  const Value y = attend(q, keys, values, op, mask.bias(), node.number("softcap", 0));
-  return {mergeHeads(y), keys, values};
 }
 
 }  // namespace
@@ -203,11 +148,9 @@ std::vector<Converter> microsoftAttentionConverters() {
       microsoft("Attention", lowerProjectedAttention,
                 {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer",
                  "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional"}),
-      microsoft("GroupQueryAttention", lowerGroupQueryAttention,
-                {"causal", "do_rotary", "k_norm_epsilon", "k_quant_type", "kv_cache_bit_width",
-                 "kv_num_heads", "local_window_size", "num_heads", "q_norm_epsilon",
-                 "qk_norm_epsilon", "qk_output", "rotary_interleaved", "scale",
-                 "sliding_window_cache", "smooth_softmax", "softcap", "v_quant_type"}),
+      microsoft("QAttention", lowerQuantizedAttention,
+                {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer",
+                 "scale", "unidirectional"}),
       microsoft("MultiHeadAttention", lowerMultiHeadAttention,
                 {"mask_filter_value", "num_heads", "scale", "unidirectional"}),
   };

@@ -1,6 +1,7 @@
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
+#include "converters/quantization/quantization.h"
 #include "mir/ir/axes.h"
 
 namespace mir::onnx {
@@ -173,32 +174,62 @@ Results lowerSkipNorm(const Node& node, NormKind kind) {
   return {affine(node, y, kWeight, kind), {}, {}, sum};
 }
 
-Results lowerEmbedLayerNorm(const Node& node) {
-  enum Input : uint8_t {
-    kIds,
-    kSegmentIds,
-    kWordTable,
-    kPositionTable,
-    kSegmentTable,
-    kWeight,
-    kBias,
-    kMask,
-    kPositionIds
-  };
+// The first inputs of EmbedLayerNormalization and of its quantised form.
+enum EmbeddingInput : uint8_t {
+  kIds,
+  kSegmentIds,
+  kWordTable,
+  kPositionTable,
+  kSegmentTable,
+  kNormWeight,
+  kNormBias,
+  kTokenMask,
+  kEmbeddingInputCount
+};
+
+// Gives the floats that some elements of an input stand for.
+using Decode = std::function<Value(EmbeddingInput input, Value elements)>;
+
+// The positions may be null.
+Results embedAndNormalise(const Node& node, Value positions, const Decode& decode) {
   const Value ids = inputOfRank(node, kIds, 2);
-  const Value positions =
-      node.has(kPositionIds) ? node.input(kPositionIds) : iota(node.graph(), ids.extent(1));
-  Value sum =
-      gather(node.input(kWordTable), {ids}, 0) + gather(node.input(kPositionTable), {positions}, 0);
-  if (node.has(kSegmentIds))
-    sum = sum + gather(node.input(kSegmentTable), {node.input(kSegmentIds)}, 0);
-  const Value normalised = normalise(sum, 2, node.number("epsilon", 1e-12F), NormKind::Layer);
-  const Value y = affine(node, normalised, kWeight, NormKind::Layer);
+  if (!positions) positions = iota(node.graph(), ids.extent(1));
+  const auto lookUp = [&](EmbeddingInput table, Value rows) {
+    return decode(table, gather(node.input(table), {rows}, 0));
+  };
+  Value sum = lookUp(kWordTable, ids);
+  sum = sum + lookUp(kPositionTable, positions);
+  if (node.has(kSegmentIds)) sum = sum + lookUp(kSegmentTable, node.input(kSegmentIds));
+  const auto perFeature = [&](EmbeddingInput input) {
+    return requireBroadcastable(decode(input, node.input(input)), sum.shape());
+  };
+  Value y = normalise(sum, 2, node.number("epsilon", 1e-12F), NormKind::Layer);
+  const Value weight = perFeature(kNormWeight);
+  y = cast(y, weight.element()) * weight;
+  if (node.has(kNormBias)) y = y + perFeature(kNormBias);
   // The number of tokens in each row that the mask keeps; 0 without a mask.
   const Value mask =
-      node.has(kMask) ? node.input(kMask) : broadcastTo(scalarLike(ids, 0), ids.shape());
+      node.has(kTokenMask) ? node.input(kTokenMask) : broadcastTo(scalarLike(ids, 0), ids.shape());
   const Value kept = cast(apply(Function::Equal, {mask, scalarLike(mask, 1)}), ElementType::I32);
   return {y, squeeze(reduce(Reduction::Sum, kept, {1}), 1), sum};
+}
+
+Results lowerEmbedLayerNorm(const Node& node) {
+  constexpr size_t kPositionIds = kEmbeddingInputCount;
+  const auto asStored = [](EmbeddingInput /*input*/, Value elements) { return elements; };
+  return embedAndNormalise(node, node.optionalInput(kPositionIds), asStored);
+}
+
+// The scales of the three tables and of the norm's weight and bias follow, then their zero points.
+Results lowerQuantizedEmbedLayerNorm(const Node& node) {
+  constexpr size_t kFirstScale = kEmbeddingInputCount;
+  constexpr size_t kFirstZeroPoint = kFirstScale + (kTokenMask - kWordTable);
+  const auto decode = [&](EmbeddingInput input, Value elements) {
+    const size_t offset = input - kWordTable;
+    return dequantize({elements, reshape(node.input(kFirstScale + offset), {}),
+                       reshape(node.input(kFirstZeroPoint + offset), {})});
+  };
+  return embedAndNormalise(node, /*positions=*/{}, decode);
 }
 
 }  // namespace
@@ -222,6 +253,8 @@ std::vector<Converter> normConverters() {
       microsoft("SkipSimplifiedLayerNormalization",
                 [](const Node& n) { return lowerSkipNorm(n, NormKind::Rms); }, {"epsilon"}),
       microsoft("EmbedLayerNormalization", lowerEmbedLayerNorm, {"epsilon", "mask_index_type"}),
+      microsoft("QEmbedLayerNormalization", lowerQuantizedEmbedLayerNorm,
+                {"epsilon", "mask_index_type"}),
   };
 }
 

@@ -57,7 +57,7 @@ Value positionsOfMaxima(const Node& node, Value x, Value maxima) {
 }
 
 Results lowerMaxPool(const Node& node) {
-  const Value y = pool(node, ops::Pooling::Max, node.input(0));
+  const Value y = maxPool(node, node.input(0));
   return {y, node.wantsOutput(1) ? positionsOfMaxima(node, node.input(0), y) : Value()};
 }
 
@@ -104,6 +104,8 @@ Value averagePool(const Node& node, Value x) {
   const bool countsPadding = node.flag("count_include_pad");
   return pool(node, countsPadding ? ops::Pooling::PaddedMean : ops::Pooling::Mean, x);
 }
+
+Value maxPool(const Node& node, Value x) { return pool(node, ops::Pooling::Max, x); }
 
 std::vector<Converter> poolingConverters() {
   return {

@@ -5,11 +5,12 @@
 #include "converters/control_flow/loops.h"
 #include "converters/families.h"
 #include "converters/math/activations.h"
+#include "converters/quantization/quantization.h"
 
 namespace mir::onnx {
 namespace {
 
-// The inputs of all three operators.
+// The inputs of all the operators. Only DynamicQuantizeLSTM has the last four.
 enum Input : uint8_t {
   kX,
   kWeights,
@@ -18,17 +19,27 @@ enum Input : uint8_t {
   kLengths,
   kInitialHidden,
   kInitialCell,
-  kPeepholes
+  kPeepholes,
+  kWeightScale,
+  kWeightZeroPoint,
+  kRecurrentScale,
+  kRecurrentZeroPoint
 };
 
 // The order of one direction's activations, which ONNX calls f, g and h.
 enum ActivationRole : uint8_t { kGateActivation, kCandidateActivation, kOutputActivation };
 
+// Quantised weights are 8-bit integers, and are stored transposed.
+enum class WeightForm : uint8_t { Float, Quantized };
+
 // One direction of an RNN, GRU or LSTM, with time as the first axis.
 class Direction {
  public:
-  Direction(const Node& node, int64_t index, std::vector<std::string> activations)
-      : node_(node), index_(index), names_(node.texts("activations", std::vector<std::string>())) {
+  Direction(const Node& node, int64_t index, std::vector<std::string> activations, WeightForm form)
+      : node_(node),
+        index_(index),
+        form_(form),
+        names_(node.texts("activations", std::vector<std::string>())) {
     const size_t count = activations.size();
     if (names_.empty()) names_ = std::move(activations);
     first_ = names_.size() == count ? 0 : index * count;
@@ -37,7 +48,10 @@ class Direction {
 
   /// This direction's part of the weights, a bias or the peepholes.
   Value part(size_t input) const { return pick(node_.input(input), 0, index_); }
-  Dim size() const { return inputOfRank(node_, kRecurrentWeights, 3).extent(2); }
+  Dim size() const {
+    return inputOfRank(node_, kRecurrentWeights, 3).extent(isQuantized() ? 1 : 2);
+  }
+  bool isQuantized() const { return form_ == WeightForm::Quantized; }
 
   /// Gate `gate` of the last axis, or several in a row.
   Value gates(Value all, int64_t gate, int64_t count = 1) const {
@@ -74,6 +88,7 @@ class Direction {
 
   const Node& node_;
   int64_t index_;
+  WeightForm form_;
   std::vector<std::string> names_;
   size_t first_;
 };
@@ -86,15 +101,29 @@ struct Layer {
   std::vector<std::string> activations;
   size_t states;
   Cell cell;
+  WeightForm form = WeightForm::Float;
 };
 
 Value timesTransposed(Value x, Value weights) {
   return fullyConnected(x, transposeMatrices(weights));
 }
 
+Value timesInputWeights(const Direction& d, Value x) {
+  if (!d.isQuantized()) return timesTransposed(x, d.part(kWeights));
+  const Quantized weights = {d.part(kWeights), d.part(kWeightScale), d.part(kWeightZeroPoint)};
+  return quantizedMatMul(quantizeDynamically(x), weights);
+}
+
+Value timesRecurrentWeights(const Direction& d, BodyBuilder& body, Value h) {
+  const auto captured = [&](Input input) { return body.capture(d.part(input)); };
+  if (!d.isQuantized()) return timesTransposed(h, captured(kRecurrentWeights));
+  const Quantized weights = {captured(kRecurrentWeights), captured(kRecurrentScale),
+                             captured(kRecurrentZeroPoint)};
+  return quantizedMatMul(quantizeDynamically(h), weights);
+}
+
 Results rnnCell(const Direction& d, BodyBuilder& body, std::span<const Value> states, Value input) {
-  const Value weights = body.capture(d.part(kRecurrentWeights));
-  return d.activate(kGateActivation, timesTransposed(states[0], weights) + input);
+  return d.activate(kGateActivation, timesRecurrentWeights(d, body, states[0]) + input);
 }
 
 Results gruCell(const Direction& d, BodyBuilder& body, std::span<const Value> states, Value input) {
@@ -128,7 +157,7 @@ Results lstmCell(const Direction& d, BodyBuilder& body, std::span<const Value> s
   enum Gate : uint8_t { kInput, kOutput, kForget, kCell };
   const Value h = states[0];
   const Value previousCell = states[1];
-  const Value all = timesTransposed(h, body.capture(d.part(kRecurrentWeights))) + input;
+  const Value all = timesRecurrentWeights(d, body, h) + input;
   const auto gate = [&](Gate which, Value cell) {
     if (!d.node().has(kPeepholes)) return d.activate(kGateActivation, d.gates(all, which));
     const Value peephole = body.capture(d.gates(d.part(kPeepholes), which)) * cell;
@@ -143,7 +172,7 @@ Results lstmCell(const Direction& d, BodyBuilder& body, std::span<const Value> s
 }
 
 Value project(const Direction& d, Value x) {
-  const Value projected = timesTransposed(x, d.part(kWeights));
+  const Value projected = timesInputWeights(d, x);
   if (!d.node().has(kBiases)) return projected;
   const Value biases = reshape(d.part(kBiases), {2, projected.extent(2)});
   Value recurrent = pick(biases, 0, 1);
@@ -155,7 +184,7 @@ Value project(const Direction& d, Value x) {
 
 // Returns the hidden state of every step, and then the last states.
 Results runDirection(const Node& node, const Layer& layer, int64_t index, bool isBackward) {
-  const Direction d(node, index, layer.activations);
+  const Direction d(node, index, layer.activations, layer.form);
   const auto timeFirst = [&](size_t input) {
     return moveAxis(inputOfRank(node, input, 3), node.flag("layout") ? 1 : 0, 0);
   };
@@ -224,9 +253,10 @@ Results lowerGru(const Node& node) {
   return lowerLayer(node, {.activations = {"Sigmoid", "Tanh"}, .states = 1, .cell = gruCell});
 }
 
-Results lowerLstm(const Node& node) {
+Results lowerLstm(const Node& node, WeightForm form) {
+  const std::vector<std::string> activations = {"Sigmoid", "Tanh", "Tanh"};
   return lowerLayer(node,
-                    {.activations = {"Sigmoid", "Tanh", "Tanh"}, .states = 2, .cell = lstmCell});
+                    {.activations = activations, .states = 2, .cell = lstmCell, .form = form});
 }
 
 }  // namespace
@@ -235,7 +265,11 @@ std::vector<Converter> recurrentConverters() {
   return {
       {"RNN", 1, lowerRnn},
       {"GRU", 1, lowerGru},
-      {"LSTM", 1, lowerLstm},
+      {"LSTM", 1, [](const Node& n) { return lowerLstm(n, WeightForm::Float); }},
+      microsoft("DynamicQuantizeLSTM",
+                [](const Node& n) { return lowerLstm(n, WeightForm::Quantized); },
+                {"activation_alpha", "activation_beta", "activations", "clip", "direction",
+                 "hidden_size", "input_forget", "layout"}),
   };
 }
 

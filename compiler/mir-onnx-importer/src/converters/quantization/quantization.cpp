@@ -7,7 +7,6 @@
 #include "converters/math/products.h"
 #include "mir/ir/axes.h"
 #include "mir/ir/functions.h"
-#include "mir/support/spill.h"
 
 namespace mir::onnx {
 namespace {
@@ -59,26 +58,6 @@ Value lowerDequantizeLinear(const Node& node) {
   return cast(steps * quantizationParameter(node, 1, x, F32), to);
 }
 
-struct Quantized {
-  Value values;
-  Value scale;
-  Value zeroPoint;
-};
-
-// From a range that is widened to include 0.
-Quantized quantizeDynamically(Value x) {
-  const auto extreme = [&](Reduction kind) {
-    return reshape(reduce(kind, x, identityPermutation(x.rank())), {});
-  };
-  const Value zero = scalarLike(x, 0);
-  const Value low = minimum(extreme(Reduction::Min), zero);
-  const Value range = maximum(extreme(Reduction::Max), zero) - low;
-  const Value scale =
-      select(apply(Function::Equal, {range, zero}), scalarLike(x, 1), range / UINT8_MAX);
-  const Value zeroPoint = saturate(zero - low / scale, U8);
-  return {quantize(x, scale, zeroPoint), scale, zeroPoint};
-}
-
 Results lowerDynamicQuantizeLinear(const Node& node) {
   const Quantized y = quantizeDynamically(node.input(0));
   return {y.values, y.scale, y.zeroPoint};
@@ -94,83 +73,23 @@ Value lowerMatMulInteger(const Node& node) {
   return integerMatMul(node.input(0), node.input(1), node.optionalInput(2), node.optionalInput(3));
 }
 
-Value dequantizeProduct(Value product, Value scaleA, Value scaleB, Value bias) {
-  const Value y =
-      cast(cast(product, F32) * (cast(scaleA, F32) * cast(scaleB, F32)), scaleB.element());
-  return bias ? y + bias : y;
-}
-
 Value lowerMatMulIntegerToFloat(const Node& node) {
   enum Input : uint8_t { kA, kB, kAScale, kBScale, kAZeroPoint, kBZeroPoint, kBias };
-  const Value product =
-      integerMatMul(node.input(kA), node.input(kB), node.optionalInput(kAZeroPoint),
-                    node.optionalInput(kBZeroPoint));
-  return dequantizeProduct(product, node.input(kAScale), node.input(kBScale),
-                           node.optionalInput(kBias));
+  const Quantized a = {node.input(kA), node.input(kAScale), node.optionalInput(kAZeroPoint)};
+  const Quantized b = {node.input(kB), node.input(kBScale), node.optionalInput(kBZeroPoint)};
+  return quantizedMatMul(a, b, node.optionalInput(kBias));
 }
 
 Value lowerDynamicQuantizeMatMul(const Node& node) {
   enum Input : uint8_t { kA, kB, kBScale, kBZeroPoint, kBias };
-  const Quantized a = quantizeDynamically(node.input(kA));
-  const Value product =
-      integerMatMul(a.values, node.input(kB), a.zeroPoint, node.optionalInput(kBZeroPoint));
-  return dequantizeProduct(product, a.scale, node.input(kBScale), node.optionalInput(kBias));
+  const Quantized b = {node.input(kB), node.input(kBScale), node.optionalInput(kBZeroPoint)};
+  return quantizedMatMul(quantizeDynamically(node.input(kA)), b, node.optionalInput(kBias));
 }
 
-// Element `index` of a row of packed `bits`-bit numbers, lowest bits first.
-int unpacked(std::span<const uint8_t> row, int64_t index, int64_t bits) {
-  return (row[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
-}
-
-// One for each block of each column. They are packed like the weights if they are u8, and lie in
-// the middle of the range if the input is left out.
-std::vector<double> blockZeroPoints(const Node& node, size_t input, int64_t columns, int64_t blocks,
-                                    int64_t bits) {
-  std::vector<double> zeros(columns * blocks, 1 << (bits - 1));
-  if (!node.has(input)) return zeros;
-  if (node.input(input).element() != U8)
-    return node.constant(input).reshaped({columns, blocks}).toReals();
-  const int64_t rowBytes = (blocks * bits + 7) / 8;
-  const Tensor given = node.constant(input).reshaped({columns, rowBytes});
-  for (int64_t column = 0; column < columns; ++column) {
-    const auto row = given.elements<uint8_t>().subspan(column * rowBytes);
-    for (int64_t i = 0; i < blocks; ++i) zeros[column * blocks + i] = unpacked(row, i, bits);
-  }
-  return zeros;
-}
-
-// The weights are expanded once, here, so that the backends pack them like any others.
-Value lowerMatMulNBits(const Node& node) {
-  enum Input : uint8_t { kA, kWeights, kScales, kZeroPoints, kGroupIndices, kBias };
-  refuseFlags(node, {"weight_prepacked"});
-  const int64_t depth = node.integer("K");
-  const int64_t columns = node.integer("N");
-  const int64_t bits = node.integer("bits", 4);
-  const int64_t block = node.integer("block_size");
-  if (depth < 1 || columns < 1) fail("K and N are {} and {}, but must be positive", depth, columns);
-  if (bits != 2 && bits != 4 && bits != 8) fail("bits is {}, but must be 2, 4 or 8", bits);
-  if (block < 8 || block % 8 != 0) fail("block_size is {}, but must be a multiple of 8", block);
-  const int64_t blocks = *ceilDiv(Dim(depth), block).constant();
-  const int64_t blockBytes = block / 8 * bits;
-  const Tensor packed = node.constant(kWeights).reshaped({columns, blocks, blockBytes});
-  const std::vector<double> scales = node.constant(kScales).reshaped({columns, blocks}).toReals();
-  if (packed.element() != U8) fail("the weights must be u8, not {}", packed.type().toString());
-
-  const std::vector<double> zeros = blockZeroPoints(node, kZeroPoints, columns, blocks, bits);
-  Tensor weights(node.input(kA).element(), {columns, depth});
-  if (!isFloat(weights.element()))
-    fail("a float type is expected, not {}", node.input(kA).type().toString());
-  for (int64_t column = 0; column < columns; ++column) {
-    const auto row = packed.elements<uint8_t>().subspan(column * blocks * blockBytes);
-    for (int64_t k = 0; k < depth; ++k) {
-      const int64_t group = column * blocks + k / block;
-      const double weight = (unpacked(row, k, bits) - zeros[group]) * scales[group];
-      weights.set(column * depth + k, Scalar::ofReal(weight));
-    }
-  }
-  const Value expanded = constant(node.graph(), spilled(std::move(weights)));
-  const Value y = matMul(node.input(kA), transposeMatrices(expanded));
-  return node.has(kBias) ? y + node.input(kBias) : y;
+Value lowerMatMulInteger16(const Node& node) {
+  const bool isUnsignedProduct = node.input(0).element() == U16 && node.input(1).element() == U16;
+  const ElementType wide = isUnsignedProduct ? U32 : I32;
+  return matMul(cast(node.input(0), wide), cast(node.input(1), wide));
 }
 
 }  // namespace
@@ -181,6 +100,25 @@ Value saturate(Value x, ElementType to) { return clampTo(apply(Function::Round, 
 Value quantize(Value x, Value scale, Value zeroPoint) {
   const Value steps = cast(apply(Function::Round, {x / scale}), accumulatorOf(x.element()));
   return clampTo(steps + cast(zeroPoint, steps.element()), zeroPoint.element());
+}
+
+Quantized quantizeDynamically(Value x) {
+  const auto extreme = [&](Reduction kind) {
+    return reshape(reduce(kind, x, identityPermutation(x.rank())), {});
+  };
+  const Value zero = scalarLike(x, 0);
+  const Value low = minimum(extreme(Reduction::Min), zero);
+  const Value range = maximum(extreme(Reduction::Max), zero) - low;
+  const Value scale =
+      select(apply(Function::Equal, {range, zero}), scalarLike(x, 1), range / UINT8_MAX);
+  const Value zeroPoint = saturate(zero - low / scale, U8);
+  return {quantize(x, scale, zeroPoint), scale, zeroPoint};
+}
+
+Value dequantize(const Quantized& x) {
+  const Value values = cast(x.values, F32);
+  const Value steps = x.zeroPoint ? values - cast(x.zeroPoint, F32) : values;
+  return steps * cast(x.scale, F32);
 }
 
 // Expanded, so that the product itself is of 8-bit integers.
@@ -214,6 +152,13 @@ Value integerMatMul(Value a, Value b, Value za, Value zb) {
   return y;
 }
 
+Value quantizedMatMul(const Quantized& a, const Quantized& b, Value bias) {
+  const Value sums = integerMatMul(a.values, b.values, a.zeroPoint, b.zeroPoint);
+  const Value scale = cast(a.scale, F32) * cast(b.scale, F32);
+  const Value y = cast(cast(sums, F32) * scale, b.scale.element());
+  return bias ? y + bias : y;
+}
+
 std::vector<Converter> quantizationConverters() {
   return {
       {"QuantizeLinear", 10, lowerQuantizeLinear},
@@ -222,8 +167,7 @@ std::vector<Converter> quantizationConverters() {
       {"MatMulInteger", 10, lowerMatMulInteger},
       microsoft("QuantizeLinear", lowerQuantizeLinear, {"axis"}),
       microsoft("DequantizeLinear", lowerDequantizeLinear, {"axis"}),
-      microsoft("MatMulNBits", lowerMatMulNBits,
-                {"K", "N", "accuracy_level", "bits", "block_size", "weight_prepacked"}),
+      microsoft("MatMulInteger16", lowerMatMulInteger16),
       microsoft("MatMulIntegerToFloat", lowerMatMulIntegerToFloat),
       microsoft("DynamicQuantizeMatMul", lowerDynamicQuantizeMatMul),
   };

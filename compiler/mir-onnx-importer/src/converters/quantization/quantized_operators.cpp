@@ -66,23 +66,29 @@ Value lowerConvInteger(const Node& node) {
                      node.optionalInput(3));
 }
 
+int64_t channelAxis(const Node& node) {
+  const int64_t last = static_cast<int64_t>(spatialRank(node.input(kA))) + 1;
+  return node.flag("channels_last") ? last : 1;
+}
+
 Value lowerQLinearConv(const Node& node) {
   constexpr size_t kBias = 8;
-  Value sums = integerConv(node, node.input(kA), node.input(kB), node.input(kAZeroPoint),
-                           node.input(kBZeroPoint));
+  const int64_t channels = channelAxis(node);
+  const Value x = moveAxis(node.input(kA), channels, 1);
+  Value sums =
+      integerConv(node, x, node.input(kB), node.input(kAZeroPoint), node.input(kBZeroPoint));
   const auto perChannel = [&](size_t index) {
     return requireBroadcastable(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
   };
   if (node.has(kBias)) sums = sums + perChannel(kBias);
-  return requantize(node, sums, reshape(node.input(kAScale), {}) * perChannel(kBScale),
-                    kBinaryResultScale);
+  const Value scale = reshape(node.input(kAScale), {}) * perChannel(kBScale);
+  return moveAxis(requantize(node, sums, scale, kBinaryResultScale), 1, channels);
 }
 
 // The tensor, its scale and its optional zero point are the three inputs from `first` on.
 Value dequantized(const Node& node, size_t first) {
-  const Value x = cast(node.input(first), F32);
-  const Value steps = node.has(first + 2) ? x - cast(reshape(node.input(first + 2), {}), F32) : x;
-  return steps * reshape(node.input(first + 1), {});
+  const Value zeroPoint = node.has(first + 2) ? reshape(node.input(first + 2), {}) : Value();
+  return dequantize({node.input(first), reshape(node.input(first + 1), {}), zeroPoint});
 }
 
 // The scale and the optional zero point are the two inputs from `first` on.
@@ -103,11 +109,25 @@ Value lowerActivation(const Node& node, const char* name) {
 }
 
 Value lowerPool(const Node& node, bool isGlobal) {
-  const int64_t last = static_cast<int64_t>(spatialRank(node.input(kA))) + 1;
-  const int64_t channels = node.flag("channels_last") ? last : 1;
+  const int64_t channels = channelAxis(node);
   const Value x = moveAxis(dequantized(node, kA), channels, 1);
   const Value y = isGlobal ? reduce(ops::Reduction::Mean, x, axesFrom(x, 2)) : averagePool(node, x);
   return quantized(node, moveAxis(y, 1, channels), kUnaryResultScale);
+}
+
+Value lowerChannelsLastMaxPool(const Node& node) {
+  const int64_t channels = static_cast<int64_t>(spatialRank(node.input(0))) + 1;
+  return moveAxis(maxPool(node, moveAxis(node.input(0), channels, 1)), 1, channels);
+}
+
+Value lowerWhere(const Node& node) {
+  // The condition comes before the operands.
+  constexpr size_t kYes = 1;
+  constexpr size_t kNo = kYes + kInputsPerOperand;
+  constexpr size_t kResultScale = kNo + kInputsPerOperand;
+  const Value y = select(node.input(0), dequantized(node, kYes), dequantized(node, kNo));
+  return quantize(y, reshape(node.input(kResultScale), {}),
+                  reshape(node.input(kResultScale + 1), {}));
 }
 
 Value lowerConcat(const Node& node) {
@@ -150,6 +170,12 @@ std::vector<Converter> quantizedOperatorConverters() {
       {"ConvInteger", 10, lowerConvInteger},
       {"QLinearMatMul", 10, lowerQLinearMatMul},
       {"QLinearConv", 10, lowerQLinearConv},
+      microsoft(
+          "QLinearConv", lowerQLinearConv,
+          {"auto_pad", "channels_last", "dilations", "group", "kernel_shape", "pads", "strides"}),
+      microsoft("NhwcMaxPool", lowerChannelsLastMaxPool,
+                {"auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "strides"}),
+      microsoft("QLinearWhere", lowerWhere),
       microsoft("QGemm", lowerGemm, {"alpha", "transA", "transB"}),
       microsoft("QLinearAdd", [](const Node& n) { return lowerBinary(n, Function::Add); }),
       microsoft("QLinearMul", [](const Node& n) { return lowerBinary(n, Function::Mul); }),
