@@ -134,6 +134,9 @@ std::vector<double> Tensor::toReals() const {
 }
 
 std::vector<int64_t> Tensor::toIntegers() const {
+  // Quantised weights are large, and are read this way when their columns are summed.
+  if (element_ == ElementType::I8) return {elements<int8_t>().begin(), elements<int8_t>().end()};
+  if (element_ == ElementType::U8) return {elements<uint8_t>().begin(), elements<uint8_t>().end()};
   std::vector<int64_t> values(size_);
   for (int64_t i = 0; i < size_; ++i) {
     values[i] = castScalar(at(i), element_, ElementType::I64).integer();
