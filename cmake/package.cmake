@@ -17,8 +17,10 @@ function(mir_install_pkg_config)
   # Each comes before those that it uses, as a static link needs.
   set(libraries -lmir-interpreter -lmir-mir)
   if(NOT MIR_CORE_ONLY)
-    list(PREPEND libraries -lmir -lmir-testing -lmir-loader -lmir-onnx-importer -lmir-cpu-backend
-         -lmir-cuda-backend)
+    # A C++ program must not need libmir.so to start, whatever its linker's default is.
+    set(c_api -Wl,--push-state,--as-needed -lmir -Wl,--pop-state)
+    list(PREPEND libraries ${c_api} -lmir-testing -lmir-loader -lmir-onnx-importer
+         -lmir-cpu-backend -lmir-cuda-backend)
     get_property(dependencies GLOBAL PROPERTY MIR_DEPENDENCY_FLAGS)
     list(APPEND libraries ${dependencies})
   endif()

@@ -76,6 +76,9 @@ TEST(Fork, AChildDropsASessionWhileItHasThreadsOfItsOwn) {
 }
 
 TEST(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "a child may inherit a held lock of AddressSanitizer's own allocator";
+#endif
   for (const std::string type : {"f32", "f64"}) {
     const Product product(type);
     const Session session = product.open();

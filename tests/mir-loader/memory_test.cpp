@@ -16,6 +16,12 @@ namespace {
 
 constexpr size_t kMiB = size_t{1} << 20;
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kHasArenas = false;
+#else
+constexpr bool kHasArenas = true;
+#endif
+
 // A run on n elements needs an arena of n KiB.
 constexpr std::string_view kWide = R"(
     input %x: f32[n, 1]
@@ -29,6 +35,7 @@ Session sessionOf(std::string_view text) {
 std::vector<Tensor> rows(int64_t count) { return {randomTensor(ElementType::F32, {count, 1}, 1)}; }
 
 TEST(IdleMemory, AnArenaShrinksSomeRunsAfterASpike) {
+  if (!kHasArenas) GTEST_SKIP() << "each buffer is apart under AddressSanitizer";
   const Session session = sessionOf(kWide);
   const std::vector<Tensor> expected = session.run(rows(1));
   const size_t before = allocatedBytes();
@@ -40,6 +47,7 @@ TEST(IdleMemory, AnArenaShrinksSomeRunsAfterASpike) {
 }
 
 TEST(IdleMemory, ASizeThatKeepsComingKeepsItsArena) {
+  if (!kHasArenas) GTEST_SKIP() << "each buffer is apart under AddressSanitizer";
   const Session session = sessionOf(kWide);
   const size_t before = allocatedBytes();
   for (int run = 0; run < 40; ++run) {

@@ -122,6 +122,8 @@ def test_pkg_config(prefix, model, tmp_path, language, static):
     flags = shlex.split(shell("pkg-config", *static, "--cflags", "--libs", "mir", **search))
     compiler = ["cc"] if language == "c" else ["c++", "-std=c++20"]
     program = tmp_path / "embed"
+    # Debian's GCC drops unused libraries by default, but other toolchains keep them.
+    compiler.append("-Wl,--no-as-needed")
     shell(*compiler, *static, EXAMPLES / f"embed/embed.{language}", *flags, "-o", program)
     assert is_static(program) == bool(static)
     if language == "c":
