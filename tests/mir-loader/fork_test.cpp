@@ -1,5 +1,6 @@
 #include "mir/support/fork.h"
 
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,12 +17,34 @@ namespace {
 
 constexpr int kThreads = 3;
 
+class Fork : public ::testing::Test {
+#ifdef __SANITIZE_ADDRESS__
+  void SetUp() override {
+    GTEST_SKIP() << "a child may inherit a held lock of AddressSanitizer's own allocator";
+  }
+#endif
+};
+
+// A thread's id is the address of its stack, and a child reuses the stacks of its parent's threads.
+// ThreadSanitizer believes that those still run, so under it a child asks for larger stacks.
+void avoidParentsThreadIds() {
+#ifdef __SANITIZE_THREAD__
+  pthread_attr_t attributes;
+  pthread_getattr_default_np(&attributes);
+  size_t size = 0;
+  pthread_attr_getstacksize(&attributes, &size);
+  pthread_attr_setstacksize(&attributes, 2 * size);
+  pthread_setattr_default_np(&attributes);
+#endif
+}
+
 // The exit status of a child that does `work`, which says whether all is well.
 int statusOfChild(const std::function<bool()>& work) {
   const pid_t child = fork();
   if (child == 0) {
     constexpr int kSecondsToCallItHung = 120;
     alarm(kSecondsToCallItHung);
+    avoidParentsThreadIds();
     _exit(work() ? 0 : 1);
   }
   int status = -1;
@@ -50,7 +73,7 @@ struct Product {
   std::vector<Tensor> expected;
 };
 
-TEST(Fork, AChildAndItsChildGetAllTheirThreads) {
+TEST_F(Fork, AChildAndItsChildGetAllTheirThreads) {
   const Product product("f32");
   const Session session = product.open();
   ASSERT_TRUE(product.isRightOn(session));
@@ -62,7 +85,7 @@ TEST(Fork, AChildAndItsChildGetAllTheirThreads) {
   EXPECT_TRUE(product.isRightOn(session));
 }
 
-TEST(Fork, AChildDropsASessionWhileItHasThreadsOfItsOwn) {
+TEST_F(Fork, AChildDropsASessionWhileItHasThreadsOfItsOwn) {
   const Product product("f32");
   std::optional<Session> inherited = product.open();
   ASSERT_TRUE(product.isRightOn(*inherited));
@@ -75,10 +98,7 @@ TEST(Fork, AChildDropsASessionWhileItHasThreadsOfItsOwn) {
   EXPECT_EQ(statusOfChild(work), 0);
 }
 
-TEST(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "a child may inherit a held lock of AddressSanitizer's own allocator";
-#endif
+TEST_F(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
   for (const std::string type : {"f32", "f64"}) {
     const Product product(type);
     const Session session = product.open();
@@ -97,15 +117,18 @@ TEST(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
   }
 }
 
-TEST(Fork, WaitsForAMutexThatIsHeld) {
+TEST_F(Fork, WaitsForAMutexThatIsHeld) {
   ForkSafeMutex mutex;
   std::atomic<bool> isHeld = false;
   bool isFinished = false;
-  const std::jthread holder([&] {
-    const std::scoped_lock lock(mutex);
+  const std::jthread holder([&](const std::stop_token& token) {
+    std::unique_lock lock(mutex);
     isHeld = true;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     isFinished = true;
+    lock.unlock();
+    // To ThreadSanitizer in the child, a thread that had ended unjoined would be a leak.
+    while (!token.stop_requested()) std::this_thread::yield();
   });
   while (!isHeld) std::this_thread::yield();
   const auto work = [&] {
