@@ -49,8 +49,7 @@ def test_weights_that_are_packed_for_a_gpu_are_refused(tmp_path):
     product = microsoft("MatMulNBits", "x w scales", K=16, N=2, block_size=16, weight_prepacked=1)
     constants = {"w": np.ones((2, 1, 8), np.uint8), "scales": random(2)}
     inputs = {"x": random(3, 16)}
-    path = save(make_model([product], inputs, constants=constants), tmp_path)
-    assert "weight_prepacked is not supported" in run(path, inputs, status=2)
+    assert "weight_prepacked is not supported" in refusal(product, inputs, constants, tmp_path)
 
 
 REORDERED = {

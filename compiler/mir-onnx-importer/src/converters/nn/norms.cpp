@@ -19,13 +19,16 @@ Value normalise(Value x, int64_t axis, double epsilon, NormKind kind) {
   return reshape(x.graph().add(op, {flattenFrom(x, axis)}), x.shape());
 }
 
-// y * weight + bias, from the input at `weight` and the one after it. The bias is optional, and
-// only a layer norm takes one.
+// y * weight + bias. The bias may be null.
+Value affine(Value y, Value weight, Value bias) {
+  y = cast(y, weight.element()) * requireBroadcastable(weight, y.shape());
+  return bias ? y + requireBroadcastable(bias, y.shape()) : y;
+}
+
+// The same, from the input at `weight` and the one after it. Only a layer norm takes a bias.
 Value affine(const Node& node, Value y, size_t weight, NormKind kind) {
-  y = cast(y, node.input(weight).element()) * requireBroadcastable(node.input(weight), y.shape());
-  const size_t bias = weight + 1;
-  if (kind != NormKind::Layer || !node.has(bias)) return y;
-  return y + requireBroadcastable(node.input(bias), y.shape());
+  const Value bias = kind == NormKind::Layer ? node.optionalInput(weight + 1) : Value();
+  return affine(y, node.input(weight), bias);
 }
 
 Value perChannel(const Node& node, size_t index, Value like) {
@@ -200,13 +203,10 @@ Results embedAndNormalise(const Node& node, Value positions, const Decode& decod
   Value sum = lookUp(kWordTable, ids);
   sum = sum + lookUp(kPositionTable, positions);
   if (node.has(kSegmentIds)) sum = sum + lookUp(kSegmentTable, node.input(kSegmentIds));
-  const auto perFeature = [&](EmbeddingInput input) {
-    return requireBroadcastable(decode(input, node.input(input)), sum.shape());
-  };
-  Value y = normalise(sum, 2, node.number("epsilon", 1e-12F), NormKind::Layer);
-  const Value weight = perFeature(kNormWeight);
-  y = cast(y, weight.element()) * weight;
-  if (node.has(kNormBias)) y = y + perFeature(kNormBias);
+  const Value normalised = normalise(sum, 2, node.number("epsilon", 1e-12F), NormKind::Layer);
+  const Value weight = decode(kNormWeight, node.input(kNormWeight));
+  const Value bias = node.has(kNormBias) ? decode(kNormBias, node.input(kNormBias)) : Value();
+  const Value y = affine(normalised, weight, bias);
   // The number of tokens in each row that the mask keeps; 0 without a mask.
   const Value mask =
       node.has(kTokenMask) ? node.input(kTokenMask) : broadcastTo(scalarLike(ids, 0), ids.shape());

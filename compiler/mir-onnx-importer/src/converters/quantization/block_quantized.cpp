@@ -5,6 +5,7 @@
 #include "converters/families.h"
 #include "converters/math/products.h"
 #include "converters/quantization/quantization.h"
+#include "mir/support/arithmetic.h"
 #include "mir/support/spill.h"
 
 namespace mir::onnx {
@@ -35,7 +36,7 @@ std::vector<double> blockZeroPoints(const Node& node, size_t input, int64_t colu
   if (!node.has(input)) return zeros;
   if (node.input(input).element() != U8)
     return node.constant(input).reshaped({columns, blocks}).toReals();
-  const int64_t rowBytes = (blocks * bits + kBitsInByte - 1) / kBitsInByte;
+  const int64_t rowBytes = ceilDivide(blocks * bits, kBitsInByte);
   const Tensor given = node.constant(input).reshaped({columns, rowBytes});
   for (int64_t column = 0; column < columns; ++column) {
     const auto row = given.elements<uint8_t>().subspan(column * rowBytes);

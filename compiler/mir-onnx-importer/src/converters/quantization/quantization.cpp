@@ -51,11 +51,12 @@ Value lowerQuantizeLinear(const Node& node) {
 }
 
 Value lowerDequantizeLinear(const Node& node) {
-  const Value x = cast(node.input(0), F32);
+  const Value x = node.input(0);
   const ElementType to = node.integer("output_dtype", 0) == 0 ? node.input(1).element()
                                                               : node.elementType("output_dtype");
-  const Value steps = node.has(2) ? x - quantizationParameter(node, 2, x, F32) : x;
-  return cast(steps * quantizationParameter(node, 1, x, F32), to);
+  const Value zeroPoint = node.has(2) ? quantizationParameter(node, 2, x, F32) : Value();
+  const Value scale = quantizationParameter(node, 1, x, F32);
+  return cast(dequantize({x, scale, zeroPoint}), to);
 }
 
 Results lowerDynamicQuantizeLinear(const Node& node) {
