@@ -31,7 +31,8 @@ bool isInterpreter(const Backend& backend) {
 }
 
 std::shared_ptr<const Backend> createBackend(const BackendOptions& options) {
-  if (options.name == "cuda") return createCudaBackend({.precision = cudaPrecision(options)});
+  if (options.name == "cuda")
+    return createCudaBackend({.precision = cudaPrecision(options), .stream = options.stream});
   if (options.name != "cpu" && options.name != "interpreter") {
     fail("there is no backend named {}; the backends are cpu, cuda and interpreter",
          quote(options.name));

@@ -73,7 +73,7 @@ Program compileWith(RuleSets rules, Graph graph, const std::shared_ptr<const Bac
 std::vector<Rule> rulesFor(const LoadOptions& options) { return enabledRules(options, {}).passes; }
 
 RuleSets rulesFor(const LoadOptions& options, const Backend& backend) {
-  return enabledRules(options, backend.loweringRules());
+  return enabledRules(options, loweringRulesOf(backend));
 }
 
 void runPasses(Graph& graph, std::vector<Rule> rules, const LoadOptions& options) {

@@ -44,10 +44,12 @@ Runnable::Turns Runnable::giveBack(Turns& taken) {
   return stale;
 }
 
-std::vector<Tensor> Runnable::run(std::span<const Tensor> inputs) {
+std::vector<Tensor> Runnable::run(std::span<const Tensor> inputs, bool keepsOutputsOnDevice) {
   std::vector<Tensor> outputs;
   if (program_) {
-    withContext([&](Context& context) { outputs = context.run(inputs); });
+    withContext([&](Context& context) {
+      outputs = keepsOutputsOnDevice ? context.runOnDevice(inputs) : context.run(inputs);
+    });
   } else {
     outputs = interpret(interpreted_, inputs);
   }

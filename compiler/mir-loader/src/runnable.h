@@ -18,7 +18,7 @@ class Runnable {
 
   const Graph& graph() const { return program_ ? program_->graph() : interpreted_; }
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  std::vector<Tensor> run(std::span<const Tensor> inputs, bool keepsOutputsOnDevice);
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
   /// Frees the contexts that no run is using.

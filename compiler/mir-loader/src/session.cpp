@@ -69,10 +69,11 @@ class Session::State {
   const onnx::Signature& signature() const { return signature_; }
   const Graph* graph() const { return usual_ ? &usual_->graph() : nullptr; }
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs, const Overrides& overrides) {
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options) {
     std::vector<Tensor> outputs;
-    dispatch(inputs, overrides,
-             [&](Runnable& runnable, std::span<const Tensor> all) { outputs = runnable.run(all); });
+    dispatch(inputs, options.overrides, [&](Runnable& runnable, std::span<const Tensor> all) {
+      outputs = runnable.run(all, options.keepsOutputsOnDevice);
+    });
     return outputs;
   }
 
@@ -152,14 +153,14 @@ const std::vector<std::string>& Session::outputNames() const { return state_->si
 const onnx::Signature& Session::signature() const { return state_->signature(); }
 const Graph* Session::graph() const { return state_->graph(); }
 std::vector<Tensor> Session::run(std::span<const Tensor> inputs) const {
-  return state_->run(inputs, Overrides());
+  return state_->run(inputs, RunOptions());
 }
 void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
   state_->run(inputs, outputs, Overrides());
 }
 std::vector<Tensor> Session::run(std::span<const Tensor> inputs, const RunOptions& options) const {
   const StopScope stoppable(options.shouldStop);
-  return state_->run(inputs, options.overrides);
+  return state_->run(inputs, options);
 }
 void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                   const RunOptions& options) const {

@@ -9,6 +9,7 @@
 #include "families/elementwise.h"
 #include "families/reductions.h"
 #include "mir/ir/axes.h"
+#include "mir/ir/packed_blocks.h"
 #include "mir/ops/traits.h"
 #include "mir/support/strided.h"
 
@@ -74,6 +75,12 @@ inline Tensor compute(const ops::FullyConnected& op, const Call& call) {
   const Tensor raw =
       matrixProduct(transpose(call.in[0], op.permA), transpose(call.in[1], op.permB), op.scale);
   return applyEpilogue(op.epilogue, transpose(raw, op.permResult), call.in.subspan(2));
+}
+
+inline Tensor compute(const ops::PackedProduct& op, const Call& call) {
+  const Tensor weights = expandBlocks(op, call.in[1], call.in[2], call.in[3]);
+  const Tensor raw = matrixProduct(call.in[0], transpose(weights, {1, 0}), 1);
+  return applyEpilogue(op.epilogue, raw, call.in.subspan(4));
 }
 
 inline Tensor compute(const ops::Attention& op, const Call& call) {

@@ -19,6 +19,8 @@ struct BackendOptions {
   int threads = 0;
   /// "f32", "bf16", "f16" or "tf32". Empty computes in the model's own types.
   std::string precision = {};
+  /// For "cuda": see CudaOptions::stream.
+  void* stream = nullptr;
 };
 
 /// The interpreter's Backend declines every step; a Session uses no plan for it at all.
@@ -31,6 +33,8 @@ struct RunOptions {
   /// Values in place of the initializers that the signature lists as overridable. Each new set of
   /// names costs a compilation.
   std::map<std::string, Tensor> overrides = {};
+  /// Leaves the outputs that a run returns in the memory of the backend's device.
+  bool keepsOutputsOnDevice = false;
 };
 
 /// A model that is ready to run. Any number of threads may call `run` at once.

@@ -50,6 +50,9 @@ class BoundKernel {
   virtual size_t workspaceBytes() const { return 0; }
   /// Must not allocate.
   virtual void run(const Launch& launch) = 0;
+  /// True keeps it for a new shape that leaves the step's own views as they were. It must then
+  /// depend on no symbol but through them.
+  virtual bool dependsOnViewsAlone() const { return false; }
 };
 
 /// A compiled step. It is immutable, and may run on several threads at once.
@@ -83,6 +86,18 @@ class Device {
   virtual void upload(std::byte* to, const std::byte* from, size_t bytes);
   virtual void download(std::byte* to, const std::byte* from, size_t bytes);
 
+  /// `count` runs of `bytes`, each of which starts a pitch after the one before.
+  struct RowCopy {
+    std::byte* to;
+    size_t toPitch;
+    const std::byte* from;
+    size_t fromPitch;
+    size_t count;
+    size_t bytes;
+  };
+  /// Within the device's memory, and ordered with the kernels. By default it goes through the host.
+  virtual void copyRows(const RowCopy& rows);
+
   /// Calls `launchAll`, or replays what an earlier call with an equal `signature` launched. The
   /// signature covers every extent and address, and is empty if some step needs the host.
   virtual void execute(std::span<const int64_t> /*signature*/,
@@ -102,6 +117,8 @@ class Backend : public LayoutPolicy {
   /// Rules of the backend's own, which a Program runs on a copy of its graph before it plans. They
   /// may rewrite the graph as any rule does, and choose a BackendAlgorithm for what they add.
   virtual std::vector<Rule> loweringRules() const { return {}; }
+  /// False has each PackedProduct's weights expanded, for a FullyConnected, before those rules run.
+  virtual bool readsPackedWeights() const { return false; }
   /// Null leaves the step to the evaluator.
   virtual std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const = 0;
   virtual std::unique_ptr<Device> createDevice() const { return std::make_unique<Device>(); }

@@ -39,6 +39,8 @@ class Decoder {
 
   std::vector<Tensor> withCaches(std::span<const Tensor> inputs);
   void store(std::span<const Tensor> caches, int64_t capacity);
+  void grow(int64_t capacity);
+  Storage allocate(size_t tie, Extents shape, int64_t capacity);
   Tensor handle(size_t tie, int64_t length);
 
   Program program_;

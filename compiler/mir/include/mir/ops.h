@@ -223,6 +223,22 @@ struct FullyConnected {
   }
 };
 
+/// (a: [batch..., rows, depth], weights: u8[columns, blocks, bytes], scales: [columns, blocks],
+/// zero points: [columns, blocks]) -> epilogue(a @ transpose(w)). Each block's bytes hold `block`
+/// numbers of `bits` bits, lowest bits first, and w is (number - zero point) * scale, in the type
+/// of a and the scales. The zero points have that type too, or u8. The last block may reach past
+/// the depth.
+struct PackedProduct {
+  static constexpr std::string_view kName = "PackedProduct";
+  int64_t depth = 0;
+  int64_t bits = 4;
+  int64_t block = 32;
+  Formula epilogue = {};
+  void fields(auto&& f) {
+    f("depth", depth), f("bits", bits), f("block", block), f("epilogue", epilogue);
+  }
+};
+
 /// (x: [batch, in, spatial...], weights: [out, in / groups, kernel...]).
 struct Conv {
   static constexpr std::string_view kName = "Conv";
@@ -390,14 +406,14 @@ struct Loop {
 
 }  // namespace ops
 
-using Op =
-    std::variant<ops::Input, ops::Constant, ops::Iota, ops::Dims, ops::Apply, ops::Cast,
-                 ops::Elementwise, ops::Reshape, ops::Transpose, ops::Broadcast, ops::Slice,
-                 ops::Concat, ops::Gather, ops::Reduce, ops::Pool, ops::FullyConnected, ops::Conv,
-                 ops::Softmax, ops::Norm, ops::Attention, ops::Entropy, ops::Bitcast, ops::Scatter,
-                 ops::Cumulative, ops::TopK, ops::Fourier, ops::Determinant, ops::Measure,
-                 ops::NonZero, ops::Unique, ops::NonMaxSuppression, ops::Pack, ops::Splice,
-                 ops::Length, ops::Item, ops::Join, ops::Scan, ops::If, ops::Loop>;
+using Op = std::variant<ops::Input, ops::Constant, ops::Iota, ops::Dims, ops::Apply, ops::Cast,
+                        ops::Elementwise, ops::Reshape, ops::Transpose, ops::Broadcast, ops::Slice,
+                        ops::Concat, ops::Gather, ops::Reduce, ops::Pool, ops::FullyConnected,
+                        ops::Conv, ops::Softmax, ops::Norm, ops::Attention, ops::Entropy,
+                        ops::Bitcast, ops::Scatter, ops::Cumulative, ops::TopK, ops::Fourier,
+                        ops::Determinant, ops::Measure, ops::NonZero, ops::Unique,
+                        ops::NonMaxSuppression, ops::Pack, ops::Splice, ops::Length, ops::Item,
+                        ops::Join, ops::Scan, ops::If, ops::Loop, ops::PackedProduct>;
 
 std::string_view nameOf(const Op& op);
 

@@ -69,6 +69,8 @@ class Context {
   /// while the shapes repeat, no step is a fallback and the plan is not staged.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
   std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// Leaves the outputs, but for containers, in the memory of the backend's device.
+  std::vector<Tensor> runOnDevice(std::span<const Tensor> inputs);
 
   /// Runs the same kernels in the same memory, one at a time, through `observer`.
   std::vector<Tensor> observe(std::span<const Tensor> inputs, const Observer& observer);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mir/ops/traits.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
 
@@ -80,29 +81,71 @@ bool isSplitIntoHeads(Value value) {
   return heads.rank() > value.rank() && !heads.uses().empty() && heads.uses()[0].user != nullptr;
 }
 
+// The weights, scales and zero points of a PackedProduct.
+constexpr size_t kPackedParts = 3;
+
 // A linear layer with constant weights whose result is only ever split into heads.
 struct Projection {
   const Operation* product;
   Value bias;  // May be null.
 };
 
-std::optional<Projection> matchProjection(const Operation& operation, Value input) {
+bool isLinearLayer(const Operation& operation) {
+  const auto isConstant = [](Value x) { return x.definedBy<ops::Constant>() != nullptr; };
+  if (operation.as<ops::PackedProduct>() != nullptr) {
+    const auto weights = std::span(operation.operands()).subspan(1, kPackedParts);
+    return std::all_of(weights.begin(), weights.end(), isConstant);
+  }
   const auto* op = operation.as<ops::FullyConnected>();
-  if (op == nullptr || operation.operand(0) != input || !op->permA.empty() ||
-      !op->permResult.empty() || !isFloat(input.element()))
-    return std::nullopt;
-  const Value weights = operation.operand(1);
-  if (weights.rank() != 2 || weights.definedBy<ops::Constant>() == nullptr) return std::nullopt;
+  return op != nullptr && op->permA.empty() && op->permResult.empty() &&
+         isFloat(operation.operand(0).element()) && operation.operand(1).rank() == 2 &&
+         isConstant(operation.operand(1));
+}
+
+std::optional<Projection> matchProjection(const Operation& operation, Value input) {
+  if (!isLinearLayer(operation) || operation.operand(0) != input) return std::nullopt;
   const Value result = operation.result();
   if (!isSplitIntoHeads(result)) return std::nullopt;
-  if (op->epilogue.empty()) return Projection{&operation, {}};
-  const std::optional<PeeledCall> sum = peel(op->epilogue, Function::Add);
+  const Formula& epilogue = *epilogueOf(operation.op());
+  if (epilogue.empty()) return Projection{&operation, {}};
+  const std::optional<PeeledCall> sum = peel(epilogue, Function::Add);
   if (!sum || !sum->rest.empty()) return std::nullopt;
-  const Value bias = operation.operand(1 + sum->operand);
+  const Value bias = operation.operand(firstExtraOperand(operation.op()) + sum->operand - 1);
   if (bias.definedBy<ops::Constant>() == nullptr || bias.rank() == 0 ||
       bias.extent(-1) != result.extent(-1) || product(bias.shape()) != result.extent(-1))
     return std::nullopt;
   return Projection{&operation, bias};
+}
+
+// The op of a linear layer, without what is its own: its bias and the layout of its weights.
+Op plainProductOf(const Operation& layer) {
+  if (const auto* packed = layer.as<ops::PackedProduct>())
+    return ops::PackedProduct{.depth = packed->depth, .bits = packed->bits, .block = packed->block};
+  return ops::FullyConnected{.scale = layer.as<ops::FullyConnected>()->scale};
+}
+
+bool canShareProduct(const Operation& a, const Operation& b) {
+  if (!sameOp(plainProductOf(a), plainProductOf(b))) return false;
+  // The zero points may be integers or floats.
+  return a.as<ops::PackedProduct>() == nullptr ||
+         a.operand(kPackedParts).element() == b.operand(kPackedParts).element();
+}
+
+// The product of x and all the layers' weights, side by side.
+Value mergedProduct(Value x, std::span<const Projection> layers) {
+  const Op op = plainProductOf(*layers[0].product);
+  const auto* packed = std::get_if<ops::PackedProduct>(&op);
+  std::vector<Value> operands = {x};
+  for (size_t part = 1; part <= (packed != nullptr ? kPackedParts : 1); ++part) {
+    std::vector<Value> weights;
+    for (const auto& [product, bias] : layers) {
+      const auto* plain = product->as<ops::FullyConnected>();
+      weights.push_back(
+          transpose(product->operand(part), plain != nullptr ? plain->permB : Axes()));
+    }
+    operands.push_back(concat(weights, packed != nullptr ? 0 : 1));
+  }
+  return x.graph().add(op, operands);
 }
 
 // A bias that changes nothing: adding -0 keeps even the sign of a zero.
@@ -114,25 +157,21 @@ Value neutralBias(Graph& graph, ElementType element, int64_t size) {
 Rewrite mergeProjections(Operation& root) {
   if (root.operands().empty() || !matchProjection(root, root.operand(0))) return noMatch();
   const Value x = root.operand(0);
-  const double scale = root.as<ops::FullyConnected>()->scale;
   std::vector<Projection> siblings;
   for (const Use& use : x.uses()) {
     if (use.user == nullptr || use.index != 0) continue;
     const std::optional<Projection> sibling = matchProjection(*use.user, x);
-    if (sibling && use.user->as<ops::FullyConnected>()->scale == scale)
-      siblings.push_back(*sibling);
+    if (sibling && canShareProduct(root, *use.user)) siblings.push_back(*sibling);
   }
   if (siblings.size() < 2) return noMatch();
   std::sort(siblings.begin(), siblings.end(), [](const Projection& a, const Projection& b) {
     return a.product->id() < b.product->id();
   });
 
-  std::vector<Value> weights;
   std::vector<Value> biases;
   bool hasBias = false;
   for (const auto& [product, bias] : siblings) {
-    weights.push_back(transpose(product->operand(1), product->as<ops::FullyConnected>()->permB));
-    const int64_t size = *weights.back().extent(1).constant();
+    const int64_t size = *product->result().extent(-1).constant();
     if (bias) {
       biases.push_back(reshape(bias, {size}));
       hasBias = true;
@@ -140,7 +179,7 @@ Rewrite mergeProjections(Operation& root) {
       biases.push_back(neutralBias(root.graph(), x.element(), size));
     }
   }
-  Value merged = root.graph().add(ops::FullyConnected{.scale = scale}, {x, concat(weights, 1)});
+  Value merged = mergedProduct(x, siblings);
   if (hasBias) merged = merged + concat(biases, 0);
   Rewrite rewrite;
   Dim start = 0;

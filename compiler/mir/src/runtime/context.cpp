@@ -79,15 +79,19 @@ class Context::State {
         std::copy_n(results[i].data(), results[i].byteSize(), outputs[i].data());
       }
     }
+    device_->finish();
   }
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs) {
-    if (isStaged()) return runner().runInStages(inputs, {});
+  // The outputs lie on `home` unless that is null.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Device* home = nullptr) {
+    pools_.resize(graph().outputs().size());
+    if (isStaged()) return movedTo(home, runner().runInStages(inputs, {}));
     bind(inputs);
-    pools_.resize(outputShapes_.size());
     std::vector<Tensor> outputs;
-    for (size_t i = 0; i < pools_.size(); ++i)
-      outputs.push_back(pools_[i].take(graph().outputs()[i].value.element(), outputShapes_[i]));
+    for (size_t i = 0; i < pools_.size(); ++i) {
+      const ElementType element = graph().outputs()[i].value.element();
+      outputs.push_back(pools_[i].take(element, outputShapes_[i], home));
+    }
     runner().run(inputs, outputs);
     return outputs;
   }
@@ -122,6 +126,18 @@ class Context::State {
   Runner& runner() {
     if (!runner_) runner_.emplace(program_, executor_, Runner::Caller::Host);
     return *runner_;
+  }
+
+  std::vector<Tensor> movedTo(Device* home, std::vector<Tensor> outputs) {
+    if (home == nullptr) return outputs;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].container() != Container::None) continue;
+      Tensor moved = pools_[i].take(outputs[i].element(), outputs[i].shape(), home);
+      home->upload(moved.data(), outputs[i].data(), moved.byteSize());
+      outputs[i] = std::move(moved);
+    }
+    home->finish();
+    return outputs;
   }
 
   bool isBoundTo(std::span<const Tensor> inputs) const {
@@ -195,6 +211,15 @@ void Context::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
   return state_->useOrStartAfresh([&] {
     std::vector<Tensor> outputs = state_->run(CanonicalInputs(inputs).tensors());
+    state_->endRun(outputs);
+    return outputs;
+  });
+}
+
+std::vector<Tensor> Context::runOnDevice(std::span<const Tensor> inputs) {
+  Device* home = device().sharesHostMemory() ? nullptr : &device();
+  return state_->useOrStartAfresh([&] {
+    std::vector<Tensor> outputs = state_->run(CanonicalInputs(inputs).tensors(), home);
     state_->endRun(outputs);
     return outputs;
   });

@@ -68,11 +68,7 @@ std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs) {
     if (shapes[cache.output][cache.axis] != length)
       fail("the caches must all grow by the same amount");
   }
-  if (length > capacity_) {
-    std::vector<Tensor> caches;
-    for (size_t tie = 0; tie < plan.caches.size(); ++tie) caches.push_back(cache(tie));
-    store(caches, std::max(length + length / 2, 2 * capacity_));
-  }
+  if (length > capacity_) grow(std::max(length + length / 2, 2 * capacity_));
 
   std::vector<Tensor> outputs;
   std::vector<Tensor> untied;
@@ -147,17 +143,47 @@ std::vector<Tensor> Decoder::withCaches(std::span<const Tensor> inputs) {
   return all;
 }
 
+Decoder::Storage Decoder::allocate(size_t tie, Extents shape, int64_t capacity) {
+  const MemoryPlan::Cache& cache = memoryOf(program_.plan()).caches[tie];
+  const ElementType element = program_.graph().inputs()[cache.input].value.element();
+  shape[cache.axis] = capacity;
+  const size_t bytes = elementCount(shape) * bytesOf(element);
+  return {std::move(shape), allocateOn(context_.device(), bytes)};
+}
+
 void Decoder::store(std::span<const Tensor> caches, int64_t capacity) {
   std::vector<Storage> storage;
   for (const Tensor& cache : caches) {
-    Extents shape = cache.shape();
-    shape[memoryOf(program_.plan()).caches[storage.size()].axis] = capacity;
-    Tensor whole(cache.element(), shape);
+    storage.push_back(allocate(storage.size(), cache.shape(), capacity));
+    if (cache.size() == 0) continue;
+    Tensor whole(cache.element(), storage.back().shape);
     copyStrided(cache.shape(), bytesOf(cache.element()), cache.data(), denseStrides(cache.shape()),
-                whole.data(), denseStrides(shape));
-    storage.push_back({std::move(shape), allocateOn(context_.device(), whole.byteSize())});
+                whole.data(), denseStrides(whole.shape()));
     context_.device().upload(storage.back().memory.get(), whole.data(), whole.byteSize());
   }
+  storage_ = std::move(storage);
+  capacity_ = capacity;
+  context_.setCapacity(capacity);
+}
+
+void Decoder::grow(int64_t capacity) {
+  std::vector<Storage> storage;
+  for (size_t tie = 0; tie < storage_.size(); ++tie)
+    storage.push_back(allocate(tie, storage_[tie].shape, capacity));
+  for (size_t tie = 0; tie < storage_.size(); ++tie) {
+    const Tensor held = handle(tie, length_);
+    if (held.size() == 0) continue;
+    const int64_t axis = memoryOf(program_.plan()).caches[tie].axis;
+    const size_t rows = elementCount(std::span(held.shape()).first(axis));
+    const size_t positionBytes = held.byteSize() / rows / length_;
+    context_.device().copyRows({.to = storage[tie].memory.get(),
+                                .toPitch = capacity * positionBytes,
+                                .from = held.data(),
+                                .fromPitch = storage_[tie].shape[axis] * positionBytes,
+                                .count = rows,
+                                .bytes = length_ * positionBytes});
+  }
+  context_.device().finish();
   storage_ = std::move(storage);
   capacity_ = capacity;
   context_.setCapacity(capacity);

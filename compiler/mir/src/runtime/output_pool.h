@@ -4,7 +4,7 @@
 #include <atomic>
 #include <memory>
 
-#include "mir/tensor.h"
+#include "mir/backend.h"
 
 namespace mir {
 
@@ -12,17 +12,18 @@ namespace mir {
 /// fresh pages can take longer to map and clear than the run takes to fill them.
 class OutputPool {
  public:
-  /// Its elements are left as they were.
-  Tensor take(ElementType element, const Extents& shape);
+  /// Its elements are left as they were. It lies on `device` unless that is null.
+  Tensor take(ElementType element, const Extents& shape, Device* device = nullptr);
   /// The size of the blocks that the caller has dropped.
   size_t idleBytes() const;
 
  private:
   struct Block {
-    Block(std::shared_ptr<std::byte> data, size_t bytes) : data(std::move(data)), bytes(bytes) {}
+    Block(size_t bytes, Device* device);
 
     std::shared_ptr<std::byte> data;
     size_t bytes;
+    bool isOnDevice;
     std::atomic<bool> isLent = false;
   };
 

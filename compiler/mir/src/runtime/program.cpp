@@ -97,6 +97,14 @@ void Device::download(std::byte* to, const std::byte* from, size_t bytes) {
   std::copy_n(from, bytes, to);
 }
 
+void Device::copyRows(const RowCopy& rows) {
+  std::vector<std::byte> row(rows.bytes);
+  for (size_t i = 0; i < rows.count; ++i) {
+    download(row.data(), rows.from + i * rows.fromPitch, rows.bytes);
+    upload(rows.to + i * rows.toPitch, row.data(), rows.bytes);
+  }
+}
+
 Program compileProgram(Graph graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
                        CompileOptions options) {
   if (!backend || fallback == nullptr) fail("a Program needs a backend and a fallback");
@@ -113,7 +121,7 @@ Program CompiledProgram::handleTo(std::shared_ptr<const CompiledProgram> compile
 Program::Program(Graph graph, std::shared_ptr<const Backend> backend, Evaluator fallback,
                  std::span<const Tie> ties) {
   CompileOptions options = {.ties = ties};
-  if (backend) options.lowering = backend->loweringRules();
+  if (backend) options.lowering = loweringRulesOf(*backend);
   *this = compileProgram(std::move(graph), std::move(backend), fallback, std::move(options));
 }
 

@@ -1,10 +1,13 @@
 // Weights and tables of a few bits each, with a scale for each block.
 
+#include <algorithm>
+
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/families.h"
 #include "converters/math/products.h"
 #include "converters/quantization/quantization.h"
+#include "mir/ir/packed_blocks.h"
 #include "mir/support/arithmetic.h"
 #include "mir/support/spill.h"
 
@@ -24,34 +27,28 @@ int64_t bitsOfEachValue(const Node& node) {
 // The zero point of unsigned values that are given none.
 int middleOfRange(int64_t bits) { return 1 << (bits - 1); }
 
-// Element `index` of a row of packed `bits`-bit numbers, lowest bits first.
-int unpacked(std::span<const uint8_t> row, int64_t index, int64_t bits) {
-  return (row[index * bits / kBitsInByte] >> (index * bits % kBitsInByte)) & ((1 << bits) - 1);
-}
-
 // One for each block of each column. They are packed like the weights if they are u8.
-std::vector<double> blockZeroPoints(const Node& node, size_t input, int64_t columns, int64_t blocks,
-                                    int64_t bits) {
-  std::vector<double> zeros(columns * blocks, middleOfRange(bits));
-  if (!node.has(input)) return zeros;
-  if (node.input(input).element() != U8)
-    return node.constant(input).reshaped({columns, blocks}).toReals();
+Tensor blockZeroPoints(const Node& node, size_t input, int64_t columns, int64_t blocks,
+                       int64_t bits) {
+  if (node.has(input) && node.input(input).element() != U8)
+    return node.constant(input).reshaped({columns, blocks});
+  Tensor zeroPoints(U8, {columns, blocks});
+  const std::span<uint8_t> zeros = zeroPoints.elements<uint8_t>();
+  std::fill(zeros.begin(), zeros.end(), middleOfRange(bits));
+  if (!node.has(input)) return zeroPoints;
   const int64_t rowBytes = ceilDivide(blocks * bits, kBitsInByte);
   const Tensor given = node.constant(input).reshaped({columns, rowBytes});
   for (int64_t column = 0; column < columns; ++column) {
     const auto row = given.elements<uint8_t>().subspan(column * rowBytes);
     for (int64_t i = 0; i < blocks; ++i) zeros[column * blocks + i] = unpacked(row, i, bits);
   }
-  return zeros;
+  return zeroPoints;
 }
 
 // The block whose scale and zero point each position of the depth takes. GPTQ may reorder them.
+// It is empty if each takes those of its own block.
 Extents groupIndices(const Node& node, size_t input, int64_t depth, int64_t block, int64_t blocks) {
-  if (!node.has(input)) {
-    Extents groups(depth);
-    for (int64_t k = 0; k < depth; ++k) groups[k] = k / block;
-    return groups;
-  }
+  if (!node.has(input)) return {};
   Extents groups = node.constant(input).toIntegers();
   if (std::ssize(groups) != depth && std::ssize(groups) != blocks * block)
     fail("g_idx has {} entries, but K is {}", groups.size(), depth);
@@ -60,10 +57,12 @@ Extents groupIndices(const Node& node, size_t input, int64_t depth, int64_t bloc
     if (group < 0 || group >= blocks)
       fail("g_idx holds {}, but there are {} blocks", group, blocks);
   }
-  return groups;
+  for (int64_t k = 0; k < depth; ++k) {
+    if (groups[k] != k / block) return groups;
+  }
+  return {};
 }
 
-// The weights are expanded once, here, so that the backends pack them like any others.
 Value lowerMatMulNBits(const Node& node) {
   enum Input : uint8_t { kA, kWeights, kScales, kZeroPoints, kGroupIndices, kBias };
   refuseFlags(node, {"weight_prepacked"});
@@ -76,24 +75,25 @@ Value lowerMatMulNBits(const Node& node) {
   const int64_t blocks = *ceilDiv(Dim(depth), block).constant();
   const int64_t blockBytes = block / kBitsInByte * bits;
   const Tensor packed = node.constant(kWeights).reshaped({columns, blocks, blockBytes});
-  const std::vector<double> scales = node.constant(kScales).reshaped({columns, blocks}).toReals();
+  const Tensor scales = node.constant(kScales).reshaped({columns, blocks});
   if (packed.element() != U8) fail("the weights must be u8, not {}", packed.type().toString());
+  const Value a = node.input(kA);
+  if (!isFloat(a.element())) fail("a float type is expected, not {}", a.type().toString());
+  if (a.rank() == 0) fail("A must have at least one axis");
 
-  const std::vector<double> zeros = blockZeroPoints(node, kZeroPoints, columns, blocks, bits);
+  Graph& graph = node.graph();
+  const ops::PackedProduct op = {.depth = depth, .bits = bits, .block = block};
+  const Tensor zeros = blockZeroPoints(node, kZeroPoints, columns, blocks, bits);
   const Extents groups = groupIndices(node, kGroupIndices, depth, block, blocks);
-  Tensor weights(node.input(kA).element(), {columns, depth});
-  if (!isFloat(weights.element()))
-    fail("a float type is expected, not {}", node.input(kA).type().toString());
-  for (int64_t column = 0; column < columns; ++column) {
-    const auto row = packed.elements<uint8_t>().subspan(column * blocks * blockBytes);
-    for (int64_t k = 0; k < depth; ++k) {
-      const int64_t group = column * blocks + groups[k];
-      const double weight = (unpacked(row, k, bits) - zeros[group]) * scales[group];
-      weights.set(column * depth + k, Scalar::ofReal(weight));
-    }
+  Value y;
+  if (groups.empty()) {
+    y = graph.add(op, {a.rank() == 1 ? unsqueeze(a, 0) : a, constant(graph, packed),
+                       constant(graph, scales), constant(graph, zeros)});
+    if (a.rank() == 1) y = squeeze(y, 0);
+  } else {
+    const Value weights = constant(graph, spilled(expandBlocks(op, packed, scales, zeros, groups)));
+    y = matMul(a, transposeMatrices(weights));
   }
-  const Value expanded = constant(node.graph(), spilled(std::move(weights)));
-  const Value y = matMul(node.input(kA), transposeMatrices(expanded));
   return node.has(kBias) ? y + node.input(kBias) : y;
 }
 

@@ -8,6 +8,7 @@ namespace mir::onnx::exporting {
 void emitOperation(Emitter& out, const Operation& operation);
 
 Name emit(Emitter& out, const ops::FullyConnected& op, const Operation& operation);
+Name emit(Emitter& out, const ops::PackedProduct& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Attention& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Conv& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Pool& op, const Operation& operation);

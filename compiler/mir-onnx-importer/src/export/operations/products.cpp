@@ -1,4 +1,4 @@
-// FullyConnected and Attention, as Gemm, FusedMatMul or MatMul.
+// Products and Attention, as Gemm, FusedMatMul or MatMul.
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,9 @@
 #include "export/operations/operations.h"
 #include "mir/builder.h"
 #include "mir/ir/axes.h"
+#include "mir/ir/packed_blocks.h"
+#include "mir/support/format.h"
+#include "mir/support/spill.h"
 
 namespace mir::onnx::exporting {
 namespace {
@@ -135,6 +138,16 @@ Name emit(Emitter& out, const ops::FullyConnected& op, const Operation& operatio
   const Name raw = rank == 2 && isFloat(type) && fitsAttribute(op.scale, type)
                        ? gemm(out, a, b, op.scale, epilogue)
                        : out.transpose(product(out, a, b, op.scale), permResult);
+  return epilogue.finish(raw, operation.result().shape());
+}
+
+// The opset that we write has no weights in blocks.
+Name emit(Emitter& out, const ops::PackedProduct& op, const Operation& operation) {
+  std::optional<Tensor> weights = expandedWeightsOf(operation);
+  if (!weights) fail("packed weights can be exported only if they are constants");
+  const Name matrix = out.transpose(out.constant(spilled(std::move(*weights))), {1, 0});
+  const Name raw = out.node("MatMul", {out[operation.operand(0)], matrix});
+  FormulaWriter epilogue(out, op.epilogue, operation, /*firstExtra=*/4);
   return epilogue.finish(raw, operation.result().shape());
 }
 

@@ -67,6 +67,61 @@ struct Facts<ops::FullyConnected> : MultipliesMatrices {
 };
 
 template <>
+struct Facts<ops::PackedProduct> : MultipliesMatrices {
+  static constexpr size_t kFirstExtraOperand = 4;
+  static constexpr auto kEpilogue = &ops::PackedProduct::epilogue;
+  static ElementType rawElement(ElementType first) { return first; }
+
+  static Type type(const ops::PackedProduct& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.takeAtLeast(kFirstExtraOperand);
+    const Type& a = in[0];
+    checkFloat(a);
+    if (op.bits != 2 && op.bits != 4 && op.bits != 8)
+      fail("bits is {}, but must be 2, 4 or 8", op.bits);
+    if (op.block < kBitsInByte || op.block % kBitsInByte != 0)
+      fail("the block is {}, but must be a multiple of 8", op.block);
+    if (op.depth < 1) fail("the depth is {}, but must be positive", op.depth);
+    if (in[1].rank() != 3) fail("the weights must have 3 axes, not {}", in[1].rank());
+    const Dim& columns = in[1].shape[0];
+    const Dim blocks = (op.depth - 1) / op.block + 1;
+    const Dim bytes = op.block / kBitsInByte * op.bits;
+    const ElementType zeros = in[3].element == ElementType::U8 ? ElementType::U8 : a.element;
+    checkSameType("the weights", in[1], {ElementType::U8, {columns, blocks, bytes}});
+    checkSameType("the scales", in[2], {a.element, {columns, blocks}});
+    checkSameType("the zero points", in[3], {zeros, {columns, blocks}});
+    const Type raw = {a.element, productShape(a.shape, {op.depth, columns}, checker)};
+    return checker.applyEpilogue(raw, op.epilogue, kFirstExtraOperand);
+  }
+
+  static Cost cost(const ops::PackedProduct& op, const OpSizes& sizes) {
+    const auto depth = static_cast<double>(op.depth);
+    return {.flops = 2 * depth * sizes.ofResult(), .stepsPerResult = depth};
+  }
+
+  static rounding::AsUnfused rounding(const ops::PackedProduct& /*op*/, Shapes /*in*/) {
+    return {};
+  }
+
+  static Value unfuse(const ops::PackedProduct& op, Graph& graph, std::span<const Value> operands) {
+    const Value a = operands[0];
+    const Value bytes = unsqueeze(operands[1], 3);
+    const Value shifts =
+        cast(iota(graph, kBitsInByte / op.bits), ElementType::U8) * static_cast<double>(op.bits);
+    const Value shifted = apply(Function::ShiftRight, {bytes, shifts});
+    const Value numbers = apply(Function::And, {shifted, scalarLike(bytes, (1 << op.bits) - 1)});
+    const ElementType wide = accumulatorOf(a.element());
+    const auto ofBlock = [&](Value x) { return unsqueeze(unsqueeze(cast(x, wide), 2), 3); };
+    const Value weights = (cast(numbers, wide) - ofBlock(operands[3])) * ofBlock(operands[2]);
+    const Shape rows = {bytes.extent(0), bytes.extent(1) * op.block};
+    const Value matrix = slice(reshape(cast(weights, a.element()), rows), 1, 0, op.depth);
+    return fullyConnected(a, transposeMatrices(matrix));
+  }
+
+ private:
+  static constexpr int64_t kBitsInByte = 8;
+};
+
+template <>
 struct Facts<ops::Attention> : MultipliesMatrices {
   // Its formula changes the scores, and not the result.
   static constexpr size_t kFirstExtraOperand = 3;

@@ -54,16 +54,22 @@ void BoundViews::track(int64_t& field, const Dim& dim, ExtentTable& extents) {
   }
 }
 
-void BoundViews::bind(Frame& frame) {
-  for (const auto& [field, value] : symbolicFields_) *field = frame.valueOf(value);
+bool BoundViews::bind(Frame& frame) {
+  bool hasChanged = false;
+  const auto update = [&](int64_t& field, int64_t value) {
+    if (field != value) hasChanged = true;
+    field = value;
+  };
+  for (const auto& [field, value] : symbolicFields_) update(*field, frame.valueOf(value));
   for (size_t i = 0; i < bound_.size(); ++i) {
     Source& source = sources_[i];
     BoundView& bound = bound_[i];
     bound.data = nullptr;
     const bool isEmpty = elementCount(std::span(bound.shape).first(bound.rank)) == 0;
     const auto width = static_cast<int64_t>(bytesOf(bound.element));
-    source.byteOffset = isEmpty ? 0 : frame.valueOf(source.offset) * width;
+    update(source.byteOffset, isEmpty ? 0 : frame.valueOf(source.offset) * width);
   }
+  return hasChanged;
 }
 
 void BoundViews::resolve(const Frame& frame) {
@@ -87,8 +93,14 @@ BoundStep::BoundStep(BoundStep&&) noexcept = default;
 BoundStep::~BoundStep() = default;
 
 size_t BoundStep::bind() {
-  boundKernel_.reset();
-  views_.bind(frame_);
+  // If binding the views throws, nothing is left that fitted the old ones.
+  std::unique_ptr<BoundKernel> earlier = std::move(boundKernel_);
+  const bool viewsChanged = views_.bind(frame_);
+  if (earlier && earlier->dependsOnViewsAlone() && !viewsChanged) {
+    boundKernel_ = std::move(earlier);
+    return boundKernel_->workspaceBytes();
+  }
+  earlier.reset();
   const Launch launch = launchWith(nullptr);
   hasWork_ = std::any_of(launch.results.begin(), launch.results.end(),
                          [](const BoundView& view) { return view.size() > 0; });

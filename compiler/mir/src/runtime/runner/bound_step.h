@@ -16,8 +16,9 @@ class BoundViews {
   BoundViews(Frame& frame, std::span<const View> operands, std::span<const View> results);
   BoundViews(BoundViews&&) = default;
 
-  /// Evaluates the shapes, strides and offsets, and leaves the addresses null.
-  void bind(Frame& frame);
+  /// Evaluates the shapes, strides and offsets, and leaves the addresses null. Returns whether any
+  /// of them changed.
+  bool bind(Frame& frame);
   /// Points the views at where their buffers lie now.
   void resolve(const Frame& frame);
 

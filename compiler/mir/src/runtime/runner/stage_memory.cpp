@@ -1,6 +1,7 @@
 #include "runtime/runner/stage_memory.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "mir/support/format.h"
@@ -13,6 +14,14 @@ namespace {
 void setAddress(BufferPlace& place, std::byte* address) {
   place.ownedAddress = address;
   place.address = address;
+}
+
+// A size that stays the same while `bytes` grows a little.
+size_t withRoomToGrow(size_t bytes) {
+  constexpr size_t kLeastStep = size_t{256} << 10;
+  constexpr size_t kStepsPerDoubling = 4;
+  const size_t step = std::max(std::bit_floor(bytes) / kStepsPerDoubling, kLeastStep);
+  return (bytes / step + 1) * step;
 }
 
 Tensor elementsOfTable(const Operation& source, const Bindings& bindings) {
@@ -82,15 +91,17 @@ void StageMemory::countUse(MemoryUse& use) {
 }
 
 void StageMemory::placeInArena(Frame& frame, size_t workspaceBytes) {
+  // A device replays a decoder's step only while its buffers stay where they are.
+  const bool leavesRoom = !frame.plan().caches.empty() && !frame.device().sharesHostMemory();
   size_t end = 0;
   for (auto& [key, region] : regions_) {
     int64_t largest = 0;
     for (const ExtentTable::Id size : region.sizes)
       largest = std::max(largest, frame.valueOf(size));
     region.offset = end;
-    end = addAlignedBytes(end, largest);
+    end = addAlignedBytes(end, leavesRoom ? withRoomToGrow(largest) : largest);
   }
-  placedBytes_ = addAlignedBytes(end, workspaceBytes);
+  placedBytes_ = addAlignedBytes(end, leavesRoom ? withRoomToGrow(workspaceBytes) : workspaceBytes);
   reserve(frame.executor, placedBytes_);
   for (const auto& [key, region] : regions_) {
     for (const size_t buffer : region.buffers)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "mir/graph.h"
+
+namespace mir {
+
+/// Element `index` of a row of packed `bits`-bit numbers, lowest bits first.
+inline int unpacked(std::span<const uint8_t> row, int64_t index, int64_t bits) {
+  constexpr int64_t kBitsInByte = 8;
+  const int64_t position = index * bits;
+  return (row[position / kBitsInByte] >> (position % kBitsInByte)) & ((1 << bits) - 1);
+}
+
+/// The [columns, depth] floats for which a PackedProduct's weights, scales and zero points stand.
+/// `groups` may give the block whose scale and zero point each position of the depth takes.
+Tensor expandBlocks(const ops::PackedProduct& op, const Tensor& weights, const Tensor& scales,
+                    const Tensor& zeroPoints, std::span<const int64_t> groups = {});
+
+/// The same for an operation, if the three are constants.
+std::optional<Tensor> expandedWeightsOf(const Operation& product);
+
+}  // namespace mir
