@@ -9,13 +9,25 @@ mir_add_dependency_flags(-l${CMAKE_DL_LIBS})
 
 if(NOT MIR_WITH_CUDA OR NOT CUDAToolkit_FOUND)
   message(STATUS "No CUDA Toolkit: the CUDA backend will refuse to start")
-  set_property(TARGET mir-cuda-backend PROPERTY SOURCES without_toolkit.cpp)
+  set_property(TARGET mir-cuda-backend PROPERTY SOURCES without_toolkit.cpp src/runtime/packages.cpp)
   return()
 endif()
 
 # Only headers are needed. The libraries are loaded when a backend is created.
 target_include_directories(mir-cuda-backend SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 set_property(TARGET mir-cuda-backend PROPERTY MIR_CUDA_HEADERS ${CUDAToolkit_INCLUDE_DIRS})
+
+# cuDNN is no part of the Toolkit. Version 9.13 brought its fused attention as one operation.
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_INCLUDES ${CUDAToolkit_INCLUDE_DIRS})
+check_cxx_source_compiles("#include <cudnn.h>
+  int main() { return CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR; }" MIR_HAS_CUDNN)
+if(NOT MIR_HAS_CUDNN)
+  message(STATUS "No headers of cuDNN 9.13 or later: the CUDA backend will do without it")
+  get_target_property(sources mir-cuda-backend SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/src/cudnn/[^/]*$")
+  set_property(TARGET mir-cuda-backend PROPERTY SOURCES ${sources} without_cudnn.cpp)
+endif()
 
 # The kernels' text becomes rows of a table in codegen/source.cpp.
 file(GLOB device_files CONFIGURE_DEPENDS device/*.cuh)

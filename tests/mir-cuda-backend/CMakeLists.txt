@@ -21,6 +21,15 @@ target_include_directories(cuda-race PRIVATE ${PROJECT_SOURCE_DIR}/compiler/mir-
 target_include_directories(cuda-race SYSTEM PRIVATE ${cuda_headers})
 target_link_libraries(cuda-race PRIVATE mir::loader mir::interpreter mir::cuda-backend)
 
+# The `mir` of the GPU bundle. Its own copy of the one file that calls OpenBLAS does without it.
+set(cpu_sources ${PROJECT_SOURCE_DIR}/compiler/mir-cpu-backend/src)
+add_executable(mir-without-openblas $<TARGET_OBJECTS:mir-tool> ${cpu_sources}/products/wide_gemm.cpp)
+mir_configure_target(mir-without-openblas)
+set_target_properties(mir-without-openblas PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(mir-without-openblas PRIVATE ${cpu_sources})
+target_link_libraries(mir-without-openblas PRIVATE mir-tools-common mir::testing)
+target_link_options(mir-without-openblas PRIVATE -Wl,--as-needed)
+
 # The stand-in records each kernel that these tests generate, and the real NVRTC then compiles them.
 add_test(NAME cuda-forget-kernels COMMAND ${CMAKE_COMMAND} -E rm -rf ${emulated}/kernels)
 add_test(NAME cuda COMMAND ${emulated}/run $<TARGET_FILE:test-cuda> --gtest_brief=1)

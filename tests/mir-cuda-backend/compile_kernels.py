@@ -12,6 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
+def targets_of(path):
+    """The backend uses tensor cores only from sm_80 on."""
+    return ["sm_80", "sm_90"] if "multiplyTiles" in path.read_text() else ["sm_75", "sm_80", "sm_90"]
+
+
 def nvrtc_problem(nvrtc, path, target):
     program = ctypes.c_void_p()
     status = nvrtc.nvrtcCreateProgram(
@@ -38,7 +43,7 @@ def hipcc_problem(paths):
     text = "#include <hip/hip_runtime.h>\n"
     for path in paths:
         name = f"kernel_{path.stem}"
-        text += f'#define run {name}\nnamespace in_{name} {{\n#include "{path}"\n}}\n#undef run\n'
+        text += f'#define entry {name}\nnamespace in_{name} {{\n#include "{path}"\n}}\n#undef entry\n'
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "all.hip").write_text(text)
         flags = ["--genco", "--offload-arch=gfx90a", "-std=c++17", "-ffp-contract=off", "-O1", "-w"]
@@ -63,7 +68,7 @@ def main():
     with ThreadPoolExecutor(int(os.environ.get("MIR_JOBS", os.cpu_count()))) as pool:
         if arguments.compiler == "nvrtc":
             nvrtc = ctypes.CDLL(ctypes.util.find_library("nvrtc") or "libnvrtc.so")
-            jobs = [(nvrtc, path, target) for path in paths for target in ("sm_80", "sm_90")]
+            jobs = [(nvrtc, path, target) for path in paths for target in targets_of(path)]
             results = pool.map(lambda job: nvrtc_problem(*job), jobs)
         else:
             results = pool.map(hipcc_problem, [paths[i : i + 64] for i in range(0, len(paths), 64)])

@@ -8,6 +8,7 @@
 #include "mir/cuda_backend.h"
 #include "mir/interpreter.h"
 #include "mir/program.h"
+#include "runtime/dnn.h"
 #include "support/graphs.h"
 
 namespace mir::test {
@@ -26,6 +27,12 @@ inline int64_t callsOf(const char* name) {
   return count != nullptr ? reinterpret_cast<int64_t (*)(const char*)>(count)(name) : -1;
 }
 inline bool isEmulated() { return callsOf("") >= 0; }
+
+inline bool hasCudnn() {
+  const cuda::Gpu opened({});
+  const cuda::Gpu::Scope scope(opened);
+  return cuda::Dnn::open(opened) != nullptr;
+}
 
 /// Sets an environment variable while it lives.
 class Setting {

@@ -115,8 +115,42 @@ TEST(CudaScatter, TheLastOfRepeatedIndicesWins) {
         {{1, 1}, {0, 3}, {7, 9}, {200, 2}});
 }
 
+TEST(CudaScatter, RepeatedIndicesCombineInOrderToTheSameBits) {
+  for (const auto& [type, kind] :
+       {std::pair("f16", "sum"), {"i32", "product"}, {"f32", "min"}, {"bool", "max"}}) {
+    check(fmt::format(R"(input %data: {0}[2, 4, 5, b]
+                         input %updates: {0}[2, a, 3, b]
+                         input %i: i64[a, 1]
+                         input %j: i32[3]
+                         %y = Scatter %data, %updates, %i, %j {{axis = 1, reduces = true, reduction = {1}}})",
+                      type, kind),
+          {{1, 1}, {0, 3}, {7, 3}, {90, 1}}, {0, 0});
+  }
+}
+
+TEST(CudaTopK, FromOneToAllOfShortLongAndStridedRowsWithTies) {
+  for (const auto& [type, largest] : {std::pair("f16", true), {"i64", false}}) {
+    check(fmt::format(R"(input %x: {0}[a, 2]
+                         input %count: bool[b]
+                         %rows = Transpose %x {{perm = [1, 0]}}
+                         %y = TopK %rows {{count = b, largest = {1}}})",
+                      type, largest),
+          {{1, 1}, {5, 0}, {16, 16}, {17, 1}, {17, 17}, {300, 1}, {300, 5}, {257, 40}, {270, 270}},
+          {0, 0});
+  }
+}
+
+TEST(CudaTopK, NaNIsTheLargest) {
+  for (const char* largest : {"true", "false"}) {
+    const Graph graph =
+        graphOf(fmt::format("input %x: f32[7]\n%y = TopK %x {{count = 7, largest = {}}}", largest));
+    expectBackendAgrees(gpu(), graph, {{reals({7}, {0, NAN, HUGE_VAL, -0.0, NAN, -HUGE_VAL, 0})}});
+  }
+}
+
 TEST(CudaSlices, LargeAttentionsAndConvolutionsGoInParts) {
   const Setting slice("MIR_CUDA_SLICE_KIB", "4");
+  const Setting unfolds("MIR_CUDA_NO_CUDNN", "1");
   check(R"(input %x: f32[3, a, b]
            input %mask: f32[a, a]
            %y = Attention %x, %x, %x, %mask {scores = Add($0, $1)})",
@@ -167,142 +201,17 @@ TEST(CudaRows, SoftmaxAndNormOfShortLongAndStridedRows) {
                       {{reals({4, 2}, {-HUGE_VAL, 0, -HUGE_VAL, -HUGE_VAL, HUGE_VAL, 0, NAN, 2})}});
 }
 
+// Each thread then holds several packs, and reads the rest again.
+TEST(CudaRows, ManyRowsShareFewerThreads) {
+  check("input %x: f32[a, b]\n%y = Norm %x {epsilon = 1e-5, centered = true}",
+        {{1400, 400}, {2, 4200}}, kTight);
+}
+
 TEST(CudaRows, LogSoftmaxKeepsLogProbabilitiesNearZero) {
   const Tensor x = reals({6, 3}, {0, -20, -25, 3, 3, -40, -HUGE_VAL, 1, -30, HUGE_VAL, 0, 0, NAN, 2,
                                   2, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL});
   expectBackendAgrees(gpu(), graphOf("input %x: f32[6, 3]\n%y = Softmax %x {axis = 1, log = true}"),
                       {{x}}, {1e-5, 0});
-}
-
-constexpr const char* kLayer = R"(input %x: {0}[2, a, b]
-    input %w: {0}[b, 24]
-    input %bias: {0}[24]
-    input %skip: {0}[2, a, 24]
-    %y = FullyConnected %x, %w, %bias, %skip {{scale = 0.5, epilogue = {1}(Add(Add($0, $1), $2))}})";
-
-TEST(CudaProduct, EpiloguesWithAndWithoutLt) {
-  for (const char* declines : {"", "1"}) {
-    const Setting setting("MIR_EMULATED_CUDA_NO_LT", declines);
-    for (const auto& [type, last] :
-         {std::pair("f32", "Gelu"), {"f32", "Relu"}, {"f64", "Relu"}, {"f16", "Relu"}}) {
-      check(fmt::format(fmt::runtime(kLayer), type, last), {{1, 1}, {3, 0}, {0, 3}, {7, 33}},
-            type == std::string_view("f16") ? kHalf : kTight);
-    }
-  }
-}
-
-TEST(CudaProduct, BiasResidualAndReluAreOneCall) {
-  if (!isEmulated()) GTEST_SKIP();
-  const Program program = compiled(fmt::format(fmt::runtime(kLayer), "f32", "Relu"));
-  const int64_t products = callsOf("cublasLtMatmul");
-  const int64_t kernels = callsOf("cuLaunchKernel");
-  Context(program).run(randomInputs(program.graph(), sizes({{"a", 5}, {"b", 8}})));
-  EXPECT_EQ(callsOf("cublasLtMatmul") - products, 1);
-  EXPECT_EQ(callsOf("cuLaunchKernel") - kernels, 0);
-}
-
-// The rows of both results are aligned to one element, so only the biases tell the two apart.
-TEST(CudaProduct, AnAlgorithmIsNotReusedForALessAlignedBias) {
-  check(R"(input %x: f32[a, b]
-           input %w: f32[b, 3]
-           input %biases: f32[4]
-           %aligned = Slice %biases {axis = 0, start = 0, extent = 3, step = 1}
-           %shifted = Slice %biases {axis = 0, start = 1, extent = 3, step = 1}
-           %first = FullyConnected %x, %w, %aligned {epilogue = Add($0, $1)}
-           %second = FullyConnected %x, %w, %shifted {scale = 2, epilogue = Add($0, $1)}
-           output "first" = %first
-           output "second" = %second)",
-        {{2, 4}});
-}
-
-TEST(CudaProduct, NaNSurvivesReluAndAScaleOfZero) {
-  for (const char* attribute : {"epilogue = Relu($0)", "scale = 0"}) {
-    const Graph graph =
-        graphOf(fmt::format("input %x: f32[2, 2]\n%y = FullyConnected %x, %x {{{}}}", attribute));
-    expectBackendAgrees(gpu(), graph, {{reals({2, 2}, {NAN, 1, 2, -3})}});
-  }
-}
-
-TEST(CudaProduct, PermutedAndBroadcastBatchesOfEveryType) {
-  for (const auto& [left, right] :
-       {std::pair("f32", "f32"), {"bf16", "bf16"}, {"u8", "i8"}, {"i64", "i64"}}) {
-    for (const char* result : {"[]", "[0, 2, 1, 3]", "[1, 0, 3, 2]", "[3, 2, 1, 0]"}) {
-      check(fmt::format(R"(input %x: {}[2, a, 3, b]
-                           input %w: {}[2, 1, 8, b]
-                           %y = FullyConnected %x, %w {{perm_a = [0, 2, 1, 3], perm_b = [0, 1, 3, 2], perm_result = {}}})",
-                        left, right, result),
-            {{1, 1}, {5, 3}, {66, 24}});
-    }
-  }
-}
-
-TEST(CudaProduct, MoreBatchesThanAGridHolds) {
-  check("input %x: f32[a, 1, b]\ninput %w: f32[a, b, 1]\n%y = FullyConnected %x, %w", {{70000, 2}});
-}
-
-TEST(CudaProduct, ReducedPrecisionIsOptIn) {
-  if (!isEmulated()) GTEST_SKIP() << "a real cuBLAS is free to keep full precision";
-  const auto square = [](CudaOptions::Precision precision) {
-    Context context(compiled("input %x: f32[1, 1]\n%y = FullyConnected %x, %x",
-                             createCudaBackend({.precision = precision})));
-    return context.run(std::array{reals({1, 1}, {1 + 0x1p-15})})[0].toReals()[0];
-  };
-  EXPECT_GT(square(CudaOptions::Precision::Full), 1);
-  EXPECT_EQ(square(CudaOptions::Precision::TF32), 1);
-}
-
-TEST(CudaAttention, MasksSharedHeadsAndSingleQueries) {
-  for (const std::string_view type : {"f32", "f16"}) {
-    check(fmt::format(R"(input %q: {0}[2, 3, a, 24]
-                         input %k: {0}[2, 1, b, 24]
-                         input %v: {0}[2, 1, b, 40]
-                         input %bias: {0}[2, 1, 1, b]
-                         input %keep: bool[a, b]
-                         %o = Attention %q, %k, %v, %bias, %keep {{scale = 0.2, scores = Select($2, $0, $1)}}
-                         %y = Transpose %o {{perm = [0, 2, 1, 3]}})",
-                      type),
-          {{1, 1}, {1, 300}, {1, 0}, {0, 3}, {3, 0}, {5, 7}, {16, 48}},
-          type == "f16" ? kHalf : kSums);
-  }
-}
-
-TEST(CudaAttention, AFullyMaskedRowKeepsItsSpellingsAnswer) {
-  for (const char* zeroNaN : {"true", "false"}) {
-    const Graph graph = graphOf(fmt::format(R"(input %x: f32[3, a, 4]
-        input %mask: f32[3, 1, 1]
-        %y = Attention %x, %x, %x, %mask {{scores = Add($0, $1), zero_nan = {}}})",
-                                            zeroNaN));
-    const Tensor mask = reals({3, 1, 1}, {0, -HUGE_VAL, -3.4e38});
-    expectBackendAgrees(
-        gpu(), graph,
-        {{randomTensor(F32, {3, 1, 4}, 0), mask}, {randomTensor(F32, {3, 3, 4}, 0), mask}});
-  }
-}
-
-TEST(CudaWindows, UnfoldedPointwiseAndDirectConvolutions) {
-  for (const auto& [weights, groups] :
-       {std::pair("16, 3, 2, 3", 2), {"12, 1, 3, 3", 6}, {"9, 6, 1, 1", 1}}) {
-    for (const char* window :
-         {"strides = [1, 1], dilations = [1, 1], pads_before = [0, 0], pads_after = [0, 0]",
-          "strides = [2, 1], dilations = [1, 2], pads_before = [1, 5], pads_after = [2, 0]"}) {
-      check(fmt::format(R"(input %x: f32[2, 6, a, b]
-                           input %w: f32[{}]
-                           input %bias: f32[2, 1, 1, 1]
-                           %y = Conv %x, %w, %bias {{{}, groups = {}, epilogue = Relu(Add($0, $1))}})",
-                        weights, window, groups),
-            {{3, 3}, {8, 11}});
-    }
-  }
-}
-
-TEST(CudaWindows, PoolsWithAnOverhangingWindow) {
-  for (const auto& [type, kind] :
-       {std::pair("i8", "max"), {"f32", "mean"}, {"f16", "padded_mean"}}) {
-    check(fmt::format(R"(input %x: {}[a, b, 6, 5]
-        %y = Pool %x {{kind = {}, kernel = [3, 2], strides = [2, 2], dilations = [1, 1], pads_before = [1, 0], pads_after = [1, 0], extents = [4, 3]}})",
-                      type, kind),
-          {{1, 1}, {2, 7}});
-  }
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include "kernels/queue.h"
 #include "mir-cuda-backend/cuda_test.h"
-#include "mir/decoder.h"
 #include "mir/runtime/stop_scope.h"
 
 namespace mir::test {
@@ -62,6 +61,63 @@ TEST(CudaRun, ARepeatOnDeviceMemoryIsOneGraphAndOneWait) {
   Tensor got(F32, {5, 8});
   device->download(got.data(), outputs[0].data(), got.byteSize());
   expectAgreement({got}, interpret(program.graph(), host));
+}
+
+TEST(CudaRun, OneGraphServesTensorsThatMoveAndOutputsStayOnTheDevice) {
+  const Setting arena("MIR_CUDA_SEPARATE_BUFFERS", "0");
+  const Program program = compiled("input %x: f32[3, 8]\n%y = Softmax %x {axis = 1}");
+  const std::unique_ptr<Device> device = gpu()->createDevice();
+  Context context(program);
+  const int64_t captures = callsOf("cuStreamBeginCapture");
+  const int64_t bytes = callsOf("bytes to the host");
+  std::vector<Tensor> want = {randomTensor(F32, {3, 8}, 0)};
+  std::vector<Tensor> chain = want;
+  for (int i = 0; i < 5; ++i) {
+    chain.push_back(context.runOnDevice(std::span(chain).last(1))[0]);
+    want = interpret(program.graph(), want);
+  }
+  EXPECT_TRUE(!isEmulated() || callsOf("cuStreamBeginCapture") == captures + 1);
+  EXPECT_EQ(callsOf("bytes to the host"), bytes);
+  Tensor got(F32, {3, 8});
+  device->download(got.data(), chain.back().data(), got.byteSize());
+  expectAgreement({got}, want);
+}
+
+TEST(CudaRun, FollowsTheWorkOnTheCallersStreamOrTheDefaultOne) {
+  const cuda::Gpu opened({});
+  const cuda::Gpu::Scope scope(opened);
+  const cuda::Owned<CUstream> own = cuda::createStream(CU_STREAM_NON_BLOCKING);
+  for (CUstream given : {own.get(), CUstream()}) {
+    const auto backend = createCudaBackend({.stream = given});
+    const Program program = compiled(kNetwork, backend);
+    const std::shared_ptr<std::byte> memory = backend->createDevice()->allocate(256);
+    Context context(program);
+    for (uint32_t seed = 0; seed < 3; ++seed) {
+      const Tensor x = randomTensor(F32, {5, 8}, seed);
+      ASSERT_EQ(
+          cuda::driver().cuMemcpyHtoDAsync(cuda::addressOf(memory.get()), x.data(), x.byteSize(),
+                                           given != nullptr ? given : CU_STREAM_LEGACY),
+          CUDA_SUCCESS);
+      expectAgreement(context.run(std::array{Tensor::borrowFromDevice(F32, {5, 8}, memory.get())}),
+                      interpret(program.graph(), std::array{x}));
+    }
+  }
+}
+
+// Tensor cores can't read it, and the other way needs more scratch memory than was planned.
+TEST(CudaRun, AnInputThatIsLessAlignedThanPlanned) {
+  const Program program = compiled("input %x: f16[5, 8]\n%y = Attention %x, %x, %x");
+  const std::unique_ptr<Device> device = gpu()->createDevice();
+  const std::shared_ptr<std::byte> memory = device->allocate(256);
+  const Tensor x = randomTensor(F16, {5, 8}, 0);
+  device->upload(memory.get() + 2, x.data(), x.byteSize());
+  device->finish();
+  Context context(program);
+  for (int run = 0; run < 3; ++run) {
+    expectAgreement(
+        context.run(std::array{Tensor::borrowFromDevice(F16, {5, 8}, memory.get() + 2)}),
+        interpret(program.graph(), std::array{x}), kHalf);
+  }
 }
 
 TEST(CudaRun, AnIndexOutOfRangeNamesItsNodeAndSpoilsNoLaterRun) {
@@ -125,34 +181,17 @@ TEST(CudaRun, KernelsAreCompiledOnceForAllSizesAndProcesses) {
   std::filesystem::remove_all(folder);
 }
 
-TEST(CudaDecoder, TheCacheGrowsInPlaceOnTheDevice) {
-  const Graph graph = graphOf(R"(input %x: f32[2, new, 8]
-      input %past: f32[2, old, 8]
-      %all = Concat %past, %x {axis = 1}
-      %y = Attention %x, %all, %all
-      output "y" = %y
-      output "present" = %all)");
-  Decoder decoder(Program(graph.clone(), gpu(), evaluateOp, std::array{Tie{"present", "past"}}));
-  Tensor past(F32, {2, 0, 8});
-  for (const int64_t length : {62, 1, 1, 1, 5}) {
-    const Tensor x = randomTensor(F32, {2, length, 8}, past.size());
-    const std::vector<Tensor> want = interpret(graph, std::array{x, past});
-    expectAgreement(decoder.run(std::array{x}), {want[0]});
-    past = want[1];
-  }
-  expectAgreement({decoder.cache(0)}, {past});
-}
-
 // Asks the kernels' indexing about single elements, since a whole tensor would take minutes.
 TEST(CudaIndices, AreRightPast32Bits) {
   using namespace cuda;
   const auto shared = std::make_shared<Gpu>(CudaOptions{});
   CudaDevice device(shared);
-  const std::string text = Source({}, 1).text() + R"(
+  std::string text = Source({}, 1).text(Addressing::Wide);
+  text.insert(text.find("extern \"C\""), R"(
       struct Arguments { Layout<1> layout; i64 index; i64* offset; };
-      KERNEL run(BY_VALUE Arguments arguments) {
+      DEVICE void run(const Arguments& arguments) {
         *arguments.offset = packAt(arguments.layout, arguments.index).offset[0];
-      })";
+      })");
   const std::shared_ptr<std::byte> answer = device.allocate(8);
   const Gpu::Scope scope(*shared);
   for (const int64_t inner : {int64_t{7}, int64_t{INT32_MAX}, int64_t{5} << 31}) {
@@ -160,13 +199,13 @@ TEST(CudaIndices, AreRightPast32Bits) {
       Arguments arguments;
       arguments.addLayout(
           {{nullptr, U8, 3, {(int64_t{1} << 35) / inner, 3, inner}, {11 * inner, 2 * inner, 1}}});
-      size_t bytes = arguments.add(index, answer.get()).bytes();
-      std::array<void*, 5> buffer = {CU_LAUNCH_PARAM_BUFFER_POINTER,
-                                     const_cast<void*>(arguments.data()),
-                                     CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
-      ASSERT_EQ(driver().cuLaunchKernel(shared->load(text), 1, 1, 1, 1, 1, 1, 0, device.stream(),
-                                        nullptr, buffer.data()),
-                CUDA_SUCCESS);
+      ASSERT_EQ(arguments.addressing(), Addressing::Wide);
+      const std::span<const int64_t> words = arguments.add(index, answer.get()).words();
+      launch(KernelLaunch{shared->load(text),
+                          {.blocks = 1, .threadsX = 1},
+                          {words.begin(), words.end()},
+                          false},
+             device.stream());
       Tensor got(I64, {});
       device.download(got.data(), answer.get(), 8);
       EXPECT_EQ(got.toIntegers()[0],

@@ -19,22 +19,21 @@ class StandIn : public testing::Test {
     scope_.emplace(*gpu_);
   }
 
-  CUresult launch(const std::string& body, std::byte* data, unsigned blocksY = 1) {
+  void launch(const std::string& body, std::byte* data, int blocksY = 1) {
     CUfunction function = gpu_->load(
-        "struct Arguments { float* y; };\nextern \"C\" __global__ void run(Arguments arguments) {\n"
+        "struct Arguments { float* y; };\nextern \"C\" __global__ void entry(Arguments arguments) "
+        "{\n"
         "__shared__ float shared[64]; float* y = arguments.y; const int i = threadIdx.x;\n" +
         body + "}");
-    size_t bytes = sizeof data;
-    std::array<void*, 5> buffer = {CU_LAUNCH_PARAM_BUFFER_POINTER, &data,
-                                   CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
-    return driver().cuLaunchKernel(function, 1, blocksY, 1, 64, 1, 1, 0, device_->stream(), nullptr,
-                                   buffer.data());
+    const Grid grid = {.blocks = 1, .threadsX = 64, .blocksY = blocksY};
+    cuda::launch(KernelLaunch{function, grid, {std::bit_cast<int64_t>(data)}, false},
+                 device_->stream());
   }
 
   // Runs 64 threads on `count` floats, and returns the first.
   double run(const std::string& body, size_t count = 64) {
     const std::shared_ptr<std::byte> memory = device_->allocate(count * sizeof(float));
-    EXPECT_EQ(launch(body, memory.get()), CUDA_SUCCESS);
+    launch(body, memory.get());
     Tensor first(ElementType::F32, {});
     device_->download(first.data(), memory.get(), first.byteSize());
     return first.toReals()[0];
@@ -81,13 +80,13 @@ TEST_F(StandIn, TheHostReadingDeviceMemory) {
 }
 
 TEST_F(StandIn, AGridThatIsTooTall) {
-  EXPECT_EQ(launch("y[i] = 1;", nullptr, 65536), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_THAT([&] { launch("y[i] = 1;", nullptr, 65536); }, refusesWith("invalid argument"));
 }
 
 TEST_F(StandIn, AMissingWaitLeavesTheOldValue) {
   const std::shared_ptr<std::byte> memory = device_->allocate(256);
   float value = 0;
-  ASSERT_EQ(launch("y[i] = 1;", memory.get()), CUDA_SUCCESS);
+  launch("y[i] = 1;", memory.get());
   ASSERT_EQ(driver().cuMemcpyDtoHAsync(&value, addressOf(memory.get()), 4, device_->stream()),
             CUDA_SUCCESS);
   EXPECT_EQ(value, 0);
@@ -102,13 +101,13 @@ TEST_F(StandIn, SwappedOperandsGiveAnotherProduct) {
   const auto matrix = [&](int i) { return Gemm::Matrix{memory.get() + 16 * i, false, 2}; };
   const auto product = [&](int first, int second) {
     device_->upload(memory.get(), host.data(), host.byteSize());
-    device_->blas().multiplyFused({.rows = 2,
-                                   .columns = 2,
-                                   .depth = 2,
-                                   .a = matrix(first),
-                                   .b = matrix(second),
-                                   .result = matrix(2)},
-                                  workspace.get());
+    const Gemm gemm = {.rows = 2,
+                       .columns = 2,
+                       .depth = 2,
+                       .a = matrix(first),
+                       .b = matrix(second),
+                       .result = matrix(2)};
+    device_->blas().fused(gemm, workspace.get()).value().run(device_->stream());
     Tensor result(ElementType::F32, {4});
     device_->download(result.data(), matrix(2).data, result.byteSize());
     return result.toReals();

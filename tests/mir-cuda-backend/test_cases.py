@@ -1,6 +1,7 @@
 """The command-line tools on the emulated GPU."""
 
 import ctypes
+import ctypes.util
 import json
 import os
 import subprocess
@@ -12,6 +13,7 @@ from onnx import helper
 from onnx_models import BIN, make_model, random, save, tool
 
 EMULATED = BIN.parent / "emulated-cuda/run"
+PACKAGE = BIN.parent / "python"
 OUTSIDE = Path(os.environ.get("MIR_ACCEPTANCE", "absent"))
 needs_outside = pytest.mark.skipif(not OUTSIDE.is_dir(), reason="no outside cases")
 
@@ -52,6 +54,61 @@ def test_without_a_gpu_it_says_so(determinant):
     done = emulated(*command, MIR_EMULATED_CUDA_NO_GPU="1")
     assert done.returncode == 2
     assert "no CUDA-capable device" in done.stderr
+
+
+def libraries(folder, *names):
+    folder.mkdir(parents=True)
+    for name in names:
+        (folder / name).symlink_to(EMULATED.with_name("libcuda.so.1").resolve())
+    return str(folder)
+
+
+@pytest.fixture
+def only_a_driver_of_cuda_12(tmp_path):
+    """The libraries of CUDA 13 are there too, but that driver can't run them."""
+    if ctypes.util.find_library("nvrtc") == "libnvrtc.so.12":
+        pytest.skip("this machine has CUDA 12")
+    names = ["libcuda.so.1", "libnvrtc.so.13", "libcublas.so.13", "libcublasLt.so.13"]
+    return os.environ | {
+        "LD_LIBRARY_PATH": libraries(tmp_path / "driver", *names),
+        "MIR_EMULATED_CUDA_DRIVER_VERSION": "12080",
+        "MIR_EMULATED_CUDA_MODULES": str(EMULATED.with_name("modules")),
+    }
+
+
+def install_pip_packages(site):
+    libraries(site / "nvidia/cuda_nvrtc/lib", "libnvrtc.so.12")
+    libraries(site / "nvidia/cublas/lib", "libcublas.so.12", "libcublasLt.so.12")
+
+
+def test_the_tools_take_the_libraries_of_an_active_environment_that_suit_the_driver(
+    determinant, tmp_path, only_a_driver_of_cuda_12
+):
+    def plan():
+        environment = only_a_driver_of_cuda_12 | {"VIRTUAL_ENV": str(tmp_path / "venv")}
+        command = [BIN / "mir", "plan", determinant, "--backend", "cuda"]
+        return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+    refused = plan()
+    assert refused.returncode == 2
+    assert "needs NVRTC" in refused.stderr
+    assert "libnvrtc.so.12" in refused.stderr
+    install_pip_packages(tmp_path / "venv/lib/python3.12/site-packages")
+    assert plan().returncode == 0
+
+
+@pytest.mark.skipif(not PACKAGE.is_dir(), reason="the Python module is not built")
+def test_python_lists_the_provider_only_with_libraries_that_it_can_import(
+    tmp_path, only_a_driver_of_cuda_12
+):
+    def providers():
+        environment = only_a_driver_of_cuda_12 | {"PYTHONPATH": f"{PACKAGE}:{tmp_path / 'site'}"}
+        command = [sys.executable, "-c", "import mir; print(*mir.get_available_providers())"]
+        return subprocess.check_output(command, text=True, env=environment).split()
+
+    assert providers() == ["CPUExecutionProvider"]
+    install_pip_packages(tmp_path / "site")
+    assert providers() == ["CUDAExecutionProvider", "CPUExecutionProvider"]
 
 
 def test_the_plan_marks_what_runs_on_the_host(determinant):

@@ -2,14 +2,13 @@
 
 struct Arguments {
   Layout<3> batches;
-  char** lists;  // One for each view, in a row.
+  char** lists[3];
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
-  const i64 count = arguments.batches.packs();
-  if (threadNumber() >= count) return;
+DEVICE void run(const Arguments& arguments) {
+  if (threadNumber() >= arguments.batches.packs()) return;
   const auto batch = elementAt(arguments.batches, threadNumber());
 #pragma unroll
   for (int view = 0; view < 3; ++view)
-    arguments.lists[view * count + threadNumber()] = batch.address<char>(view);
+    arguments.lists[view][threadNumber()] = batch.address<char>(view);
 }

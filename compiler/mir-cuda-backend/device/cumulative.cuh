@@ -5,7 +5,7 @@ struct Arguments {
   Layout<2> layout;  // The result, then the operand.
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   __shared__ Total ofThread[kMostThreads];
   const auto row = rowStart(arguments.layout, rowNumber());
   const i64 length = row.count == 0 ? 0 : arguments.layout.length;

@@ -44,6 +44,8 @@ DEVICE Value<T> rounded(Value<T> value) {
   return widen(narrow<T>(value));
 }
 
+DEVICE f32 negativeInfinity() { return __uint_as_float(0xff800000u); }
+
 // An inexact result gets an odd last bit, so that rounding it again is like rounding once.
 DEVICE f32 roundToOdd(f64 value) {
   const f32 nearest = f32(value);

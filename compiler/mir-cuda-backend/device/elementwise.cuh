@@ -4,7 +4,7 @@ struct Arguments {
   Layout<kViews> layout;
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   if (threadNumber() >= arguments.layout.packs()) return;
   const auto at = packAt(arguments.layout, threadNumber());
   at.store(0, applyFormula(at.load<Raw>(1), at));

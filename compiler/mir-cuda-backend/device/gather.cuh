@@ -5,12 +5,12 @@ struct Arguments {
   Indexing indexing;
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   if (threadNumber() >= arguments.layout.packs()) return;
   const auto at = packAt(arguments.layout, threadNumber());
   bool lanesShareIndices = true;
 #pragma unroll
-  for (int i = 0; i < kIndices; ++i) lanesShareIndices &= at.layout.step[2 + i] == 0;
+  for (int i = 0; i < kIndices; ++i) lanesShareIndices &= at.step(2 + i) == 0;
 
   Pack<T> pack = {};
   i64 bytes = 0, cell = 0;
@@ -19,7 +19,7 @@ KERNEL run(BY_VALUE Arguments arguments) {
   } else {
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
-      if (lane < at.count && arguments.indexing.locate(at, lane, bytes, cell))
+      if (at.has(lane) && arguments.indexing.locate(at, lane, bytes, cell))
         pack.lanes[lane] = *at.address<T>(1, bytes + lane * at.layout.step[1]);
     }
   }

@@ -1,5 +1,16 @@
 // How threads find their elements. codegen/arguments.cpp writes these structures.
-// Given: kWidth, the elements that a thread handles at once.
+// Given: kWidth, the elements that a thread handles at once, and what Addressing in
+// codegen/arguments.h explains: kIsWide and kHasWholePacks.
+
+template <bool isWide>
+struct Integers {
+  using Signed = i32;
+};
+template <>
+struct Integers<true> {
+  using Signed = i64;
+};
+using Index = Integers<kIsWide>::Signed;
 
 constexpr int kMaxRank = 12;
 
@@ -8,8 +19,8 @@ struct Divisor {
   u32 multiplier;
   u32 shift;
 
-  DEVICE i64 divide(i64 index) const {
-    if (index >> 31 != 0) return index / value;
+  DEVICE Index divide(Index index) const {
+    if (kIsWide && index >> 31 != 0) return index / value;
     return (__umulhi(u32(index), multiplier) + u32(index)) >> shift;
   }
 };
@@ -28,20 +39,41 @@ struct Layout {
     i64 stride[N];
   } axes[kMaxRank];  // Those that number the rows, from the innermost.
 
-  DEVICE i64 packs() const { return rows * packsPerRow.value; }
+  DEVICE Index packs() const { return Index(rows) * Index(packsPerRow.value); }
 };
 
-template <class T>
-struct alignas(sizeof(T) * kWidth < 16 ? sizeof(T) * kWidth : 16) Pack {
-  T lanes[kWidth];
+template <class T, int kLanes>
+struct alignas(sizeof(T) * kLanes < 16 ? sizeof(T) * kLanes : 16) Vector {
+  T lanes[kLanes];
 };
+template <class T>
+using Pack = Vector<T, kWidth>;
+
+// `count` elements that lie `step` bytes apart, in one access if they allow it. The rest are zero.
+template <int kLanes, class T>
+DEVICE Vector<T, kLanes> loadVector(const T* first, Index step, int count) {
+  using Loaded = Vector<T, kLanes>;
+  if (count >= kLanes && step == sizeof(T) && reinterpret_cast<u64>(first) % alignof(Loaded) == 0)
+    return *reinterpret_cast<const Loaded*>(first);
+  Loaded vector = {};
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (lane < count)
+      vector.lanes[lane] =
+          *reinterpret_cast<const T*>(reinterpret_cast<const char*>(first) + lane * step);
+  }
+  return vector;
+}
 
 // Up to kWidth neighbours in a row, in every view. One that is past the end has a count of 0.
 template <int N>
 struct Cursor {
   const Layout<N>& layout;
-  i64 offset[N];
+  Index offset[N];
   int count;
+
+  DEVICE Index step(int view) const { return Index(layout.step[view]); }
+  DEVICE bool has(int lane) const { return kHasWholePacks ? count != 0 : lane < count; }
 
   template <class T>
   DEVICE T* address(int view, i64 bytes = 0) const {
@@ -49,74 +81,81 @@ struct Cursor {
   }
 
   // Only for the start of a row.
-  DEVICE Cursor at(i64 column) const {
+  DEVICE Cursor at(Index column) const {
+    const Index left = count == 0 ? 0 : Index(layout.length) - column;
     Cursor moved = *this;
+    moved.count = left <= 0 ? 0 : kHasWholePacks || left > kWidth ? kWidth : int(left);
 #pragma unroll
-    for (int view = 0; view < N; ++view) moved.offset[view] += column * layout.step[view];
-    const i64 left = count == 0 || column > layout.length ? 0 : layout.length - column;
-    moved.count = left < kWidth ? int(left) : kWidth;
+    for (int view = 0; view < N; ++view) moved.offset[view] += (left > 0 ? column : 0) * step(view);
     return moved;
-  }
-
-  template <class T>
-  DEVICE bool isVector(int view, const T* first) const {
-    return count == kWidth && layout.step[view] == sizeof(T) &&
-           reinterpret_cast<u64>(first) % alignof(Pack<T>) == 0;
   }
 
   // Lanes past the end are zero.
   template <class T>
   DEVICE Pack<T> load(int view, i64 bytes = 0) const {
     const T* first = address<T>(view, bytes);
-    if (isVector(view, first)) return *reinterpret_cast<const Pack<T>*>(first);
+    if constexpr (!kHasWholePacks) return loadVector<kWidth>(first, step(view), count);
     Pack<T> pack = {};
+    if (count == 0) return pack;
+    if (step(view) != 0) return *reinterpret_cast<const Pack<T>*>(first);
+    const T element = *first;
 #pragma unroll
-    for (int lane = 0; lane < kWidth; ++lane) {
-      if (lane < count) pack.lanes[lane] = *address<T>(view, bytes + lane * layout.step[view]);
-    }
+    for (int lane = 0; lane < kWidth; ++lane) pack.lanes[lane] = element;
     return pack;
   }
 
   template <class T>
   DEVICE void store(int view, const Pack<T>& pack) const {
     T* first = address<T>(view);
-    if (isVector(view, first)) {
-      *reinterpret_cast<Pack<T>*>(first) = pack;
+    const bool isVector = kHasWholePacks || (count == kWidth && step(view) == sizeof(T) &&
+                                             reinterpret_cast<u64>(first) % alignof(Pack<T>) == 0);
+    if (isVector) {
+      if (count != 0) *reinterpret_cast<Pack<T>*>(first) = pack;
       return;
     }
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
-      if (lane < count) *address<T>(view, lane * layout.step[view]) = pack.lanes[lane];
+      if (lane < count) *address<T>(view, lane * step(view)) = pack.lanes[lane];
     }
   }
 };
 
 template <int N>
-DEVICE Cursor<N> rowStart(const Layout<N>& layout, i64 row) {
-  Cursor<N> cursor = {layout, {}, row < layout.rows};
-#pragma unroll 1
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    const i64 outer = layout.axes[axis].extent.divide(row);
-    const i64 index = row - outer * layout.axes[axis].extent.value;
+DEVICE Cursor<N> rowStart(const Layout<N>& layout, Index row) {
+  Cursor<N> cursor = {layout, {}, row < Index(layout.rows)};
+  if (cursor.count == 0) row = 0;
+  const auto move = [&](int axis, Index index) {
 #pragma unroll
     for (int view = 0; view < N; ++view)
-      cursor.offset[view] += index * layout.axes[axis].stride[view];
+      cursor.offset[view] += index * Index(layout.axes[axis].stride[view]);
+  };
+  // The outermost axis needs no division, and most layouts have no other.
+  const int outermost = int(layout.rank) - 1;
+  if (outermost <= 0) {
+    move(0, row);
+    return cursor;
+  }
+#pragma unroll 1
+  for (int axis = 0; axis < outermost; ++axis) {
+    const Index outer = layout.axes[axis].extent.divide(row);
+    move(axis, row - outer * Index(layout.axes[axis].extent.value));
     row = outer;
   }
+  move(outermost, row);
   return cursor;
 }
 
 template <int N>
-DEVICE Cursor<N> packAt(const Layout<N>& layout, i64 index) {
-  const i64 row = layout.packsPerRow.divide(index);
-  return rowStart(layout, row).at((index - row * layout.packsPerRow.value) * kWidth);
+DEVICE Cursor<N> packAt(const Layout<N>& layout, Index index) {
+  const Index row = layout.packsPerRow.divide(index);
+  return rowStart(layout, row).at((index - row * Index(layout.packsPerRow.value)) * kWidth);
 }
 
 // For a layout that was written for packs of one element.
 template <int N>
-DEVICE Cursor<N> elementAt(const Layout<N>& layout, i64 index) {
-  const i64 row = layout.packsPerRow.divide(index);
-  return rowStart(layout, row).at(index - row * layout.length);
+DEVICE Cursor<N> elementAt(const Layout<N>& layout, Index index) {
+  const Index row = layout.packsPerRow.divide(index);
+  return rowStart(layout, row).at(index - row * Index(layout.length));
 }
 
-DEVICE i64 threadNumber() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+DEVICE Index threadNumber() { return Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x); }

@@ -14,7 +14,7 @@ DEVICE Real meanOf(const Row& share, Term term) {
   return acrossRow(sum, Plus()) / Real(share.row.layout.length);
 }
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   using At = Cursor<kViews>;
   const auto share = shareOfRow(arguments.layout, [](const At& at) { return at.load<Raw>(1); });
 

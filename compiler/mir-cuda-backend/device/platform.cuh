@@ -1,7 +1,6 @@
 // All that differs between CUDA, HIP and plain C++. Kernel text includes no header.
 
 #define DEVICE __device__ __forceinline__
-#define KERNEL extern "C" __global__ void __launch_bounds__(kMostThreads)
 
 using i8 = signed char;
 using i16 = short;
@@ -32,7 +31,21 @@ DEVICE T shuffleXor(T value, int lanes) {
 }
 #endif
 
+#if __CUDA_ARCH__ >= 900 && !defined(__HIP__)
+DEVICE void awaitEarlierKernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+DEVICE void letNextKernelStart() { asm volatile("griddepcontrol.launch_dependents;"); }
+#else
+DEVICE void awaitEarlierKernels() {}
+DEVICE void letNextKernelStart() {}
+#endif
+
 #if defined(__CUDA_ARCH__) && !defined(__HIP__)
+// Within two units in the last place. Subnormal results are 0.
+DEVICE f32 quickExp2(f32 exponent) {
+  f32 power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
 DEVICE f32 fromHalfBits(u16 bits) {
   f32 value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -44,6 +57,7 @@ DEVICE u16 toHalfBits(f32 value) {
   return bits;
 }
 #else
+DEVICE f32 quickExp2(f32 exponent) { return exp2(exponent); }
 DEVICE f32 fromHalfBits(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
 DEVICE u16 toHalfBits(f32 value) { return __builtin_bit_cast(u16, static_cast<_Float16>(value)); }
 #endif

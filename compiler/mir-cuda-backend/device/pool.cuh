@@ -2,19 +2,27 @@
 
 struct Arguments {
   Layout<2 + kSpatial> windows;  // The result, then the operand's plane.
-  Layout<kSpatial> taps;
   Spatial axes[kSpatial];
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   if (threadNumber() >= arguments.windows.packs()) return;
   const auto window = packAt(arguments.windows, threadNumber());
-  Value<T> total = identity();
-  i64 count = 0;
-  for (i64 i = 0; i < arguments.taps.packs(); ++i) {
-    const Tap tap = locateTap(arguments.axes, window, packAt(arguments.taps, i));
-    if (tap.isInside) total = combine(total, widen(*window.address<T>(1, tap.bytes)));
+  Value<T> totals[kWidth];
+#pragma unroll
+  for (int lane = 0; lane < kWidth; ++lane) totals[lane] = identity();
+  Index count = 0;
+  forEachTap(arguments.axes, window, [&](const Tap& tap) {
     count += kCountsPadding ? tap.isWithinPadding : tap.isInside;
-  }
-  *window.address<T>(0) = narrow<T>(kIsMean ? total / Value<T>(count) : total);
+    if (!tap.isInside) return;
+    const Pack<T> pack = window.load<T>(1, tap.bytes);
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane)
+      totals[lane] = combine(totals[lane], widen(pack.lanes[lane]));
+  });
+  Pack<T> result;
+#pragma unroll
+  for (int lane = 0; lane < kWidth; ++lane)
+    result.lanes[lane] = narrow<T>(kIsMean ? totals[lane] / Value<T>(count) : totals[lane]);
+  window.store(0, result);
 }

@@ -40,7 +40,7 @@ DEVICE T multiplyAdd(T x, T y, T sum) {
   }
 }
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   __shared__ Sum tileA[kDepth][kTile + 1];
   __shared__ Sum tileB[kDepth][kTile + 1];
   const i64 across = (arguments.columns + kTile - 1) / kTile;

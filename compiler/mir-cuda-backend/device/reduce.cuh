@@ -8,16 +8,16 @@ struct Arguments {
   i64 count;
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   const auto kept = elementAt(arguments.kept, rowNumber());
-  const i64 packs = kept.count == 0 ? 0 : arguments.reduced.packs();
+  const Index packs = kept.count == 0 ? 0 : arguments.reduced.packs();
   Total total = identity();
-  for (i64 i = blockIdx.y * blockDim.x + threadIdx.x; i < packs; i += gridDim.y * blockDim.x) {
+  for (Index i = blockIdx.y * blockDim.x + threadIdx.x; i < packs; i += gridDim.y * blockDim.x) {
     const auto at = packAt(arguments.reduced, i);
     const Pack<T> pack = at.load<T>(0, kept.offset[0]);
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
-      if (lane < at.count) total = combine(total, Total(widen(pack.lanes[lane])));
+      if (at.has(lane)) total = combine(total, Total(widen(pack.lanes[lane])));
     }
   }
   total = acrossRow(total, [](Total x, Total y) -> Total { return combine(x, y); });

@@ -1,7 +1,7 @@
 // Kernels in which blockDim.x threads, a power of two, share a row, and a block has blockDim.y
 // rows.
 
-DEVICE i64 rowNumber() { return i64(blockIdx.x) * blockDim.y + threadIdx.y; }
+DEVICE Index rowNumber() { return Index(blockIdx.x) * Index(blockDim.y) + Index(threadIdx.y); }
 
 // Gives each thread the combination of the values of its row. The whole block must call it.
 template <class T, class Combine>
@@ -36,23 +36,29 @@ struct Larger {
   }
 };
 
-// One thread's share of a row. `read` gives the pack at a cursor; the first, which for most rows is
-// the only one, stays in registers between passes.
+// One thread's share of a row. `read` gives the pack at a cursor. The first few, which for most
+// rows are all, stay in registers between passes.
 template <int N, class Read, class Packed>
 struct Share {
+  // Reading loose packs takes too much code to repeat.
+  static constexpr int kHeld = kHasWholePacks ? 4 : 1;
+
   Cursor<N> row;
   Read read;
-  Packed first;
+  Packed held[kHeld];
+
+  DEVICE Cursor<N> at(Index pack) const {
+    return row.at((pack * Index(blockDim.x) + Index(threadIdx.x)) * kWidth);
+  }
 
   template <class Visit>
   DEVICE void forEachPack(Visit visit) const {
-    if (row.count == 0) return;
-    Packed pack = first;
-    for (i64 column = threadIdx.x * kWidth; column < row.layout.length;) {
-      visit(row.at(column), pack);
-      column += blockDim.x * kWidth;
-      if (column < row.layout.length) pack = read(row.at(column));
+#pragma unroll
+    for (int pack = 0; pack < kHeld; ++pack) {
+      if (at(pack).count != 0) visit(at(pack), held[pack]);
     }
+#pragma unroll 1
+    for (Index pack = kHeld; at(pack).count != 0; ++pack) visit(at(pack), read(at(pack)));
   }
 
   template <class Visit>
@@ -60,7 +66,7 @@ struct Share {
     forEachPack([&](const Cursor<N>& at, const Packed& pack) {
 #pragma unroll
       for (int lane = 0; lane < kWidth; ++lane) {
-        if (lane < at.count) visit(widen(pack.lanes[lane]));
+        if (at.has(lane)) visit(widen(pack.lanes[lane]));
       }
     });
   }
@@ -69,5 +75,10 @@ struct Share {
 template <int N, class Read>
 DEVICE auto shareOfRow(const Layout<N>& layout, Read read) {
   const Cursor<N> row = rowStart(layout, rowNumber());
-  return Share<N, Read, decltype(read(row))>{row, read, read(row.at(threadIdx.x * kWidth))};
+  Share<N, Read, decltype(read(row))> share = {row, read, {}};
+#pragma unroll
+  for (int pack = 0; pack < share.kHeld; ++pack) {
+    if (share.at(pack).count != 0) share.held[pack] = read(share.at(pack));
+  }
+  return share;
 }

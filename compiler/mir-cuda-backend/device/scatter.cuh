@@ -12,7 +12,7 @@ struct Arguments {
   Phase phase;
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   if (threadNumber() >= arguments.layout.packs()) return;
   const auto at = packAt(arguments.layout, threadNumber());
   i64 bytes = 0, cell = 0;

@@ -5,13 +5,13 @@ struct Arguments {
   Layout<kViews> layout;
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   using Real = Value<Result>;
   using At = Cursor<kViews>;
   const auto share =
       shareOfRow(arguments.layout, [](const At& at) { return applyFormula(at.load<Raw>(1), at); });
 
-  Real largest = __uint_as_float(0xff800000u);
+  Real largest = negativeInfinity();
   share.forEachValue([&](Real x) { largest = Larger()(largest, x); });
   largest = acrossRow(largest, Larger());
   // For a logarithm, the ones that the largest contribute are kept apart, or they would swallow a

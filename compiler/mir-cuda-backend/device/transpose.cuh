@@ -9,24 +9,25 @@ struct Arguments {
   i64 resultRowStride, operandColumnStride;  // In elements.
 };
 
-KERNEL run(BY_VALUE Arguments arguments) {
+DEVICE void run(const Arguments& arguments) {
   __shared__ Raw tile[kTile][kTile + 1];
-  const i64 across = (arguments.columns + kTile - 1) / kTile;
-  const i64 down = (arguments.rows + kTile - 1) / kTile;
-  const i64 left = blockIdx.x % across * kTile;
-  const i64 top = blockIdx.x / across % down * kTile;
+  const u32 across = (arguments.columns + kTile - 1) / kTile;
+  const u32 down = (arguments.rows + kTile - 1) / kTile;
+  const Index left = Index(blockIdx.x % across) * kTile;
+  const Index top = Index(blockIdx.x / across % down) * kTile;
   const auto plane = elementAt(arguments.planes, blockIdx.x / across / down);
 
   for (int j = threadIdx.y; j < kTile; j += blockDim.y) {
-    const i64 row = top + threadIdx.x, column = left + j;
-    if (row < arguments.rows && column < arguments.columns)
-      tile[j][threadIdx.x] = plane.address<Raw>(1)[column * arguments.operandColumnStride + row];
+    const Index row = top + threadIdx.x, column = left + j;
+    if (row < Index(arguments.rows) && column < Index(arguments.columns))
+      tile[j][threadIdx.x] =
+          plane.address<Raw>(1)[column * Index(arguments.operandColumnStride) + row];
   }
   __syncthreads();
   for (int i = threadIdx.y; i < kTile; i += blockDim.y) {
-    const i64 row = top + i, column = left + threadIdx.x;
-    if (row < arguments.rows && column < arguments.columns) {
-      plane.address<Result>(0)[row * arguments.resultRowStride + column] =
+    const Index row = top + i, column = left + threadIdx.x;
+    if (row < Index(arguments.rows) && column < Index(arguments.columns)) {
+      plane.address<Result>(0)[row * Index(arguments.resultRowStride) + column] =
           applyFormula({{tile[threadIdx.x][i]}}, plane).lanes[0];
     }
   }

@@ -1,27 +1,34 @@
-// A window that slides over kSpatial axes. The last kSpatial views of each layout have no data:
-// their offsets are coordinates in the padded input.
+// A window that slides over kSpatial axes. The last kSpatial views of its layout have no data:
+// their offsets are coordinates in the padded input, and are the same for all the lanes of a pack.
 
 struct Spatial {
   i64 extent, stride, padBefore, padAfter;
+  i64 taps, dilation, filterStride;
 };
 
 struct Tap {
-  i64 bytes;
+  Index bytes;
+  Index filterBytes;
   bool isInside;
   bool isWithinPadding;
 };
 
-template <int N, int M>
-DEVICE Tap locateTap(const Spatial (&axes)[kSpatial], const Cursor<N>& window,
-                     const Cursor<M>& within) {
-  Tap tap = {0, true, true};
-#pragma unroll
-  for (int i = 0; i < kSpatial; ++i) {
-    const i64 index =
-        window.offset[N - kSpatial + i] + within.offset[M - kSpatial + i] - axes[i].padBefore;
-    tap.bytes += index * axes[i].stride;
-    tap.isInside &= index >= 0 && index < axes[i].extent;
-    tap.isWithinPadding &= index < axes[i].extent + axes[i].padAfter;
+template <int kAxis = 0, int N, class Visit>
+DEVICE void forEachTap(const Spatial (&axes)[kSpatial], const Cursor<N>& window, Visit visit,
+                       Tap outer = {0, 0, true, true}) {
+  if constexpr (kAxis == kSpatial) {
+    visit(outer);
+  } else {
+    const Spatial& axis = axes[kAxis];
+    const Index first = window.offset[N - kSpatial + kAxis] - Index(axis.padBefore);
+#pragma unroll 1
+    for (Index i = 0; i < Index(axis.taps); ++i) {
+      const Index index = first + i * Index(axis.dilation);
+      const bool isInside = index >= 0 && index < Index(axis.extent);
+      const Tap tap = {outer.bytes + (isInside ? index : 0) * Index(axis.stride),
+                       outer.filterBytes + i * Index(axis.filterStride), outer.isInside && isInside,
+                       outer.isWithinPadding && index < Index(axis.extent + axis.padAfter)};
+      forEachTap<kAxis + 1>(axes, window, visit, tap);
+    }
   }
-  return tap;
 }

@@ -2,8 +2,11 @@
 
 #include "codegen/source.h"
 #include "kernels/kernels.h"
+#include "lowering.h"
 #include "mir/cuda_backend.h"
 #include "mir/ir/axes.h"
+#include "mir/ops/traits.h"
+#include "mir/plan/memory_plan.h"
 #include "runtime/device.h"
 
 namespace mir {
@@ -37,6 +40,33 @@ Axes orderForBlas(Axes order, const Shape& shape, std::array<int64_t, 2> axes) {
   return order;
 }
 
+// Such as those of a decoder's mask, which hold whole packs at one step and not at the next.
+bool mayHaveGrowingRows(const Step& step, const Plan& plan) {
+  const auto hasOpenRows = [](const View& view) {
+    for (size_t axis = 0; axis < view.strides.size(); ++axis) {
+      if (view.strides[axis] == 1 && !view.type.shape[axis].isConstant()) return true;
+    }
+    return false;
+  };
+  return !memoryOf(plan).caches.empty() &&
+         (std::any_of(step.operands.begin(), step.operands.end(), hasOpenRows) ||
+          std::any_of(step.results.begin(), step.results.end(), hasOpenRows));
+}
+
+std::optional<Axes> unlessDense(const View& view, const Axes& order) {
+  return view.isDense(order) ? std::nullopt : std::optional(order);
+}
+
+std::optional<Axes> orderForConv(const Operation& conv, size_t operand, const View& view) {
+  // The kernel itself pads an input of fewer channels, and a direct one reads them as they lie.
+  constexpr int64_t kLeastChannels = 8;
+  const Axes order = channelsLast(view.type.rank());
+  if (operand == 1 && !hasThinGroups(conv)) return unlessDense(view, order);
+  if (operand == 0 && view.strides[1] != 1 && view.type.shape[1].estimate() >= kLeastChannels)
+    return order;
+  return std::nullopt;
+}
+
 class CudaBackend : public Backend {
  public:
   explicit CudaBackend(const CudaOptions& options) : gpu_(std::make_shared<Gpu>(options)) {}
@@ -46,22 +76,30 @@ class CudaBackend : public Backend {
     return std::make_unique<CudaDevice>(gpu_);
   }
 
-  std::unique_ptr<Kernel> compile(const Step& step, const Plan& /*plan*/) const override {
+  std::vector<Rule> loweringRules() const override { return cuda::loweringRules(); }
+  bool readsPackedWeights() const override { return true; }
+
+  std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const override {
     const auto isKnown = [](const View& view) { return isSupported(view.type.element); };
     if (!std::all_of(step.operands.begin(), step.operands.end(), isKnown) ||
         !std::all_of(step.results.begin(), step.results.end(), isKnown))
       return nullptr;
-    return std::visit(
-        [&](const auto& op) -> std::unique_ptr<Kernel> {
+    std::unique_ptr<QueuedKernel> kernel = std::visit(
+        [&](const auto& op) -> std::unique_ptr<QueuedKernel> {
           if constexpr (requires { makeKernel(op, step); }) return makeKernel(op, step);
           return nullptr;
         },
         step.op);
+    if (kernel && mayHaveGrowingRows(step, plan)) kernel->ignoreWholePacks();
+    return kernel;
   }
 
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,
                                    const View& view) const override {
     const int64_t rank = view.type.rank();
+    if (operation.as<ops::PackedProduct>() != nullptr && operand > 0 &&
+        operand < firstExtraOperand(operation.op()))
+      return unlessDense(view, identityPermutation(rank));
     if (!isFloat(view.type.element)) return std::nullopt;
     const auto* product = operation.as<ops::FullyConnected>();
     if (product != nullptr && operand < 2) {
@@ -72,9 +110,7 @@ class CudaBackend : public Backend {
     if (operation.as<ops::Attention>() != nullptr && operand < 3 &&
         !isBlasMatrix(view, matrixAxes(rank, {})))
       return identityPermutation(rank);
-    if (operation.as<ops::Conv>() != nullptr && operand == 1 &&
-        !view.isDense(identityPermutation(rank)))
-      return identityPermutation(rank);
+    if (operation.as<ops::Conv>() != nullptr) return orderForConv(operation, operand, view);
     return std::nullopt;
   }
 
@@ -85,8 +121,9 @@ class CudaBackend : public Backend {
       return orderForBlas(std::move(suggested), type.shape,
                           matrixAxes(type.rank(), inverse(product->permResult)));
     }
-    if (operation.as<ops::Attention>() != nullptr)
+    if (operation.as<ops::Attention>() != nullptr || operation.as<ops::PackedProduct>() != nullptr)
       return orderForBlas(std::move(suggested), type.shape, matrixAxes(type.rank(), {}));
+    if (operation.as<ops::Conv>() != nullptr) return channelsLast(type.rank());
     return suggested;
   }
 

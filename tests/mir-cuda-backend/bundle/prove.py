@@ -1,34 +1,46 @@
 #!/usr/bin/env python3
-"""Proves the CUDA backend on this host's GPU: tests, compute-sanitizer, then races."""
+"""Proves the CUDA backend on this host's GPU, in stages. One that fails doesn't stop the next."""
 
 import argparse
 import ctypes
+import importlib.util
 import json
 import os
 import shutil
-import statistics
+import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-# PyTorch may load these peers, which report usage unless told not to.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-
-import torch
-from torch.nn import functional
-
 HERE = Path(__file__).resolve().parent
-TESTS = [HERE / "bin/test-cuda", "--gtest_brief=1", "--gtest_filter=Cuda*"]
+TESTS = [HERE / "bin/test-cuda", "--gtest_brief=1"]
+# A sanitizer counts each of these tests' refused calls as an error, or takes too long over it.
+UNSANITIZED = "*OutOfMemory*:CudaCapture.*:*MoreBatchesThanAGridHolds"
+SANITIZER_REFUSALS = ("Device not supported", "Insufficient permissions")
 
 
-def environment(**more):
+class SkippedError(Exception):
+    pass
+
+
+class FailedError(Exception):
+    pass
+
+
+def environment():
     """The host's own CUDA libraries come before those that PyTorch brought."""
     folders = [HERE / "lib", *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
-    folders += ["/usr/local/cuda/lib64", *Path(torch.__file__).parents[1].glob("nvidia/*/lib")]
-    return os.environ | {"LD_LIBRARY_PATH": ":".join(str(f) for f in folders if f)} | more
+    folders.append("/usr/local/cuda/lib64")
+    if packages := importlib.util.find_spec("nvidia"):
+        folders += [f for root in packages.submodule_search_locations for f in Path(root).glob("*/lib")]
+    return os.environ | {
+        "LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder),
+        # PyTorch may load these peers, which report usage unless told not to.
+        "ORT_DISABLE_TELEMETRY": "1",
+        "OPENVINO_TELEMETRY_OPTOUT": "1",
+        "PYTHONUNBUFFERED": "1",
+    }
 
 
 def has_real_gpu():
@@ -36,139 +48,150 @@ def has_real_gpu():
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
-    return not hasattr(driver, "emulatedCallCount") and torch.cuda.is_available()
+    return not hasattr(driver, "emulatedCallCount") and driver.cuInit(0) == 0
 
 
-def sanitize():
-    """Whether the tests are clean under the sanitizer, or None if this host can't run it."""
-    tool = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
+class Stage:
+    """Runs commands until its time is up, and writes their output to its log as it comes."""
+
+    def __init__(self, name, options):
+        self.options = options
+        self.log = options.results / f"{name}.log"
+        self.log.write_text("")
+        self.deadline = time.monotonic() + options.limit
+        self.failures = []
+
+    def status_of(self, command, **variables):
+        """The command's exit status and output."""
+        start = self.log.stat().st_size
+        with self.log.open("a") as log:
+            streams = {"stdout": log, "stderr": log, "env": environment() | variables}
+            process = subprocess.Popen(list(map(str, command)), start_new_session=True, **streams)
+        try:
+            status = process.wait(max(self.deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise FailedError(f"it ran past {self.options.limit} s") from None
+        finally:
+            output = self.log.read_bytes()[start:].decode(errors="replace")
+            print(output[-2000:], end="")
+        return status, output
+
+    def run(self, *command):
+        status, _ = self.status_of(command)
+        if status != 0:
+            self.failures.append(f"{Path(command[0]).name} ended with status {status}")
+
+    def race(self, model, *arguments):
+        size = "tiny" if self.options.rehearse else "full"
+        peers = ["--peers", *self.options.peers]
+        self.run(sys.executable, HERE / "race_model.py", model, size, *arguments, *peers)
+
+
+def tests(stage):
+    """Compares every kernel with the interpreter."""
+    stage.run(*TESTS, f"--gtest_filter={stage.options.filter}")
+
+
+def cases(stage):
+    """Runs folders of ONNX test data."""
+    if not stage.options.folder.is_dir():
+        raise SkippedError(f"{stage.options.folder} is absent")
+    stage.run(HERE / "bin/mir", "test", stage.options.folder, "--backend", "cuda")
+
+
+def sanitizer(stage):
+    """Repeats the tests under compute-sanitizer."""
+    tool = shutil.which(stage.options.program, path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
     if tool is None:
-        print("compute-sanitizer is not installed; going on")
-        return None
-    # It would count the refused allocation as an error.
-    tests = [*TESTS[:2], "--gtest_filter=Cuda*-*OutOfMemory*"]
-    is_clean = True
-    for check in ("memcheck", "racecheck", "synccheck"):
-        done = subprocess.run(
-            [tool, "--tool", check, "--error-exitcode", "9", *tests],
-            env=environment(MIR_CUDA_SEPARATE_BUFFERS="1"),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        print(done.stdout[-2000:])
-        refusals = ("Device not supported", "Failed to initialize", "ermission")
-        if any(text in done.stdout for text in refusals):
-            print("this host refuses compute-sanitizer; going on")
-            return None if is_clean else False
-        has_finished = "tests from" in done.stdout
-        is_clean = is_clean and has_finished and done.returncode == 0
-    return is_clean
+        raise SkippedError(f"{stage.options.program} is not installed")
+    selection = f"--gtest_filter={stage.options.filter}-{UNSANITIZED}"
+    for check in stage.options.checks:
+        command = [tool, "--tool", check, "--error-exitcode", "9", *TESTS, selection]
+        status, output = stage.status_of(command, MIR_CUDA_SEPARATE_BUFFERS="1")
+        # What follows a refusal fails, and may crash. Any other end without a summary is a failure.
+        first_lines = "".join(output.splitlines()[:8])
+        if any(refusal in first_lines for refusal in SANITIZER_REFUSALS):
+            raise SkippedError("this host refuses compute-sanitizer")
+        if status != 0 or "[  PASSED  ]" not in output or " SUMMARY: 0 " not in output:
+            stage.failures.append(f"{check} ended with status {status} and no clean summary")
 
 
-def bert(ids, weights, layers, heads):
-    def linear(x, name):
-        return functional.linear(x, weights[f"{name}.weight"].T, weights[f"{name}.bias"])
-
-    def norm(x, name):
-        gain, bias = weights[f"{name}.gain"], weights[f"{name}.bias"]
-        return functional.layer_norm(x, gain.shape, gain, bias, 1e-12)
-
-    x = norm(functional.embedding(ids, weights["words"]) + weights["places"], "start")
-    for i in range(layers):
-        q, k, v = (linear(x, f"{i}.{p}").unflatten(2, (heads, -1)).transpose(1, 2) for p in "qkv")
-        mixed = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-        x = norm(linear(mixed, f"{i}.out") + x, f"{i}.first")
-        x = norm(linear(functional.gelu(linear(x, f"{i}.up")), f"{i}.down") + x, f"{i}.second")
-    return x
+def products(stage):
+    """Races products against plain cuBLAS."""
+    shapes = [(128, 768, 768), (128, 768, 3072), (4096, 768, 3072), (4096, 4096, 4096)]
+    for shape in [(8, 16, 24)] if stage.options.rehearse else shapes:
+        stage.run(HERE / "bin/cuda-race", "gemm", *shape)
 
 
-def bytes_of(tensor):
-    return ctypes.string_at(tensor.data_ptr(), tensor.numel() * tensor.element_size())
+def bert(stage):
+    """Races BERT-base against PyTorch."""
+    for dtype in ("float16", "float32"):
+        for batch in (1,) if stage.options.rehearse else (1, 32):
+            stage.race("bert", dtype, batch)
 
 
-def time_peer(function, runs, device):
-    start = time.perf_counter()
-    for _ in range(runs):
-        function()
-        if device == "cuda":
-            torch.cuda.synchronize()
-    return 1000 * (time.perf_counter() - start)
+def resnet(stage):
+    """Races ResNet-50 against PyTorch."""
+    stage.race("resnet", "float16", 1 if stage.options.rehearse else 32)
 
 
-@torch.no_grad()
-def race_bert(size, dtype_name, batch, device, folder):
-    """Prints interleaved timings, and returns whether MIR's answer agrees with PyTorch's."""
-    source, dtype = HERE / "models" / f"{size}-{dtype_name}", getattr(torch, dtype_name)
-    model = json.loads((source / "model.json").read_text())
-    torch.manual_seed(0)
-    weights = {
-        name: (0.02 * torch.randn(shape) + name.endswith("gain")).to(dtype)
-        for name, shape in model["weights"].items()
-    }
-    ids = torch.randint(len(weights["words"]), (batch, len(weights["places"])))
-    shutil.copy(source / "model.onnx", folder)
-    (folder / "weights").write_bytes(b"".join(map(bytes_of, weights.values())))
-    (folder / "ids").write_bytes(bytes_of(ids))
-    weights, ids = {name: w.to(device) for name, w in weights.items()}, ids.to(device)
+def decoder(stage):
+    """Races the steps of a 4-bit decoder against PyTorch's in float16."""
+    prompt, steps = (9, 3) if stage.options.rehearse else (128, 100)
+    stage.race("decoder", "float16", prompt, "--steps", steps)
 
-    def eager():
-        return bert(ids, weights, model["layers"], model["heads"])
 
-    torch.compiler.reset()
-    # This mode replays CUDA graphs, as MIR does. A rehearsal traces, but generates no code.
-    how = {"mode": "reduce-overhead"} if device == "cuda" else {"backend": "eager"}
-    peers = {"eager": eager, "torch.compile": torch.compile(eager, **how)}
-    command = [HERE / "bin/cuda-race", "model", folder / "model.onnx", *map(str, ids.shape), folder]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    runs, rounds = (30 if device == "cuda" else 1), []
-    with subprocess.Popen(command, env=environment(), **pipes) as mir:
-        for _ in range(8):
-            print(runs, file=mir.stdin, flush=True)
-            ours = mir.stdout.readline()
-            if not ours:
-                return False
-            rounds.append([float(ours), *(time_peer(p, runs, device) for p in peers.values())])
-    del rounds[0]  # It includes compiling.
+STAGES = (tests, cases, sanitizer, products, bert, resnet, decoder)
 
-    got = torch.frombuffer(bytearray((folder / "output").read_bytes()), dtype=dtype)
-    error = (got.float() - eager().float().cpu().flatten()).abs().max().item()
-    ratios = [
-        f"{statistics.median(r[i] / r[0] for r in rounds):.2f} times {name}"
-        for i, name in enumerate(peers, 1)
-    ]
-    milliseconds = statistics.median(r[0] for r in rounds) / runs
-    title = f"BERT-{size} {dtype_name} {batch} x {ids.shape[1]}: {milliseconds:.3f} ms"
-    print(title, *ratios, f"largest difference {error:.1e}", sep=", ")
-    return error < (1e-3 if dtype == torch.float32 else 5e-2)
+
+def outcome_of(function, options):
+    stage = Stage(function.__name__, options)
+    try:
+        function(stage)
+    except SkippedError as reason:
+        if not stage.failures:
+            return "skipped", str(reason)
+    except (FailedError, OSError) as reason:
+        stage.failures.append(str(reason))
+    return "failed" if stage.failures else "passed", "; ".join(stage.failures)
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__, epilog="With no stage named, all run.")
+    for stage in STAGES:
+        parser.add_argument(f"--{stage.__name__}", action="store_true", help=stage.__doc__)
+    parser.add_argument("--limit", type=float, default=540, help="seconds for each stage")
+    parser.add_argument("--results", type=Path, default=Path("results"), help="a folder for logs")
+    parser.add_argument("--filter", default="Cuda*", help="which tests to run and to sanitize")
+    parser.add_argument("--sanitizer-program", dest="program", default="compute-sanitizer")
+    parser.add_argument("--cases-folder", dest="folder", type=Path, default=HERE / "cases")
+    parser.add_argument("--checks", nargs="+", default=["memcheck", "racecheck", "synccheck"])
+    parser.add_argument("--peers", nargs="*", default=["eager", "torch.compile"])
+    parser.add_argument("--rehearse", action="store_true", help="tiny sizes, for the stand-in")
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rehearse", action="store_true", help="tiny sizes, for the stand-in")
-    rehearses = parser.parse_args().rehearse
+    options = parse_options()
     sys.stdout.reconfigure(line_buffering=True)
-    if not rehearses and not has_real_gpu():
+    if not options.rehearse and not has_real_gpu():
         sys.exit("error: no real GPU was found")
-    if rehearses:
+    if options.rehearse:
         print("A rehearsal: its timings mean nothing.")
+    options.results.mkdir(parents=True, exist_ok=True)
 
-    passed = {"tests": subprocess.run(TESTS, env=environment()).returncode == 0}
-    passed["compute-sanitizer"] = sanitize()
-    shapes = [(128, 768, 768), (128, 768, 3072), (4096, 768, 3072), (4096, 4096, 4096)]
-    for shape in [(8, 16, 24)] if rehearses else shapes:
-        command = [HERE / "bin/cuda-race", "gemm", *map(str, shape)]
-        passed[f"GEMM {shape}"] = subprocess.run(command, env=environment()).returncode == 0
-    size, device = ("tiny", "cpu") if rehearses else ("base", "cuda")
-    for dtype in ("float32", "float16"):
-        for batch in (1, 32):
-            with tempfile.TemporaryDirectory() as folder:
-                agrees = race_bert(size, dtype, batch, device, Path(folder))
-            passed[f"BERT {dtype} {batch}"] = agrees
-    if failures := [name for name, ok in passed.items() if ok is False]:
-        sys.exit("failed: " + ", ".join(failures))
-    skipped = [name for name, ok in passed.items() if ok is None]
-    print("Nothing failed." + "".join(f" {name} did not run." for name in skipped))
+    results = {}
+    for stage in [each for each in STAGES if getattr(options, each.__name__)] or STAGES:
+        start = time.monotonic()
+        outcome, reason = outcome_of(stage, options)
+        seconds = round(time.monotonic() - start)
+        results[stage.__name__] = {"outcome": outcome, "reason": reason, "seconds": seconds}
+        (options.results / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+        print(f"== {stage.__name__} {outcome} in {seconds} s", reason)
+    if failed := [name for name, result in results.items() if result["outcome"] == "failed"]:
+        sys.exit("failed: " + ", ".join(failed))
 
 
 if __name__ == "__main__":

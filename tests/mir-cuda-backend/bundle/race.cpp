@@ -1,7 +1,9 @@
 // MIR's side of the races on a GPU host. Tensors stay on the device, and each run is waited for.
-//   cuda-race gemm M K N             races a product against plain cuBLAS
-//   cuda-race model MODEL B S DIR    reads DIR/ids, writes DIR/output, and then, for each count on
-//                                    standard input, prints the milliseconds of that many runs
+//   cuda-race gemm M K N            races a product against plain cuBLAS
+//   cuda-race model DIR EXTENT...   runs DIR/model.onnx on DIR/input, which has that shape
+//   cuda-race decode DIR PROMPT     feeds it that many of the tokens at once, and the rest in steps
+// For each count on standard input, the last two print the milliseconds of that many runs or steps,
+// and write DIR/output.
 
 #include <algorithm>
 #include <chrono>
@@ -9,6 +11,8 @@
 #include <iostream>
 #include <random>
 
+#include "mir/compare.h"
+#include "mir/decoder.h"
 #include "mir/interpreter.h"
 #include "mir/loader.h"
 #include "mir/program.h"
@@ -35,6 +39,17 @@ Tensor onDevice(Device& device, const Tensor& host) {
   return Tensor::borrowFromDevice(host.element(), host.shape(), memory.get(), memory);
 }
 
+Tensor onHost(Device& device, const Tensor& remote) {
+  Tensor host(remote.element(), remote.shape());
+  device.download(host.data(), remote.data(), host.byteSize());
+  return host;
+}
+
+void writeOutput(const std::filesystem::path& folder, const Tensor& output) {
+  std::ofstream(folder / "output", std::ios::binary)
+      .write(reinterpret_cast<const char*>(output.data()), output.byteSize());
+}
+
 Tensor noise(ElementType element, const Extents& shape) {
   std::mt19937 random(0);
   std::uniform_real_distribution<double> uniform(-1, 1);
@@ -58,50 +73,79 @@ void raceProduct(ElementType element, int64_t m, int64_t k, int64_t n) {
 
   const cuda::Gpu::Scope scope(device.gpu());
   cuda::Blas& blas = device.blas();
-  blas.preparePlain();
   const std::shared_ptr<std::byte> workspace = device.allocate(blas.workspaceBytes());
+  Tensor plainResult = onDevice(device, noise(element, {m, n}));
   const cuda::Gemm gemm = {.element = element,
                            .rows = n,
                            .columns = m,
                            .depth = k,
                            .a = {inputs[1].data(), false, n},
                            .b = {inputs[0].data(), false, k},
-                           .result = {outputs[0].data(), false, n}};
+                           .result = {plainResult.data(), false, n}};
+  const cuda::LibraryCall plain =
+      blas.plain(gemm, cuda::Blas::Batches::Strided, workspace.get()).value();
   constexpr int kRuns = 20;
   std::vector<std::pair<double, double>> rounds;  // cuBLAS's time over ours, and ours.
   for (int round = 0; round < 9; ++round) {
     const double ours = millisecondsOf(kRuns, [&] { context.run(inputs, outputs); });
     const double theirs = millisecondsOf(kRuns, [&] {
-      blas.multiplyPlain(gemm, workspace.get());
+      plain.run(device.stream());
       device.finish();
     });
     rounds.emplace_back(theirs / ours, ours / kRuns);
   }
+  const Comparison comparison =
+      compare(onHost(device, outputs[0]), onHost(device, plainResult), {1e-2, 1e-2});
+  if (!comparison.agrees()) fail("the two products differ: {}", comparison.toString());
   std::sort(rounds.begin(), rounds.end());
   const auto [ratio, ours] = rounds[rounds.size() / 2];
   fmt::print("{} {} x {} x {}: {:.4f} ms, {:.2f} times the speed of plain cuBLAS\n",
              nameOf(element), m, k, n, ours, ratio);
 }
 
-void serveModel(const std::string& model, const Extents& shape,
-                const std::filesystem::path& folder) {
+void serveModel(const std::filesystem::path& folder, const Extents& shape) {
   const std::shared_ptr<const Backend> backend = createCudaBackend();
   const std::unique_ptr<Device> device = backend->createDevice();
-  const Program program(loadGraph(model), backend, evaluateOp);
+  const Program program(loadGraph(folder / "model.onnx"), backend, evaluateOp);
   Context context(program);
-  const MappedFile ids = mapFile(folder / "ids");
-  const Tensor tokens = Tensor::borrow(ElementType::I64, shape, ids.bytes.data());
-  if (tokens.byteSize() != ids.bytes.size()) fail("the ids don't have the shape {}", listOf(shape));
-  const std::vector<Tensor> inputs = {onDevice(*device, tokens)};
-  Tensor host(program.graph().outputs()[0].value.element(), context.bind(inputs)[0]);
-  std::vector<Tensor> outputs = {onDevice(*device, host)};
-  // The third run is a replay, as the timed ones are.
-  for (int i = 0; i < 3; ++i) context.run(inputs, outputs);
-  device->download(host.data(), outputs[0].data(), host.byteSize());
-  std::ofstream(folder / "output", std::ios::binary)
-      .write(reinterpret_cast<const char*>(host.data()), host.byteSize());
-  for (int runs = 0; std::cin >> runs;)
-    std::cout << millisecondsOf(runs, [&] { context.run(inputs, outputs); }) << std::endl;
+  const MappedFile file = mapFile(folder / "input");
+  const Tensor input =
+      Tensor::borrow(program.graph().inputs()[0].value.element(), shape, file.bytes.data());
+  if (input.byteSize() != file.bytes.size())
+    fail("the input is not of the shape {}", listOf(shape));
+  const std::vector<Tensor> inputs = {onDevice(*device, input)};
+  std::vector<Tensor> outputs = context.runOnDevice(inputs);
+  for (int runs = 0; std::cin >> runs;) {
+    const double milliseconds = millisecondsOf(runs, [&] { context.run(inputs, outputs); });
+    writeOutput(folder, onHost(*device, outputs[0]));
+    std::cout << milliseconds << std::endl;
+  }
+}
+
+// The model's outputs are a token, its logit, and then the caches, in the order of their inputs.
+void serveDecoder(const std::filesystem::path& folder, int64_t prompt) {
+  Graph graph = loadGraph(folder / "model.onnx");
+  std::vector<Tie> ties;
+  for (size_t i = 1; i < graph.inputs().size(); ++i)
+    ties.push_back({graph.outputs().at(i + 1).name, graph.inputs()[i].name});
+  const ElementType element = graph.outputs().at(1).value.element();
+  Decoder decoder(Program(std::move(graph), createCudaBackend(), evaluateOp, ties));
+  const MappedFile file = mapFile(folder / "input");
+  const auto feed = [&](int64_t count) {
+    const size_t start = decoder.length() * sizeof(int64_t);
+    if (start + count * sizeof(int64_t) > file.bytes.size()) fail("the input has too few tokens");
+    return decoder.run(
+        std::array{Tensor::borrow(ElementType::I64, {1, count}, file.bytes.data() + start)});
+  };
+  feed(prompt);
+  for (int steps = 0; std::cin >> steps;) {
+    decoder.rewind(prompt);
+    std::vector<double> logits;
+    const double milliseconds =
+        millisecondsOf(steps, [&] { logits.push_back(feed(1)[1].at(0).real()); });
+    writeOutput(folder, Tensor::ofReals(element, {steps}, logits));
+    std::cout << milliseconds << std::endl;
+  }
 }
 
 }  // namespace
@@ -113,10 +157,14 @@ int main(int argc, char** argv) {
     if (words.size() == 4 && words[0] == "gemm") {
       for (const ElementType element : {ElementType::F32, ElementType::F16})
         raceProduct(element, number(1), number(2), number(3));
-    } else if (words.size() == 5 && words[0] == "model") {
-      serveModel(words[1], {number(2), number(3)}, words[4]);
+    } else if (words.size() >= 2 && words[0] == "model") {
+      Extents shape;
+      for (size_t i = 2; i < words.size(); ++i) shape.push_back(number(i));
+      serveModel(words[1], shape);
+    } else if (words.size() == 3 && words[0] == "decode") {
+      serveDecoder(words[1], number(2));
     } else {
-      fail("usage: cuda-race gemm M K N | model MODEL BATCH SEQUENCE DIR");
+      fail("usage: cuda-race gemm M K N | model DIR EXTENT... | decode DIR PROMPT");
     }
     return 0;
   } catch (const std::exception& error) {

@@ -1,4 +1,4 @@
-# A stand-in for the CUDA driver, NVRTC and cuBLAS, for tests alone. It is never installed.
+# A stand-in for the CUDA driver, NVRTC, cuBLAS and cuDNN, for tests alone. It is never installed.
 get_target_property(cuda_headers mir-cuda-backend MIR_CUDA_HEADERS)
 find_package(Boost QUIET COMPONENTS context)
 if(NOT cuda_headers OR NOT Boost_FOUND)
@@ -23,7 +23,8 @@ target_include_directories(mir-cuda-emulator PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
 
 # The dynamic loader finds it under each library's name, so the backend needs no hook.
 file(MAKE_DIRECTORY ${folder})
-foreach(name cuda.so.1 nvrtc.so.12 nvrtc.so.13 cublas.so.12 cublas.so.13 cublasLt.so.12 cublasLt.so.13)
+foreach(name cuda.so.1 nvrtc.so.12 nvrtc.so.13 cublas.so.12 cublas.so.13 cublasLt.so.12
+             cublasLt.so.13 cudnn.so.9)
   file(CREATE_LINK libmir-cuda-emulator.so ${folder}/lib${name} SYMBOLIC)
 endforeach()
 file(COPY_FILE run ${folder}/run)

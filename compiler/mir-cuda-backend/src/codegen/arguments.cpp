@@ -15,9 +15,45 @@ void Arguments::addDivisor(int64_t value) {
   add(divisor, (shift << 32) | multiplier);
 }
 
+void Arguments::reach(const BoundView& view) {
+  if (view.size() == 0) return;
+  int64_t bytes = 0;
+  for (int axis = 0; axis < view.rank; ++axis)
+    bytes += (view.shape[axis] - 1) * std::abs(byteStrideOf(view, axis));
+  if (bytes > INT32_MAX) isWide_ = true;
+  reach(view.size());
+}
+
+// Half the range is left for the threads that lie past the end.
+void Arguments::reach(int64_t index) {
+  if (std::abs(index) > INT32_MAX / 2) isWide_ = true;
+}
+
+bool Arguments::isPackAligned(const BoundView& view, int64_t bytes) const {
+  return bytes % std::min<int64_t>(width_ * bytesOf(view.element), kVectorBytes) == 0;
+}
+
+void Arguments::movePacksAlong(const BoundView& view, int axis) {
+  if (extentOf(view, axis) > 1 && !isPackAligned(view, byteStrideOf(view, axis)))
+    hasWholePacks_ = false;
+}
+
+void Arguments::checkPacks(const BoundView& view) {
+  if (extentOf(view, -1) % width_ != 0) hasWholePacks_ = false;
+  if (strideOf(view, -1) == 0) return;
+  if (strideOf(view, -1) != 1 || !isPackAligned(view, std::bit_cast<int64_t>(view.data)))
+    hasWholePacks_ = false;
+  for (int axis = 0; axis + 1 < view.rank; ++axis) movePacksAlong(view, axis);
+}
+
+Addressing Arguments::addressing() const {
+  if (isWide_) return Addressing::Wide;
+  return hasWholePacks_ ? Addressing::WholePacks : Addressing::Narrow;
+}
+
 Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
   for (BoundView& view : views) {
-    for (int i = axis; i + 1 < view.rank; ++i) view = withAxesSwapped(view, i, i + 1);
+    view = withAxisLast(view, axis);
   }
   views.simplify(views[0].rank - 1);
   const BoundView& lead = views[0];
@@ -30,6 +66,12 @@ Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
                      .length = length,
                      .packs = ceilDivide(length, width),
                      .isContiguous = isContiguous};
+
+  for (const BoundView& view : views) reach(view);
+  if (width > 1) {
+    width_ = width;
+    for (const BoundView& view : views) checkPacks(view);
+  }
 
   for (const BoundView& view : views) add(view.data);
   for (const BoundView& view : views) add(byteStrideOf(view, -1));

@@ -15,6 +15,16 @@ struct Rows {
   bool isContiguous;  ///< Whether the first view's rows run along its innermost axis.
 };
 
+/// What a kernel may assume of its layouts. Each is compiled apart, and is faster than the one
+/// before.
+enum class Addressing : uint8_t {
+  Wide,    ///< Nothing.
+  Narrow,  ///< Indices and offsets have 32 bits.
+  /// So they have, rows hold whole packs, and each view's packs are aligned vectors or one element
+  /// repeated.
+  WholePacks,
+};
+
 /// The bytes of a kernel's `Arguments`, each field of which is a run of 64-bit words.
 class Arguments {
  public:
@@ -29,8 +39,14 @@ class Arguments {
   /// The same, with the longest rows that are neighbours in the first view.
   Rows addLayout(Views views, int width = 1);
 
-  const void* data() const { return words_.data(); }
-  size_t bytes() const { return size_ * sizeof(int64_t); }
+  /// For a kernel that goes beyond its layouts: through all of `view`, or up to `index`.
+  void reach(const BoundView& view);
+  void reach(int64_t index);
+  /// For one that loads packs at offsets of its own along that axis. It must follow the layout.
+  void movePacksAlong(const BoundView& view, int axis);
+
+  Addressing addressing() const;
+  std::span<const int64_t> words() const { return std::span(words_).first(size_); }
 
  private:
   void addWord(int64_t word) {
@@ -40,8 +56,14 @@ class Arguments {
   /// Adds a Divisor of device/layout.cuh.
   void addDivisor(int64_t value);
 
+  bool isPackAligned(const BoundView& view, int64_t bytes) const;
+  void checkPacks(const BoundView& view);
+
   std::array<int64_t, 512> words_;  // A kernel takes at most 4 KiB.
   size_t size_ = 0;
+  int width_ = 1;
+  bool isWide_ = false;
+  bool hasWholePacks_ = true;
 };
 
 }  // namespace mir::cuda

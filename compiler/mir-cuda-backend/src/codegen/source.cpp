@@ -74,7 +74,6 @@ Source::Source(std::initializer_list<std::string_view> files, int width)
     : files_(files), width_(width) {}
 
 int Source::widthFor(ElementType type) {
-  constexpr size_t kVectorBytes = 16;
   constexpr int kMostLanes = 8;
   return std::min<int>(kVectorBytes / bytesOf(type), kMostLanes);
 }
@@ -145,12 +144,16 @@ Source& Source::formula(const Formula& formula, ElementType raw, size_t firstExt
   return *this;
 }
 
-std::string Source::text() const {
-  std::string text = fmt::format("constexpr int kWidth = {};\n", width_);
+std::string Source::text(Addressing addressing) const {
+  std::string text = fmt::format(
+      "constexpr int kWidth = {};\nconstexpr bool kIsWide = {};\nconstexpr bool kHasWholePacks = "
+      "{};\n",
+      width_, addressing == Addressing::Wide, addressing == Addressing::WholePacks);
   for (const std::string_view name : {"platform", "elements", "arithmetic", "layout"})
     text += deviceFile(name);
   text += given_;
   for (const std::string_view name : files_) text += deviceFile(name);
+  text += deviceFile("entry");
   return text;
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/arguments.h"
 #include "mir/formula.h"
 
 namespace mir::cuda {
@@ -19,7 +20,8 @@ std::string_view typeName(ElementType type);
 ElementType bitsTypeOf(ElementType type);
 
 /// The text of one kernel: the common files of device/, what is given here, and then its own files.
-/// It depends on types and formulas alone, never on extents, strides or a model's names.
+/// It depends on types, formulas and the widths of heads and blocks, but on no extent that may
+/// change from run to run, and never on a model's names.
 class Source {
  public:
   /// A thread handles `width` neighbouring elements at once.
@@ -38,7 +40,7 @@ class Source {
   Source& formula(const Formula& formula, ElementType raw, size_t firstExtra, size_t extras);
 
   int width() const { return width_; }
-  std::string text() const;
+  std::string text(Addressing addressing) const;
 
  private:
   std::vector<std::string_view> files_;

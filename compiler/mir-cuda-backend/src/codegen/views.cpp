@@ -1,6 +1,7 @@
 #include "codegen/views.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace mir::cuda {
 
@@ -64,6 +65,12 @@ BoundView withAxesSwapped(BoundView view, int first, int second) {
   return view;
 }
 
+BoundView withAxisLast(BoundView view, int axis) {
+  for (auto* list : {&view.shape, &view.strides})
+    std::rotate(list->begin() + axis, list->begin() + axis + 1, list->begin() + view.rank);
+  return view;
+}
+
 BoundView withAxisSplit(BoundView view, int axis, int64_t outer) {
   view.shape[axis] /= outer;
   return withAxis(view, axis, outer, view.shape[axis] * view.strides[axis]);
@@ -97,6 +104,26 @@ BoundView denseLike(BoundView view, ElementType element, int64_t rowMultiple) {
     if (axis == view.rank - 1) stride = roundUp(stride, rowMultiple);
   }
   return view;
+}
+
+BoundView channelsLastLike(const BoundView& view, ElementType element) {
+  const BoundView dense = denseLike(withAxisLast(view, 1), element);
+  return withAxis(withoutAxes(dense, view.rank - 1, 1), 1, view.shape[1], /*stride=*/1);
+}
+
+bool haveSameLayout(const BoundView& a, const BoundView& b) {
+  for (int axis = 0; axis < a.rank; ++axis) {
+    if (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
+  }
+  return true;
+}
+
+bool hasAlignedRows(const BoundView& view) {
+  auto bits = std::bit_cast<int64_t>(view.data);
+  for (int axis = 0; axis + 1 < view.rank; ++axis) {
+    if (view.shape[axis] > 1) bits |= byteStrideOf(view, axis);
+  }
+  return strideOf(view, -1) == 1 && bits % kVectorBytes == 0;
 }
 
 BoundView zeroStridedLike(BoundView view, ElementType element, std::byte* data) {

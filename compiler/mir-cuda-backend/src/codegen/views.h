@@ -8,6 +8,9 @@
 /// Arithmetic on bound views. None of it allocates.
 namespace mir::cuda {
 
+/// The widest access of a thread, and the alignment that it and tensor cores need.
+inline constexpr int64_t kVectorBytes = 16;
+
 /// Views of one shape, which a kernel walks together.
 class Views {
  public:
@@ -51,6 +54,7 @@ BoundView withAxesSwapped(BoundView view, int first, int second);
 inline BoundView transposed(const BoundView& view) {
   return withAxesSwapped(view, view.rank - 2, view.rank - 1);
 }
+BoundView withAxisLast(BoundView view, int axis);
 /// `axis` becomes [outer, extent / outer].
 BoundView withAxisSplit(BoundView view, int axis, int64_t outer);
 /// The axes from `first` on become one, if one stride walks them.
@@ -59,6 +63,12 @@ std::optional<BoundView> flattenedFrom(BoundView view, int first);
 BoundView sliced(BoundView view, int axis, int64_t start, int64_t extent);
 /// Row-major, with no data. Rows are padded to a multiple of `rowMultiple` elements.
 BoundView denseLike(BoundView view, ElementType element, int64_t rowMultiple = 1);
+/// Likewise, but with axis 1 innermost.
+BoundView channelsLastLike(const BoundView& view, ElementType element);
+/// Of views of one shape: whether they differ in no stride that matters.
+bool haveSameLayout(const BoundView& a, const BoundView& b);
+/// Whether its last axis is contiguous, and each row starts at a multiple of kVectorBytes.
+bool hasAlignedRows(const BoundView& view);
 /// The same shape with every stride 0.
 BoundView zeroStridedLike(BoundView view, ElementType element, std::byte* data);
 

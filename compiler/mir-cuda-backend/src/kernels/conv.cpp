@@ -1,13 +1,13 @@
-// A convolution is a matrix product of the filters and the input, which is unfolded into one column
-// for each window (im2col) unless it is that already. Thin groups, as in a depthwise one, are done
-// directly.
+// Convolutions work channels-last. A pointwise one is then a matrix product as it lies. The rest go
+// to cuDNN, or else are unfolded. Thin groups, as in a depthwise one, are done directly.
 
 #include <algorithm>
 
-#include "kernels/elementwise.h"
+#include "kernels/dnn_conv.h"
 #include "kernels/kernels.h"
-#include "kernels/matmul.h"
-#include "kernels/pool.h"
+#include "kernels/linear.h"
+#include "kernels/unfolded_conv.h"
+#include "lowering.h"
 
 namespace mir::cuda {
 namespace {
@@ -19,104 +19,66 @@ constexpr size_t kFixedViews = 3;
 
 class ConvKernel : public QueuedKernel {
  public:
-  ConvKernel(const ops::Conv& op, const Step& step, ElementType element)
+  ConvKernel(const ops::Conv& op, const Step& step, ElementType element, size_t extras)
       : QueuedKernel(step),
         op_(op),
-        spatialAxes_(std::ssize(op.window.strides)),
-        unfold_(ops::Pooling::Sum, element, op.window),
-        matmul_(element, element, element),
-        epilogue_(op.epilogue, element, step.operands.size() - kFixedOperands),
-        direct_(Source({"window", "conv"}, 1)
-                    .constant("kSpatial", spatialAxes_)
-                    .formula(op.epilogue, element, kFixedViews,
-                             step.operands.size() - kFixedOperands)) {}
+        isDirect_(hasThinGroups(*step.origin) ||
+                  op.window.strides.size() > UnfoldedConv::kMostSpatialAxes),
+        pointwise_(element, element, op.epilogue, extras),
+        dnn_(element),
+        unfolded_(op, element),
+        epilogue_(op.epilogue, element, extras),
+        direct_(element, [&](int width) {
+          return Source({"window", "conv"}, width)
+              .constant("kSpatial", std::ssize(op.window.strides))
+              .formula(op.epilogue, element, kFixedViews, extras);
+        }) {}
 
  private:
+  bool readsSymbols() const override { return hasSymbolicPadding(op_.window); }
+
   void enqueue(Queue queue, const Launch& launch) const override {
-    constexpr int64_t kLeastFiltersPerGroup = 8;
     const BoundView& result = launch.results[0];
     const BoundView& x = launch.operands[0];
-    const std::optional<BoundView> filters = flattenedFrom(launch.operands[1], 1);
-    if (result.shape[1] / op_.groups < kLeastFiltersPerGroup || !filters || x.size() == 0)
-      return enqueueDirect(queue, launch);
+    const Sliding sliding = {op_.window, launch.bindings, x, launch.operands[1]};
+    if (isDirect_ || x.size() == 0 || sliding.filters.size() == 0)
+      return enqueueDirect(queue, launch, sliding);
+    if (isPointwise(launch)) return enqueuePointwise(queue, launch);
 
-    const bool isInPlace = result.element == x.element && flattenedFrom(result, 2);
-    const BoundView raw = isInPlace ? result : queue.scratch(denseLike(result, x.element));
-    if (isPointwise(launch) && flattenedFrom(x, 2)) {
-      multiply(queue, raw, *filters, *flattenedFrom(x, 2));
-    } else {
-      enqueueUnfolded(queue, launch, raw, *filters);
-    }
+    const BoundView dense = channelsLastLike(result, x.element);
+    const bool isInPlace = result.element == x.element && haveSameLayout(result, dense);
+    const BoundView raw = isInPlace ? result : queue.scratch(dense);
+    if (!dnn_.tryEnqueue(queue, raw, sliding)) unfolded_.enqueue(queue, raw, sliding);
     epilogue_.enqueue(queue, result, raw, launch.operands.subspan(kFixedOperands));
   }
 
   bool isPointwise(const Launch& launch) const {
-    for (int i = 0; i < spatialAxes_; ++i) {
+    for (size_t i = 0; i < op_.window.strides.size(); ++i) {
       if (launch.operands[1].shape[i + 2] != 1 || op_.window.strides[i] != 1 ||
           op_.window.padsBefore[i].evaluate(launch.bindings) != 0 ||
           op_.window.padsAfter[i].evaluate(launch.bindings) != 0)
         return false;
     }
-    return true;
+    return op_.groups == 1;
   }
 
-  // filters: [out, depth] and columns: [batch, groups * depth, positions].
-  void multiply(const Queue& queue, const BoundView& raw, const BoundView& filters,
-                const BoundView& columns) const {
-    const int64_t images = raw.shape[0];
-    const BoundView groupedFilters = withAxisSplit(filters, 0, op_.groups);
-    matmul_.enqueue(queue, {.result = withAxisSplit(*flattenedFrom(raw, 2), 1, op_.groups),
-                            .a = withAxis(groupedFilters, 0, images, /*stride=*/0),
-                            .b = withAxisSplit(columns, 1, op_.groups)});
+  void enqueuePointwise(const Queue& queue, const Launch& launch) const {
+    const BoundView x = withAxisLast(launch.operands[0], 1);
+    const BoundView& filters = launch.operands[1];
+    BoundView weights = zeroStridedLike(x, filters.element, filters.data);
+    weights.rank -= 2;
+    for (const int axis : {1, 0})
+      weights = withAxis(weights, weights.rank, filters.shape[axis], filters.strides[axis]);
+    std::vector<BoundView> extras;
+    for (const BoundView& extra : launch.operands.subspan(kFixedOperands))
+      extras.push_back(withAxisLast(extra, 1));
+    pointwise_.enqueue(queue, {.result = withAxisLast(launch.results[0], 1), .a = x, .b = weights},
+                       extras);
   }
 
-  // Goes by whole images while they fit in a slice, and by lines of one image otherwise.
-  void enqueueUnfolded(const Queue& queue, const Launch& launch, const BoundView& raw,
-                       const BoundView& filters) const {
-    const int64_t lines = raw.shape[2];
-    const int64_t lineBytes =
-        withoutAxes(raw, 0, 3).size() * op_.groups * filters.shape[1] * bytesOf(raw.element);
-    const int64_t linesAtOnce = std::max<int64_t>(queue.device().sliceBytes() / lineBytes, 1);
-    const int64_t imagesAtOnce = std::max<int64_t>(linesAtOnce / lines, 1);
-    for (int64_t image = 0; image < raw.shape[0]; image += imagesAtOnce) {
-      for (int64_t line = 0; line < lines; line += linesAtOnce) {
-        const BoundView part = sliced(sliced(raw, 0, image, imagesAtOnce), 2, line, linesAtOnce);
-        Queue inner = queue;
-        const BoundView images = sliced(launch.operands[0], 0, image, imagesAtOnce);
-        const BoundView columns = unfold(inner, launch, images, part, line);
-        multiply(inner, part, filters, columns);
-      }
-    }
-  }
-
-  // Writes [batch, channel, kernel..., position...] as a pooling whose windows have one tap.
-  BoundView unfold(Queue& queue, const Launch& launch, const BoundView& x, const BoundView& part,
-                   int64_t firstLine) const {
-    BoundView unfolded = part;
-    unfolded.shape[1] = x.shape[1];
-    for (int i = 0; i < spatialAxes_; ++i)
-      unfolded = withAxis(unfolded, 2 + i, launch.operands[1].shape[2 + i], 0);
-    unfolded = queue.scratch(denseLike(unfolded, x.element));
-
-    BoundView planes = zeroStridedLike(unfolded, x.element, x.data);
-    std::copy_n(x.strides.begin(), 2, planes.strides.begin());
-    Views windows = {unfolded, planes};
-    addCoordinates(windows, 2 + spatialAxes_, op_.window.strides);
-    for (int i = 0; i < spatialAxes_; ++i) windows[2 + i].strides[2 + i] = op_.window.dilations[i];
-    unfold_.enqueue(queue, windows, {}, x, launch.bindings, firstLine);
-
-    const int64_t positions = withoutAxes(part, 0, 2).size();
-    const int64_t depth = unfolded.strides[0] / positions;
-    return {.data = unfolded.data,
-            .element = x.element,
-            .rank = 3,
-            .shape = {x.shape[0], depth, positions},
-            .strides = {depth * positions, positions, 1}};
-  }
-
-  void enqueueDirect(const Queue& queue, const Launch& launch) const {
-    const BoundView& x = launch.operands[0];
-    const BoundView& weights = launch.operands[1];
+  void enqueueDirect(const Queue& queue, const Launch& launch, const Sliding& sliding) const {
+    const BoundView& x = sliding.x;
+    const BoundView& weights = sliding.filters;
     const BoundView result = withAxisSplit(launch.results[0], 1, op_.groups);
     BoundView planes = zeroStridedLike(result, x.element, x.data);
     planes.strides = {x.strides[0], x.strides[1] * weights.shape[1]};
@@ -126,30 +88,31 @@ class ConvKernel : public QueuedKernel {
     for (const BoundView& extra : launch.operands.subspan(kFixedOperands))
       windows.add(withAxisSplit(extra, 1, op_.groups));
     addCoordinates(windows, 3, op_.window.strides);
-    Views taps = {withoutAxes(weights, 0, 2)};
-    addCoordinates(taps, 0, op_.window.dilations);
 
     Arguments arguments;
-    const Rows rows = arguments.addLayout(windows);
-    arguments.addLayout(taps);
-    addSpatialAxes(arguments, x, op_.window, launch.bindings);
+    const int channelAxis = result.shape[2] == 1 ? 1 : 2;
+    const auto [kernel, grid] = direct_.prepare(arguments, windows, channelAxis, sliding);
     arguments.add(weights.shape[1], byteStrideOf(x, 1), byteStrideOf(weights, 1));
-    queue.launch(direct_, Grid::overPacks(rows), arguments);
+    arguments.movePacksAlong(sliced(x, 1, 0, weights.shape[1]), 1);
+    arguments.movePacksAlong(weights, 1);
+    queue.launch(kernel, grid, arguments);
   }
 
   const ops::Conv& op_;
-  int spatialAxes_;
-  PoolPass unfold_;
-  Matmul matmul_;
+  bool isDirect_;
+  LinearPass pointwise_;
+  DnnConv dnn_;
+  UnfoldedConv unfolded_;
   ElementwisePass epilogue_;
-  GeneratedKernel direct_;
+  WindowKernel direct_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> makeKernel(const ops::Conv& op, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Conv& op, const Step& step) {
   if (!isSupported(op.epilogue) || op.window.strides.size() > kMostSpatialAxes) return nullptr;
-  return std::make_unique<ConvKernel>(op, step, step.operands[0].type.element);
+  return std::make_unique<ConvKernel>(op, step, step.operands[0].type.element,
+                                      step.operands.size() - kFixedOperands);
 }
 
 }  // namespace mir::cuda

@@ -57,7 +57,7 @@ void ElementwisePass::enqueue(const Queue& queue, const BoundView& result, const
   if (extras.empty() && tryEnqueueTransposing(queue, views)) return;
   Arguments arguments;
   const Rows rows = arguments.addLayout(views, direct_.width());
-  queue.launch(direct_, Grid::overPacks(rows), arguments);
+  queue.launch(direct_, gridOverPacks(rows), arguments);
 }
 
 bool ElementwisePass::tryEnqueueTransposing(const Queue& queue, Views views) const {
@@ -77,6 +77,7 @@ bool ElementwisePass::tryEnqueueTransposing(const Queue& queue, Views views) con
   };
   Arguments arguments;
   arguments.addLayout({planesOf(views[0]), planesOf(views[1])});
+  for (const BoundView& view : views) arguments.reach(view);
   arguments.add(rows, columns, views[0].strides[down], views[1].strides[last]);
   const int64_t tiles = ceilDivide(rows, kTile) * ceilDivide(columns, kTile);
   const Grid grid = {.blocks = planesOf(views[0]).size() * tiles,
@@ -86,11 +87,11 @@ bool ElementwisePass::tryEnqueueTransposing(const Queue& queue, Views views) con
   return true;
 }
 
-std::unique_ptr<Kernel> makeKernel(const ops::Bitcast& /*op*/, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Bitcast& /*op*/, const Step& step) {
   return std::make_unique<ElementwiseKernel>(ops::Elementwise{}, step);
 }
 
-std::unique_ptr<Kernel> makeKernel(const ops::Elementwise& op, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Elementwise& op, const Step& step) {
   if (step.operands.empty() || !isSupported(op.formula)) return nullptr;
   return std::make_unique<ElementwiseKernel>(op, step);
 }

@@ -75,7 +75,9 @@ bool attachAddend(Gemm& gemm, const BoundView& view) {
 // With a scale of 0 cuBLAS reads nothing, and so would lose NaNs.
 bool suitsBlas(const Product& product) {
   const ElementType element = product.result.element;
-  if (!isFloat(element) || extentOf(product.a, -1) == 0) return false;
+  if (extentOf(product.a, -1) == 0) return false;
+  if (!isFloat(element))
+    return product.a.element == ElementType::I8 && product.b.element == ElementType::I8;
   if (element == ElementType::F64) return std::isnormal(product.scale);
   return std::isnormal(static_cast<float>(product.scale));
 }
@@ -88,10 +90,10 @@ Views batchesOf(const Product& product) {
   return views;
 }
 
-std::optional<GemmForm> gemmFormOf(const Product& product, const BlasEpilogue& epilogue) {
+std::optional<GemmForm> gemmFormOf(const Product& product, const Addends& addends) {
   if (!suitsBlas(product)) return std::nullopt;
   Views views = {product.result, product.a, product.b};
-  for (const BoundView* addend : epilogue.addends) {
+  for (const BoundView* addend : addends) {
     if (addend != nullptr) views.add(*addend);
   }
   // A column-major result is the row-major result of the transposed product.
@@ -107,7 +109,7 @@ std::optional<GemmForm> gemmFormOf(const Product& product, const BlasEpilogue& e
   const std::optional<Gemm::Matrix> b = transposeOf(views[kB]);
   if (!result || result->isTransposed || !a || !b) return std::nullopt;
   const Views batches = batchesOf({.result = views[kResult], .a = views[kB], .b = views[kA]});
-  Gemm gemm = {.element = product.result.element,
+  Gemm gemm = {.element = product.a.element,
                .rows = extentOf(views[kResult], -1),
                .columns = extentOf(views[kResult], -2),
                .depth = extentOf(views[kA], -1),
@@ -115,8 +117,7 @@ std::optional<GemmForm> gemmFormOf(const Product& product, const BlasEpilogue& e
                .scale = product.scale,
                .a = *b,
                .b = *a,
-               .result = *result,
-               .hasRelu = epilogue.hasRelu};
+               .result = *result};
   for (size_t i = kFirstAddend; i < views.size(); ++i) {
     if (!attachAddend(gemm, views[i])) return std::nullopt;
   }

@@ -13,7 +13,7 @@ struct GemmForm {
 };
 
 /// Nothing if the type, the scale, a size or a stride is beyond cuBLAS.
-std::optional<GemmForm> gemmFormOf(const Product& product, const BlasEpilogue& epilogue = {});
+std::optional<GemmForm> gemmFormOf(const Product& product, const Addends& addends = {});
 
 /// The batch axes of each view of matrices.
 Views batchesOf(const Product& product);

@@ -7,8 +7,9 @@
 namespace mir::cuda {
 namespace {
 
-// Many of cuBLAS's kernels put the batch on an axis of the grid that holds no more.
-constexpr int64_t kMostBatches = 65535;
+// Many of cuBLAS's kernels put the batch on an axis of the grid that holds 65,535. An even number
+// keeps each run of a list of addresses aligned.
+constexpr int64_t kMostBatches = 65534;
 
 ElementType sumTypeOf(ElementType result) {
   if (isFloat(result)) return accumulatorOf(result);
@@ -18,23 +19,30 @@ ElementType sumTypeOf(ElementType result) {
 // Given pointer arrays, cuBLAS can't see the addresses, and assumes that they are as aligned as the
 // pitches.
 bool suitsPointerArrays(const GemmForm& form) {
-  constexpr uint64_t kAlignment = 16;
   const auto isAligned = [](const BoundView& view) {
     uint64_t bits = addressOf(view.data);
     for (int axis = 0; axis < view.rank; ++axis) bits |= byteStrideOf(view, axis);
-    return bits % kAlignment == 0;
+    return bits % kVectorBytes == 0;
   };
   return std::all_of(form.batches.begin(), form.batches.end(), isAligned);
 }
 
-// Calls `multiply` on runs of batches that lie `batchStride * unit` bytes apart.
-void inRunsOfBatches(Gemm gemm, int64_t unit, auto&& multiply) {
+// Launches nothing, and returns false, unless cuBLAS takes all the batches. They lie
+// `batchStride * unit` bytes apart.
+bool tryEnqueueRuns(Queue queue, Gemm gemm, Blas::Batches batches, int64_t unit) {
+  Blas& blas = queue.device().blas();
+  std::byte* workspace = queue.scratch(blas.workspaceBytes());
+  std::vector<LibraryCall> calls;
   for (int64_t left = gemm.batches; left > 0; left -= kMostBatches) {
     gemm.batches = std::min(left, kMostBatches);
-    multiply(gemm);
+    std::optional<LibraryCall> call = blas.plain(gemm, batches, workspace);
+    if (!call) return false;
+    calls.push_back(std::move(*call));
     for (Gemm::Matrix* matrix : {&gemm.result, &gemm.a, &gemm.b})
       matrix->data += gemm.batches * matrix->batchStride * unit;
   }
+  for (LibraryCall& call : calls) queue.call(std::move(call));
+  return true;
 }
 
 }  // namespace
@@ -47,54 +55,39 @@ Matmul::Matmul(ElementType a, ElementType b, ElementType result)
                  .type("Result", result)
                  .type("Sum", sumTypeOf(result))) {}
 
-void Matmul::enqueue(Queue queue, const Product& product) const {
+void Matmul::enqueue(const Queue& queue, const Product& product) const {
   if (tryEnqueueFused(queue, product, {})) return;
   if (tryEnqueuePlain(queue, product)) return;
   enqueueTiled(queue, product);
 }
 
-bool Matmul::tryEnqueueFused(Queue queue, const Product& product, const BlasEpilogue& epilogue) {
-  const std::optional<GemmForm> form = gemmFormOf(product, epilogue);
+bool Matmul::tryEnqueueFused(Queue queue, const Product& product, const Addends& addends) {
+  const std::optional<GemmForm> form = gemmFormOf(product, addends);
   if (!form || form->batches[0].rank > 1 || form->gemm.batches > kMostBatches) return false;
   Blas& blas = queue.device().blas();
-  std::byte* workspace = queue.scratch(blas.workspaceBytes());
-  if (!blas.offers(form->gemm)) return false;
-  if (!queue.isRehearsal()) blas.multiplyFused(form->gemm, workspace);
-  return true;
+  std::optional<LibraryCall> call = blas.fused(form->gemm, queue.scratch(blas.workspaceBytes()));
+  if (call) queue.call(std::move(*call));
+  return call.has_value();
 }
 
 bool Matmul::tryEnqueuePlain(Queue queue, const Product& product) const {
   const std::optional<GemmForm> form = gemmFormOf(product);
-  if (!form) return false;
+  if (!form || !isFloat(form->gemm.element)) return false;
   Gemm gemm = form->gemm;
-  Blas& blas = queue.device().blas();
-  blas.preparePlain();
-  std::byte* workspace = queue.scratch(blas.workspaceBytes());
-  if (form->batches[0].rank <= 1) {
-    if (queue.isRehearsal()) return true;
-    inRunsOfBatches(gemm, bytesOf(gemm.element),
-                    [&](const Gemm& run) { blas.multiplyPlain(run, workspace); });
-    return true;
-  }
-
-  // Scratch is taken before alignment is asked about, since a caller's may differ from a
-  // rehearsal's.
-  const std::array matrices = {&gemm.result, &gemm.a, &gemm.b};
-  const size_t arrayBytes = gemm.batches * sizeof(void*);
-  std::byte* arrays = queue.scratch(matrices.size() * arrayBytes);
+  if (form->batches[0].rank <= 1)
+    return tryEnqueueRuns(queue, gemm, Blas::Batches::Strided, bytesOf(gemm.element));
   if (!suitsPointerArrays(*form)) return false;
+
   Arguments arguments;
   const Rows rows = arguments.addLayout(form->batches);
-  arguments.add(arrays);
-  queue.launch(addresses_, Grid::overPacks(rows), arguments);
-  if (queue.isRehearsal()) return true;
-  for (size_t i = 0; i < matrices.size(); ++i) {
-    matrices[i]->data = arrays + i * arrayBytes;
-    matrices[i]->batchStride = 1;
+  // cuBLAS may read a list in vectors, and scratch memory is aligned and padded for that.
+  for (Gemm::Matrix* matrix : {&gemm.result, &gemm.a, &gemm.b}) {
+    matrix->data = queue.scratch(gemm.batches * sizeof(void*));
+    matrix->batchStride = 1;
+    arguments.add(matrix->data);
   }
-  inRunsOfBatches(gemm, sizeof(void*),
-                  [&](const Gemm& run) { blas.multiplyPointerArrays(run, workspace); });
-  return true;
+  queue.launch(addresses_, gridOverPacks(rows), arguments);
+  return tryEnqueueRuns(queue, gemm, Blas::Batches::Listed, sizeof(void*));
 }
 
 void Matmul::enqueueTiled(const Queue& queue, const Product& product) const {

@@ -12,11 +12,8 @@ struct Product {
   double scale = 1;
 };
 
-/// What cuBLASLt can do to a product on its way out: relu(product + addends).
-struct BlasEpilogue {
-  std::array<const BoundView*, 2> addends = {};  ///< Null, or of the result's shape.
-  bool hasRelu = false;
-};
+/// What cuBLASLt may add to a product on its way out. Each is null, or of the result's shape.
+using Addends = std::array<const BoundView*, 2>;
 
 /// Multiplies matrices of any strides, by the first of these that can: cuBLASLt, plain cuBLAS,
 /// and a tiled kernel of our own.
@@ -24,9 +21,9 @@ class Matmul {
  public:
   Matmul(ElementType a, ElementType b, ElementType result);
 
-  void enqueue(Queue queue, const Product& product) const;
+  void enqueue(const Queue& queue, const Product& product) const;
   /// Launches nothing, and returns false, unless cuBLASLt does it all in one call.
-  static bool tryEnqueueFused(Queue queue, const Product& product, const BlasEpilogue& epilogue);
+  static bool tryEnqueueFused(Queue queue, const Product& product, const Addends& addends);
 
  private:
   bool tryEnqueuePlain(Queue queue, const Product& product) const;

@@ -1,5 +1,4 @@
 #include "kernels/kernels.h"
-#include "kernels/queue.h"
 
 namespace mir::cuda {
 namespace {
@@ -23,7 +22,7 @@ class NormKernel : public QueuedKernel {
     const Rows rows =
         arguments.addLayoutAlong({{result}, launch.operands}, result.rank - 1, kernel_.width());
     arguments.add(epsilon_);
-    queue.launch(kernel_, Grid::overRows(rows), arguments);
+    queue.launch(kernel_, gridOverHeldRows(rows), arguments);
   }
 
   double epsilon_;
@@ -32,7 +31,7 @@ class NormKernel : public QueuedKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> makeKernel(const ops::Norm& op, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Norm& op, const Step& step) {
   if (!isSupported(op.epilogue)) return nullptr;
   return std::make_unique<NormKernel>(op, step, step.operands[0].type.element);
 }

@@ -1,6 +1,7 @@
-#include "kernels/pool.h"
+#include <algorithm>
 
 #include "kernels/kernels.h"
+#include "kernels/windows.h"
 #include "mir/ir/functions.h"
 
 namespace mir::cuda {
@@ -8,13 +9,13 @@ namespace {
 
 using ops::Pooling;
 
-Source sourceOf(Pooling kind, ElementType element, size_t spatialAxes) {
-  const bool isMax = kind == Pooling::Max;
-  return Source({"window", "pool"}, 1)
+Source sourceOf(const ops::Pool& op, ElementType element, int width) {
+  const bool isMax = op.kind == Pooling::Max;
+  return Source({"window", "pool"}, width)
       .type("T", element)
-      .constant("kSpatial", spatialAxes)
-      .constant("kIsMean", kind == Pooling::Mean || kind == Pooling::PaddedMean)
-      .constant("kCountsPadding", kind == Pooling::PaddedMean)
+      .constant("kSpatial", std::ssize(op.kernel))
+      .constant("kIsMean", op.kind == Pooling::Mean || op.kind == Pooling::PaddedMean)
+      .constant("kCountsPadding", op.kind == Pooling::PaddedMean)
       .value("identity", identityOf(isMax ? ops::Reduction::Max : ops::Reduction::Sum, element),
              element)
       .function("combine", isMax ? Function::Max : Function::Add, element);
@@ -22,10 +23,14 @@ Source sourceOf(Pooling kind, ElementType element, size_t spatialAxes) {
 
 class PoolKernel : public QueuedKernel {
  public:
-  PoolKernel(const ops::Pool& op, const Step& step)
-      : QueuedKernel(step), op_(op), pass_(op.kind, step.results[0].type.element, op.window) {}
+  PoolKernel(const ops::Pool& op, const Step& step, ElementType element)
+      : QueuedKernel(step),
+        op_(op),
+        kernel_(element, [&](int width) { return sourceOf(op, element, width); }) {}
 
  private:
+  bool readsSymbols() const override { return hasSymbolicPadding(op_.window); }
+
   void enqueue(Queue queue, const Launch& launch) const override {
     const BoundView& result = launch.results[0];
     const BoundView& x = launch.operands[0];
@@ -33,57 +38,26 @@ class PoolKernel : public QueuedKernel {
     std::copy_n(x.strides.begin(), 2, planes.strides.begin());
     Views windows = {result, planes};
     addCoordinates(windows, 2, op_.window.strides);
-    pass_.enqueue(queue, windows, op_.kernel, x, launch.bindings);
+    BoundView taps = {.rank = x.rank, .shape = {1, 1}};
+    std::copy(op_.kernel.begin(), op_.kernel.end(), taps.shape.begin() + 2);
+
+    Arguments arguments;
+    const auto [kernel, grid] =
+        kernel_.prepare(arguments, windows, 1, {op_.window, launch.bindings, x, taps});
+    queue.launch(kernel, grid, arguments);
   }
 
   const ops::Pool& op_;
-  PoolPass pass_;
+  WindowKernel kernel_;
 };
 
 }  // namespace
 
-void addCoordinates(Views& views, int first, std::span<const int64_t> steps) {
-  for (size_t i = 0; i < steps.size(); ++i) {
-    BoundView coordinate = zeroStridedLike(views[0], ElementType::U8, nullptr);
-    coordinate.strides[first + i] = steps[i];
-    views.add(coordinate);
-  }
-}
-
-void addSpatialAxes(Arguments& arguments, const BoundView& x, const ops::Window& window,
-                    const Bindings& bindings, int64_t firstLine) {
-  for (int i = 0; i + 2 < x.rank; ++i) {
-    const int64_t skipped = i == 0 ? firstLine * window.strides[0] : 0;
-    arguments.add(x.shape[i + 2], byteStrideOf(x, i + 2),
-                  window.padsBefore[i].evaluate(bindings) - skipped,
-                  window.padsAfter[i].evaluate(bindings));
-  }
-}
-
-PoolPass::PoolPass(Pooling kind, ElementType element, const ops::Window& window)
-    : window_(window), kernel_(sourceOf(kind, element, window.strides.size())) {}
-
-void PoolPass::enqueue(const Queue& queue, const Views& windows, std::span<const int64_t> kernel,
-                       const BoundView& x, const Bindings& bindings, int64_t firstLine) const {
-  Views taps({}, {});
-  for (int i = 0; i + 2 < x.rank; ++i) {
-    BoundView coordinate = {.element = ElementType::U8, .rank = static_cast<int>(kernel.size())};
-    std::copy(kernel.begin(), kernel.end(), coordinate.shape.begin());
-    coordinate.strides[i] = window_.dilations[i];
-    taps.add(coordinate);
-  }
-  Arguments arguments;
-  const Rows rows = arguments.addLayout(windows);
-  arguments.addLayout(taps);
-  addSpatialAxes(arguments, x, window_, bindings, firstLine);
-  queue.launch(kernel_, Grid::overPacks(rows), arguments);
-}
-
-std::unique_ptr<Kernel> makeKernel(const ops::Pool& op, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Pool& op, const Step& step) {
   const bool isKnown = op.kind == Pooling::Max || op.kind == Pooling::Sum ||
                        op.kind == Pooling::Mean || op.kind == Pooling::PaddedMean;
   if (!isKnown || op.kernel.size() > kMostSpatialAxes) return nullptr;
-  return std::make_unique<PoolKernel>(op, step);
+  return std::make_unique<PoolKernel>(op, step, step.results[0].type.element);
 }
 
 }  // namespace mir::cuda

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "kernels/kernels.h"
-#include "kernels/queue.h"
 #include "mir/ir/functions.h"
 
 namespace mir::cuda {
@@ -109,11 +108,11 @@ class ReduceKernel : public QueuedKernel {
     Arguments arguments;
     arguments.addLayout({pass.kept, pass.result});
     const Rows reduced = arguments.addLayout({pass.reduced}, kernel.width());
+    for (int axis = 0; axis < pass.kept.rank; ++axis) arguments.movePacksAlong(pass.kept, axis);
     arguments.add(pass.partStride, count);
-    Grid grid =
-        Grid::overRows({.count = pass.result.size(),
-                        .packs = ceilDivide(reduced.count * reduced.packs, pass.parts),
-                        .isContiguous = leastStride(pass.reduced) <= leastStride(pass.kept)});
+    Grid grid = gridOverRows({.count = pass.result.size(),
+                              .packs = ceilDivide(reduced.count * reduced.packs, pass.parts),
+                              .isContiguous = leastStride(pass.reduced) <= leastStride(pass.kept)});
     grid.blocksY = pass.parts;
     queue.launch(kernel, grid, arguments);
   }
@@ -142,7 +141,7 @@ class CumulativeKernel : public QueuedKernel {
     Arguments arguments;
     const Rows rows =
         arguments.addLayoutAlong({launch.results[0], launch.operands[0]}, axis_, kLeastRun);
-    queue.launch(kernel_, Grid::overRows(rows), arguments);
+    queue.launch(kernel_, gridOverRows(rows), arguments);
   }
 
   int axis_;
@@ -151,13 +150,13 @@ class CumulativeKernel : public QueuedKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> makeKernel(const ops::Cumulative& op, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Cumulative& op, const Step& step) {
   const std::optional<Function> function = functionOf(op.kind);
   if (!function || op.kind == Reduction::Mean) return nullptr;
   return std::make_unique<CumulativeKernel>(op, step, *function, step.results[0].type.element);
 }
 
-std::unique_ptr<Kernel> makeKernel(const ops::Reduce& op, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Reduce& op, const Step& step) {
   if (!functionOf(op.kind)) return nullptr;
   return std::make_unique<ReduceKernel>(op, step, step.results[0].type.element);
 }

@@ -33,10 +33,10 @@ SoftmaxPass::SoftmaxPass(ElementType element, Options options, const Formula& be
 void SoftmaxPass::enqueue(const Queue& queue, const Views& views, int axis) const {
   Arguments arguments;
   const Rows rows = arguments.addLayoutAlong(views, axis, kernel_.width());
-  queue.launch(kernel_, Grid::overRows(rows), arguments);
+  queue.launch(kernel_, gridOverHeldRows(rows), arguments);
 }
 
-std::unique_ptr<Kernel> makeKernel(const ops::Softmax& op, const Step& step) {
+std::unique_ptr<QueuedKernel> makeKernel(const ops::Softmax& op, const Step& step) {
   return std::make_unique<SoftmaxKernel>(op, step);
 }
 

@@ -4,17 +4,15 @@
 #include <array>
 #include <bit>
 #include <map>
-#include <tuple>
+#include <set>
 
 #include "runtime/cublas.h"
+#include "runtime/handle_pool.h"
 
 namespace mir::cuda {
 namespace {
 
 using Precision = CudaOptions::Precision;
-
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 
 // Calls `create(&handle, arguments...)`, and has `api().*Destroy` called in the end.
 template <auto api, auto Destroy, class Handle, class... Parameters>
@@ -28,13 +26,25 @@ void set(auto setter, const auto& owner, auto attribute, auto value) {
   check(setter(owner.get(), attribute, &value, sizeof value), "describe a product");
 }
 
+ElementType resultTypeOf(const Gemm& gemm) {
+  return gemm.element == ElementType::I8 ? ElementType::I32 : gemm.element;
+}
+
+// That of alpha and beta.
+ElementType sumTypeOf(const Gemm& gemm) {
+  return gemm.element == ElementType::I8 ? ElementType::I32 : accumulatorOf(gemm.element);
+}
+
 cudaDataType dataTypeOf(ElementType element) {
+  if (element == ElementType::I8) return CUDA_R_8I;
+  if (element == ElementType::I32) return CUDA_R_32I;
   if (element == ElementType::F16) return CUDA_R_16F;
   if (element == ElementType::BF16) return CUDA_R_16BF;
   return element == ElementType::F32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
 cublasComputeType_t computeTypeOf(ElementType element, Precision precision) {
+  if (element == ElementType::I8) return CUBLAS_COMPUTE_32I;
   if (element == ElementType::F64) return CUBLAS_COMPUTE_64F;
   if (element != ElementType::F32 || precision == Precision::Full) return CUBLAS_COMPUTE_32F;
   if (precision == Precision::TF32) return CUBLAS_COMPUTE_32F_FAST_TF32;
@@ -45,18 +55,17 @@ cublasOperation_t operationOf(const Gemm::Matrix& matrix) {
   return matrix.isTransposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-// Its GELU is the tanh form, so ReLU is the only activation that goes into the call.
+// No activation goes into the call: its GELU is the tanh form, and its ReLU turns NaN into 0.
 cublasLtEpilogue_t epilogueOf(const Gemm& gemm) {
-  if (gemm.bias == nullptr)
-    return gemm.hasRelu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
-  return gemm.hasRelu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+  return gemm.bias != nullptr ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
-// Alpha or beta, which has the type of the sums.
+// Alpha or beta.
 class Factor {
  public:
-  Factor(double value, ElementType element) {
-    storeScalar(accumulatorOf(element), bytes_.data(), Scalar::ofReal(value));
+  Factor(double value, const Gemm& gemm) {
+    const ElementType type = sumTypeOf(gemm);
+    storeScalar(type, bytes_.data(), castScalar(Scalar::ofReal(value), ElementType::F64, type));
   }
   const void* address() const { return bytes_.data(); }
 
@@ -84,38 +93,54 @@ Alignments alignmentsOf(const Gemm& gemm) {
   const uint32_t bias = alignmentOf({.data = gemm.bias}, gemm.element);
   return {.a = alignmentOf(gemm.a, gemm.element),
           .b = alignmentOf(gemm.b, gemm.element),
-          .c = alignmentOf(matrixC(gemm), gemm.element),
+          .c = alignmentOf(matrixC(gemm), resultTypeOf(gemm)),
           // The bias has no setting of its own, and is read as D is written.
-          .d = std::min(alignmentOf(gemm.result, gemm.element), bias),
+          .d = std::min(alignmentOf(gemm.result, resultTypeOf(gemm)), bias),
           .bias = bias};
 }
 
 // All of a Gemm that cuBLASLt's choice of algorithm depends on. It looks at the bias's address.
-auto keyOf(const Gemm& gemm) {
-  const auto layoutOf = [](const Gemm::Matrix& matrix, uint32_t alignment) {
-    return std::tuple(matrix.isTransposed, matrix.pitch, matrix.batchStride, alignment);
-  };
+std::vector<int64_t> keyOf(const Gemm& gemm) {
   const Alignments alignments = alignmentsOf(gemm);
-  const std::array layouts = {layoutOf(gemm.a, alignments.a), layoutOf(gemm.b, alignments.b),
-                              layoutOf(matrixC(gemm), alignments.c),
-                              layoutOf(gemm.result, alignments.d)};
-  return std::tuple(gemm.element, gemm.rows, gemm.columns, gemm.depth, gemm.batches,
-                    epilogueOf(gemm), alignments.bias, layouts);
+  std::vector<int64_t> key = {static_cast<int64_t>(gemm.element),
+                              gemm.rows,
+                              gemm.columns,
+                              gemm.depth,
+                              gemm.batches,
+                              epilogueOf(gemm),
+                              alignments.a,
+                              alignments.b,
+                              alignments.c,
+                              alignments.d,
+                              alignments.bias};
+  for (const Gemm::Matrix& matrix : {gemm.a, gemm.b, matrixC(gemm), gemm.result})
+    key.insert(key.end(), {operationOf(matrix), matrix.pitch, matrix.batchStride});
+  return key;
 }
-using Key = decltype(keyOf(Gemm()));
+
+// `batches` is nothing for cuBLASLt.
+std::vector<int64_t> identityOf(const Gemm& gemm, std::optional<Blas::Batches> batches,
+                                std::byte* workspace) {
+  std::vector<int64_t> identity = keyOf(gemm);
+  identity.push_back(batches ? static_cast<int64_t>(*batches) : -1);
+  identity.push_back(std::bit_cast<int64_t>(gemm.scale));
+  for (std::byte* address :
+       {gemm.a.data, gemm.b.data, gemm.result.data, gemm.addend.data, gemm.bias, workspace})
+    identity.push_back(std::bit_cast<int64_t>(address));
+  return identity;
+}
 
 size_t workspaceBytesFor(const Gpu& gpu) {
-  constexpr int kHopper = 90;
   constexpr size_t kMiB = 1 << 20;
   return gpu.architecture() >= kHopper ? 32 * kMiB : 4 * kMiB;
 }
 
-Owned<cublasLtMatrixLayout_t> describe(const Gemm& gemm, const Gemm::Matrix& matrix, int64_t rows,
-                                       int64_t columns) {
+Owned<cublasLtMatrixLayout_t> describe(const Gemm& gemm, const Gemm::Matrix& matrix,
+                                       ElementType element, int64_t rows, int64_t columns) {
   const CublasLt& api = cublasLt();
   if (matrix.isTransposed) std::swap(rows, columns);
   auto layout = make<cublasLt, &CublasLt::cublasLtMatrixLayoutDestroy>(
-      api.cublasLtMatrixLayoutCreate, dataTypeOf(gemm.element), rows, columns, matrix.pitch);
+      api.cublasLtMatrixLayoutCreate, dataTypeOf(element), rows, columns, matrix.pitch);
   const auto setter = api.cublasLtMatrixLayoutSetAttribute;
   set(setter, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(gemm.batches));
   set(setter, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batchStride);
@@ -153,27 +178,42 @@ void pointAtBias(const Choice& choice, const Gemm& gemm) {
       CUBLASLT_MATMUL_DESC_BIAS_POINTER, static_cast<const void*>(gemm.bias));
 }
 
+cublasLtHandle_t createLt() {
+  cublasLtHandle_t handle = nullptr;
+  check(cublasLt().cublasLtCreate(&handle), "start");
+  return handle;
+}
+
+cublasHandle_t createPlain() {
+  cublasHandle_t handle = nullptr;
+  check(cublas().cublasCreate(&handle), "start");
+  check(cublas().cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+        "set the precision");
+  return handle;
+}
+
 }  // namespace
 
 struct Blas::State {
-  CUstream stream;
+  const Gpu& gpu;
   Precision precision;
   size_t workspaceBytes;
-  Owned<cublasLtHandle_t> lt =
-      make<cublasLt, &CublasLt::cublasLtDestroy>(cublasLt().cublasLtCreate);
-  Owned<cublasHandle_t> plain = {nullptr, nullptr};
-  std::map<Key, Choice> choices = {};
+  HandlePool<cublasLtHandle_t>::Lease lt = HandlePool<cublasLtHandle_t>::lease(gpu, createLt);
+  HandlePool<cublasHandle_t>::Lease plain = nullptr;
+  std::map<std::vector<int64_t>, std::shared_ptr<Choice>> choices = {};
+  std::set<std::vector<int64_t>> refusedByPlain = {};
 
   Choice choose(const Gemm& gemm) const {
     const CublasLt& api = cublasLt();
     auto operation = make<cublasLt, &CublasLt::cublasLtMatmulDescDestroy>(
         api.cublasLtMatmulDescCreate, computeTypeOf(gemm.element, precision),
-        dataTypeOf(accumulatorOf(gemm.element)));
-    Choice choice = {.operation = std::move(operation),
-                     .a = describe(gemm, gemm.a, gemm.rows, gemm.depth),
-                     .b = describe(gemm, gemm.b, gemm.depth, gemm.columns),
-                     .c = describe(gemm, matrixC(gemm), gemm.rows, gemm.columns),
-                     .d = describe(gemm, gemm.result, gemm.rows, gemm.columns)};
+        dataTypeOf(sumTypeOf(gemm)));
+    Choice choice = {
+        .operation = std::move(operation),
+        .a = describe(gemm, gemm.a, gemm.element, gemm.rows, gemm.depth),
+        .b = describe(gemm, gemm.b, gemm.element, gemm.depth, gemm.columns),
+        .c = describe(gemm, matrixC(gemm), resultTypeOf(gemm), gemm.rows, gemm.columns),
+        .d = describe(gemm, gemm.result, resultTypeOf(gemm), gemm.rows, gemm.columns)};
     const auto setter = api.cublasLtMatmulDescSetAttribute;
     set(setter, choice.operation, CUBLASLT_MATMUL_DESC_TRANSA, operationOf(gemm.a));
     set(setter, choice.operation, CUBLASLT_MATMUL_DESC_TRANSB, operationOf(gemm.b));
@@ -192,79 +232,81 @@ struct Blas::State {
     return choice;
   }
 
-  const Choice& choiceFor(const Gemm& gemm) {
-    const Key key = keyOf(gemm);
+  std::shared_ptr<Choice> choiceFor(const Gemm& gemm) {
+    std::vector<int64_t> key = keyOf(gemm);
     if (const auto known = choices.find(key); known != choices.end()) return known->second;
     constexpr size_t kMostKept = 4096;
     if (choices.size() == kMostKept) choices.clear();
-    return choices.emplace(key, choose(gemm)).first->second;
+    return choices.emplace(std::move(key), std::make_shared<Choice>(choose(gemm))).first->second;
   }
 
-  // With a workspace of ours, cuBLAS adds no allocation to a captured graph.
-  cublasHandle_t plainWith(std::byte* workspace) const {
-    check(cublas().cublasSetWorkspace(plain.get(), workspace, workspaceBytes), "set a workspace");
-    return plain.get();
+  cublasStatus_t multiplyFused(const Gemm& gemm, const Choice& choice, std::byte* workspace,
+                               CUstream stream) const {
+    pointAtBias(choice, gemm);
+    const Factor alpha(gemm.scale, gemm);
+    const Factor beta(gemm.addend.data != nullptr ? 1 : 0, gemm);
+    return cublasLt().cublasLtMatmul(
+        lt.get(), choice.operation.get(), alpha.address(), gemm.a.data, choice.a.get(), gemm.b.data,
+        choice.b.get(), beta.address(), matrixC(gemm).data, choice.c.get(), gemm.result.data,
+        choice.d.get(), &choice.best.algo, workspace, workspaceBytes, stream);
+  }
+
+  cublasStatus_t multiplyPlain(const Gemm& gemm, Batches batches, std::byte* workspace,
+                               CUstream stream) const {
+    const Cublas& api = cublas();
+    check(api.cublasSetStream(plain.get(), stream), "set a stream");
+    // With a workspace of ours, cuBLAS adds no allocation to a captured graph.
+    check(api.cublasSetWorkspace(plain.get(), workspace, workspaceBytes), "set a workspace");
+    const cudaDataType type = dataTypeOf(gemm.element);
+    const cublasComputeType_t compute = computeTypeOf(gemm.element, precision);
+    const Factor alpha(gemm.scale, gemm);
+    const Factor beta(0, gemm);
+    if (batches == Batches::Strided) {
+      return api.cublasGemmStridedBatchedEx(
+          plain.get(), operationOf(gemm.a), operationOf(gemm.b), gemm.rows, gemm.columns,
+          gemm.depth, alpha.address(), gemm.a.data, type, gemm.a.pitch, gemm.a.batchStride,
+          gemm.b.data, type, gemm.b.pitch, gemm.b.batchStride, beta.address(), gemm.result.data,
+          type, gemm.result.pitch, gemm.result.batchStride, gemm.batches, compute,
+          CUBLAS_GEMM_DEFAULT);
+    }
+    const auto list = [](const Gemm::Matrix& matrix) {
+      return reinterpret_cast<void**>(matrix.data);
+    };
+    return api.cublasGemmBatchedEx(plain.get(), operationOf(gemm.a), operationOf(gemm.b), gemm.rows,
+                                   gemm.columns, gemm.depth, alpha.address(), list(gemm.a), type,
+                                   gemm.a.pitch, list(gemm.b), type, gemm.b.pitch, beta.address(),
+                                   list(gemm.result), type, gemm.result.pitch, gemm.batches,
+                                   compute, CUBLAS_GEMM_DEFAULT);
   }
 };
 
-Blas::Blas(const Gpu& gpu, CUstream stream)
-    : state_(new State{stream, gpu.precision(), workspaceBytesFor(gpu)}) {}
+Blas::Blas(const Gpu& gpu) : state_(new State{gpu, gpu.precision(), workspaceBytesFor(gpu)}) {}
 Blas::~Blas() = default;
 
 size_t Blas::workspaceBytes() const { return state_->workspaceBytes; }
 
-bool Blas::offers(const Gemm& gemm) { return state_->choiceFor(gemm).isOffered; }
-
-void Blas::multiplyFused(const Gemm& gemm, std::byte* workspace) {
-  const Choice& choice = state_->choiceFor(gemm);
-  pointAtBias(choice, gemm);
-  const Factor alpha(gemm.scale, gemm.element);
-  const Factor beta(gemm.addend.data != nullptr ? 1 : 0, gemm.element);
-  check(cublasLt().cublasLtMatmul(state_->lt.get(), choice.operation.get(), alpha.address(),
-                                  gemm.a.data, choice.a.get(), gemm.b.data, choice.b.get(),
-                                  beta.address(), matrixC(gemm).data, choice.c.get(),
-                                  gemm.result.data, choice.d.get(), &choice.best.algo, workspace,
-                                  workspaceBytes(), state_->stream),
-        "multiply");
-}
-
-void Blas::preparePlain() {
-  if (state_->plain) return;
-  const Cublas& api = cublas();
-  auto handle = make<cublas, &Cublas::cublasDestroy>(api.cublasCreate);
-  check(api.cublasSetStream(handle.get(), state_->stream), "set a stream");
-  check(api.cublasSetMathMode(handle.get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-        "set the precision");
-  state_->plain = std::move(handle);
-}
-
-void Blas::multiplyPlain(const Gemm& gemm, std::byte* workspace) {
-  const cudaDataType type = dataTypeOf(gemm.element);
-  const Factor alpha(gemm.scale, gemm.element);
-  const Factor beta(0, gemm.element);
-  check(cublas().cublasGemmStridedBatchedEx(
-            state_->plainWith(workspace), operationOf(gemm.a), operationOf(gemm.b), gemm.rows,
-            gemm.columns, gemm.depth, alpha.address(), gemm.a.data, type, gemm.a.pitch,
-            gemm.a.batchStride, gemm.b.data, type, gemm.b.pitch, gemm.b.batchStride, beta.address(),
-            gemm.result.data, type, gemm.result.pitch, gemm.result.batchStride, gemm.batches,
-            computeTypeOf(gemm.element, state_->precision), CUBLAS_GEMM_DEFAULT),
-        "multiply");
-}
-
-void Blas::multiplyPointerArrays(const Gemm& gemm, std::byte* workspace) {
-  const cudaDataType type = dataTypeOf(gemm.element);
-  const Factor alpha(gemm.scale, gemm.element);
-  const Factor beta(0, gemm.element);
-  const auto pointers = [](const Gemm::Matrix& matrix) {
-    return reinterpret_cast<void**>(matrix.data);
+std::optional<LibraryCall> Blas::fused(const Gemm& gemm, std::byte* workspace) {
+  const std::shared_ptr<Choice> choice = state_->choiceFor(gemm);
+  if (!choice->isOffered) return std::nullopt;
+  const auto run = [=, state = state_.get()](CUstream stream) {
+    const cublasStatus_t status = state->multiplyFused(gemm, *choice, workspace, stream);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) return check(status, "multiply");
+    choice->isOffered = false;
+    throw LateRefusal();
   };
-  check(cublas().cublasGemmBatchedEx(
-            state_->plainWith(workspace), operationOf(gemm.a), operationOf(gemm.b), gemm.rows,
-            gemm.columns, gemm.depth, alpha.address(), pointers(gemm.a), type, gemm.a.pitch,
-            pointers(gemm.b), type, gemm.b.pitch, beta.address(), pointers(gemm.result), type,
-            gemm.result.pitch, gemm.batches, computeTypeOf(gemm.element, state_->precision),
-            CUBLAS_GEMM_DEFAULT),
-        "multiply");
+  return LibraryCall{identityOf(gemm, std::nullopt, workspace), run};
+}
+
+std::optional<LibraryCall> Blas::plain(const Gemm& gemm, Batches batches, std::byte* workspace) {
+  if (!isFloat(gemm.element) || state_->refusedByPlain.contains(keyOf(gemm))) return std::nullopt;
+  if (!state_->plain) state_->plain = HandlePool<cublasHandle_t>::lease(state_->gpu, createPlain);
+  const auto run = [=, state = state_.get()](CUstream stream) {
+    const cublasStatus_t status = state->multiplyPlain(gemm, batches, workspace, stream);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) return check(status, "multiply");
+    state->refusedByPlain.insert(keyOf(gemm));
+    throw LateRefusal();
+  };
+  return LibraryCall{identityOf(gemm, batches, workspace), run};
 }
 
 }  // namespace mir::cuda

@@ -2,14 +2,16 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "mir/element_type.h"
+#include "runtime/commands.h"
 #include "runtime/gpu.h"
 
 namespace mir::cuda {
 
-/// result = relu(scale * a @ b + addend + bias) in cuBLAS's terms: column-major, with one batch
-/// axis, and every size within an int.
+/// result = scale * a @ b + addend + bias in cuBLAS's terms: column-major, with one batch
+/// axis, and every size within an int. Operands of i8 give a result of i32.
 struct Gemm {
   struct Matrix {
     std::byte* data = nullptr;
@@ -28,27 +30,26 @@ struct Gemm {
 
   Matrix addend;              ///< If it has data.
   std::byte* bias = nullptr;  ///< One value for each row.
-  bool hasRelu = false;
 };
 
-/// cuBLASLt and plain cuBLAS on one stream.
+/// cuBLASLt and plain cuBLAS, for one Context, which the calls that it makes must not outlive.
 class Blas {
  public:
-  Blas(const Gpu& gpu, CUstream stream);
+  explicit Blas(const Gpu& gpu);
   ~Blas();
 
   /// What each product below needs as `workspace`.
   size_t workspaceBytes() const;
 
-  /// Whether cuBLASLt has an algorithm for it. The answer is kept.
-  bool offers(const Gemm& gemm);
-  void multiplyFused(const Gemm& gemm, std::byte* workspace);
+  /// Nothing unless cuBLASLt has an algorithm for it.
+  std::optional<LibraryCall> fused(const Gemm& gemm, std::byte* workspace);
 
-  /// Must precede the plain products, which have no addend, bias or ReLU.
-  void preparePlain();
-  void multiplyPlain(const Gemm& gemm, std::byte* workspace);
-  /// Each matrix's `data` is an array of pointers on the device, all aligned to 16 bytes.
-  void multiplyPointerArrays(const Gemm& gemm, std::byte* workspace);
+  enum class Batches : uint8_t {
+    Strided,
+    Listed,  ///< Each matrix's `data` is a list of addresses. It and they are aligned to 16 bytes.
+  };
+  /// For floats, with no addend or bias. Nothing if cuBLAS has refused it before.
+  std::optional<LibraryCall> plain(const Gemm& gemm, Batches batches, std::byte* workspace);
 
  private:
   struct State;

@@ -20,6 +20,8 @@ const CublasLt& cublasLt() {
 }
 
 const Cublas& cublas() {
+  // It needs cuBLASLt, whose folder the loader may not know.
+  cublasLt();
   static const Cublas* const loaded = new Cublas;
   return *loaded;
 }

@@ -6,13 +6,13 @@
 #include <type_traits>
 
 #include "runtime/shared_library.h"
+#include "runtime/toolkit.h"
 
 namespace mir::cuda {
 
 struct CublasLt {
-  SharedLibrary library = {"cuBLASLt", SharedLibrary::toolkitFiles("cublasLt")};
+  SharedLibrary library = {"cuBLASLt", toolkitFiles("cublasLt", "cublas")};
   MIR_IMPORT(cublasLtCreate);
-  MIR_IMPORT(cublasLtDestroy);
   MIR_IMPORT(cublasLtGetStatusString);
   MIR_IMPORT(cublasLtMatmulDescCreate);
   MIR_IMPORT(cublasLtMatmulDescDestroy);
@@ -43,9 +43,8 @@ struct Cublas {
       std::is_pointer_v<decltype(static_cast<StridedGemm*>(::cublasGemmStridedBatchedEx))>);
   static_assert(std::is_pointer_v<decltype(static_cast<BatchedGemm*>(::cublasGemmBatchedEx))>);
 
-  SharedLibrary library = {"cuBLAS", SharedLibrary::toolkitFiles("cublas")};
+  SharedLibrary library = {"cuBLAS", toolkitFiles("cublas", "cublas")};
   MIR_IMPORT(cublasCreate);
-  MIR_IMPORT(cublasDestroy);
   MIR_IMPORT(cublasSetStream);
   MIR_IMPORT(cublasSetWorkspace);
   MIR_IMPORT(cublasSetMathMode);

@@ -31,12 +31,14 @@ int64_t setting(const char* variable, uint32_t fallback) {
 CudaDevice::CudaDevice(std::shared_ptr<Gpu> gpu)
     : gpu_(std::move(gpu)),
       separatesBuffers_(setting("MIR_CUDA_SEPARATE_BUFFERS", 0) != 0),
-      sliceBytes_(setting("MIR_CUDA_SLICE_KIB", kDefaultSliceKiB) * kKiB) {
+      sliceBytes_(setting("MIR_CUDA_SLICE_KIB", kDefaultSliceKiB) * kKiB),
+      usesDnn_(setting("MIR_CUDA_NO_CUDNN", 0) == 0) {
   const Gpu::Scope scope(*gpu_);
   const Driver& api = driver();
   if (setting("MIR_CUDA_NO_GRAPHS", 0) == 0) graphs_.emplace();
   try {
-    check(api.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "create a stream");
+    if (gpu_->stream() == nullptr) ownStream_ = createStream(CU_STREAM_DEFAULT);
+    stream_ = ownStream_ ? ownStream_.get() : gpu_->stream();
     void* memory = nullptr;
     check(api.cuMemHostAlloc(&memory, sizeof(Pinned), CU_MEMHOSTALLOC_DEVICEMAP), "pin memory");
     pinned_ = static_cast<Pinned*>(memory);
@@ -57,8 +59,9 @@ void CudaDevice::release() {
   checkRelease(api.cuStreamSynchronize(stream_), "finish its work");
   graphs_.reset();
   blas_.reset();
+  dnn_.reset();
   if (pinned_ != nullptr) checkRelease(api.cuMemFreeHost(pinned_), "free pinned memory");
-  checkRelease(api.cuStreamDestroy(stream_), "destroy a stream");
+  ownStream_.reset();
 }
 
 std::shared_ptr<std::byte> CudaDevice::allocate(size_t bytes) {
@@ -82,6 +85,7 @@ std::shared_ptr<std::byte> CudaDevice::allocate(size_t bytes) {
 void CudaDevice::upload(std::byte* to, const std::byte* from, size_t bytes) {
   if (bytes == 0) return;
   const Gpu::Scope scope(*gpu_);
+  launchPending();
   // The caller may reuse its memory on return, so we either keep a copy or wait.
   const bool keepsCopy = bytes <= pinned_->uploads.size() - uploadsInUse_;
   if (keepsCopy) {
@@ -97,8 +101,60 @@ void CudaDevice::upload(std::byte* to, const std::byte* from, size_t bytes) {
 void CudaDevice::download(std::byte* to, const std::byte* from, size_t bytes) {
   if (bytes == 0) return;
   const Gpu::Scope scope(*gpu_);
+  launchPending();
   check(driver().cuMemcpyDtoHAsync(to, addressOf(from), bytes, stream_), "copy from the GPU");
   wait();
+}
+
+void CudaDevice::copyRows(const RowCopy& rows) {
+  if (rows.count == 0 || rows.bytes == 0) return;
+  if (std::max(rows.toPitch, rows.fromPitch) > INT32_MAX) return Device::copyRows(rows);
+  const Gpu::Scope scope(*gpu_);
+  launchPending();
+  CUDA_MEMCPY2D copy = {};
+  copy.srcMemoryType = CU_MEMORYTYPE_DEVICE;
+  copy.srcDevice = addressOf(rows.from);
+  copy.srcPitch = rows.fromPitch;
+  copy.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+  copy.dstDevice = addressOf(rows.to);
+  copy.dstPitch = rows.toPitch;
+  copy.WidthInBytes = rows.bytes;
+  copy.Height = rows.count;
+  check(driver().cuMemcpy2DAsync(&copy, stream_), "copy within the GPU");
+}
+
+// No step overwrites what it or the run starts from, so either may be launched twice.
+void CudaDevice::repeatWhileRefused(const auto& attempt) {
+  while (true) {
+    try {
+      return attempt();
+    } catch (const LateRefusal&) {
+      ++refusals_;
+    }
+  }
+}
+
+void CudaDevice::submit(const std::function<std::shared_ptr<const Recording>()>& record) {
+  if (pending_) return pending_->push_back(record());
+  repeatWhileRefused([&] {
+    const std::shared_ptr<const Recording> step = record();
+    for (const Command& command : step->commands) launch(command, stream_);
+  });
+}
+
+// What needs the work so far gets it, and the run then goes on without a graph.
+void CudaDevice::launchPending() {
+  if (const std::optional<Recordings> steps = std::exchange(pending_, std::nullopt))
+    launch(*steps, stream_);
+}
+
+void CudaDevice::executeThroughGraph(std::span<const int64_t> signature,
+                                     const std::function<void()>& launchAll) {
+  if (graphs_->tryReplay(signature, stream_)) return;
+  pending_.emplace();
+  launchAll();
+  if (std::optional<Recordings> steps = std::exchange(pending_, std::nullopt))
+    graphs_->launch(signature, std::move(*steps), stream_);
 }
 
 void CudaDevice::execute(std::span<const int64_t> signature,
@@ -106,11 +162,12 @@ void CudaDevice::execute(std::span<const int64_t> signature,
   const Gpu::Scope scope(*gpu_);
   try {
     if (graphs_ && !signature.empty()) {
-      graphs_->execute(stream_, signature, launchAll);
+      repeatWhileRefused([&] { executeThroughGraph(signature, launchAll); });
     } else {
       launchAll();
     }
   } catch (...) {
+    pending_.reset();
     // What was queued must not outlive the caller's tensors, nor fault the next run.
     checkRelease(driver().cuStreamSynchronize(stream_), "finish a failed run");
     pinned_->fault = {};
@@ -120,6 +177,7 @@ void CudaDevice::execute(std::span<const int64_t> signature,
 
 void CudaDevice::finish() {
   const Gpu::Scope scope(*gpu_);
+  launchPending();
   wait();
 }
 
@@ -135,8 +193,23 @@ void CudaDevice::wait() {
 }
 
 Blas& CudaDevice::blas() {
-  if (!blas_) blas_.emplace(*gpu_, stream_);
+  if (!blas_) blas_.emplace(*gpu_);
   return *blas_;
+}
+
+Dnn* CudaDevice::dnn() {
+  if (!dnn_) dnn_ = usesDnn_ ? Dnn::open(*gpu_) : nullptr;
+  return dnn_->get();
+}
+
+std::byte* CudaDevice::counters() {
+  if (!counters_) {
+    const std::vector<std::byte> zeros(kCounters * sizeof(uint32_t));
+    std::shared_ptr<std::byte> memory = allocate(zeros.size());
+    upload(memory.get(), zeros.data(), zeros.size());
+    counters_ = std::move(memory);
+  }
+  return counters_.get();
 }
 
 }  // namespace mir::cuda

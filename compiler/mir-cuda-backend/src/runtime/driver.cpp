@@ -19,6 +19,19 @@ const Driver& driver() {
   return *loaded;
 }
 
+int driverVersion() {
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "tell its version");
+  return version;
+}
+
+Owned<CUstream> createStream(CUstream_flags flags) {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, flags), "create a stream");
+  return {stream,
+          [](CUstream old) { checkRelease(driver().cuStreamDestroy(old), "destroy a stream"); }};
+}
+
 void check(CUresult status, const char* doing) {
   if (status != CUDA_SUCCESS) throw Error(describe(status, doing));
 }

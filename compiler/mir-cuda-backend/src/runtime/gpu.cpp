@@ -1,12 +1,14 @@
 #include "runtime/gpu.h"
 
 #include "mir/support/format.h"
+#include "runtime/cublas.h"
 #include "runtime/nvrtc.h"
 
 namespace mir::cuda {
 namespace {
 
 constexpr int kOldestArchitecture = 75;
+constexpr int kFirstDriverToCaptureEarlyStarts = 12030;
 
 int architectureOf(CUdevice device) {
   const auto attribute = [&](CUdevice_attribute name) {
@@ -21,7 +23,7 @@ int architectureOf(CUdevice device) {
 
 }  // namespace
 
-Gpu::Gpu(const CudaOptions& options) : precision_(options.precision) {
+Gpu::Gpu(const CudaOptions& options) : options_(options) {
   const Driver& api = driver();
   check(api.cuInit(0), "start");
   int count = 0;
@@ -34,6 +36,10 @@ Gpu::Gpu(const CudaOptions& options) : precision_(options.precision) {
     fail("the cuda backend needs a GPU of sm_{} or later, and this is sm_{}", kOldestArchitecture,
          architecture_);
   }
+  startsKernelsEarly_ =
+      architecture_ >= kHopper && driverVersion() >= kFirstDriverToCaptureEarlyStarts;
+  loadNvrtc();
+  cublas();
   check(api.cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
 }
 
@@ -46,6 +52,11 @@ Gpu::~Gpu() {
     }
   }
   checkRelease(driver().cuDevicePrimaryCtxRelease(device_), "release its context");
+}
+
+void Gpu::keepContextForEver() const {
+  CUcontext same = nullptr;
+  check(driver().cuDevicePrimaryCtxRetain(&same, device_), "keep its context");
 }
 
 Gpu::Scope::Scope(const Gpu& gpu) : status_(driver().cuCtxPushCurrent(gpu.context_)) {
@@ -66,7 +77,7 @@ CUfunction Gpu::load(const std::string& source) {
     check(driver().cuModuleLoadData(&module.handle, compileKernel(source, architecture_).data()),
           "load a kernel");
   }
-  check(driver().cuModuleGetFunction(&module.function, module.handle, "run"), "find a kernel");
+  check(driver().cuModuleGetFunction(&module.function, module.handle, "entry"), "find a kernel");
   return module.function;
 }
 

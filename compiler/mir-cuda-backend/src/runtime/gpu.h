@@ -10,6 +10,9 @@
 
 namespace mir::cuda {
 
+inline constexpr int kAmpere = 80;
+inline constexpr int kHopper = 90;
+
 /// One GPU's context and loaded kernels, which all the programs and threads of a backend share.
 class Gpu {
  public:
@@ -31,11 +34,18 @@ class Gpu {
     CUresult status_;
   };
 
-  CudaOptions::Precision precision() const { return precision_; }
+  CudaOptions::Precision precision() const { return options_.precision; }
+  /// The caller's, or null.
+  CUstream stream() const { return static_cast<CUstream>(options_.stream); }
+  CUdevice device() const { return device_; }
+  /// For what is never released, and belongs to the context.
+  void keepContextForEver() const;
+  /// Whether a kernel may start while the one before it ends, in a graph too.
+  bool startsKernelsEarly() const { return startsKernelsEarly_; }
   /// Such as 90 for an H100.
   int architecture() const { return architecture_; }
 
-  /// The kernel `run` of `source`, compiled and loaded on first use.
+  /// The kernel `entry` of `source`, compiled and loaded on first use.
   CUfunction load(const std::string& source);
 
  private:
@@ -44,9 +54,10 @@ class Gpu {
     CUfunction function = nullptr;
   };
 
-  CudaOptions::Precision precision_;
+  CudaOptions options_;
   CUdevice device_ = 0;
   int architecture_ = 0;
+  bool startsKernelsEarly_ = false;
   CUcontext context_ = nullptr;
   std::mutex mutex_;
   std::unordered_map<std::string, Module> modules_;

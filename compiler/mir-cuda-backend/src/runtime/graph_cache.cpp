@@ -3,64 +3,56 @@
 #include <algorithm>
 #include <utility>
 
-#include "mir/support/format.h"
+#include "mir/error.h"
 
 namespace mir::cuda {
-namespace {
 
-CUgraphExec capture(CUstream stream, const std::function<void()>& launchAll) {
-  const Driver& api = driver();
-  // Thread-local capture leaves the process's other threads free to allocate.
-  check(api.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "begin a capture");
-  CUgraph graph = nullptr;
+bool GraphCache::tryReplay(std::span<const int64_t> signature, CUstream stream) {
+  const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+    return entry.graph && std::equal(signature.begin(), signature.end(), entry.signature.begin(),
+                                     entry.signature.end());
+  });
+  if (found == entries_.end()) return false;
+  entries_.splice(entries_.begin(), entries_, found);
+  found->graph->launch(stream);
+  return true;
+}
+
+void GraphCache::launch(std::span<const int64_t> signature, Recordings steps, CUstream stream) {
+  constexpr size_t kMostEntries = 16;
+  const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+    return haveSameStructure(entry.steps, steps);
+  });
+  if (found != entries_.end()) {
+    entries_.splice(entries_.begin(), entries_, found);
+    prepareGraph(*found, steps);
+  } else {
+    if (entries_.size() == kMostEntries) entries_.pop_back();
+    entries_.emplace_front();
+  }
+  Entry& entry = entries_.front();
+  entry.signature.assign(signature.begin(), signature.end());
+  entry.steps = std::move(steps);
+  if (entry.graph) {
+    entry.graph->launch(stream);
+  } else {
+    cuda::launch(entry.steps, stream);
+  }
+}
+
+void GraphCache::prepareGraph(Entry& entry, const Recordings& steps) {
+  constexpr int kMostFailures = 3;
   try {
-    launchAll();
-  } catch (...) {
-    if (api.cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS)
-      checkRelease(api.cuGraphDestroy(graph), "destroy a graph");
-    throw;
-  }
-  check(api.cuStreamEndCapture(stream, &graph), "end a capture");
-  CUgraphExec executable = nullptr;
-  const CUresult status = api.cuGraphInstantiateWithFlags(&executable, graph, 0);
-  checkRelease(api.cuGraphDestroy(graph), "destroy a graph");
-  check(status, "instantiate a graph");
-  return executable;
-}
-
-void destroy(CUgraphExec graph) {
-  if (graph != nullptr) checkRelease(driver().cuGraphExecDestroy(graph), "destroy a graph");
-}
-
-}  // namespace
-
-GraphCache::~GraphCache() {
-  for (const Entry& entry : entries_) destroy(entry.graph);
-}
-
-void GraphCache::execute(CUstream stream, std::span<const int64_t> signature,
-                         const std::function<void()>& launchAll) {
-  ++clock_;
-  for (Entry& entry : entries_) {
-    if (!std::equal(signature.begin(), signature.end(), entry.signature.begin(),
-                    entry.signature.end()))
-      continue;
-    entry.lastUse = clock_;
-    if (entry.graph == nullptr) {
-      entry.graph = withErrorContext(
-          [] { return "while capturing a CUDA graph, which MIR_CUDA_NO_GRAPHS=1 turns off"; },
-          [&] { return capture(stream, launchAll); });
+    if (entry.graph) {
+      entry.graph->update(entry.steps, steps);
+    } else if (entry.failures < kMostFailures) {
+      entry.graph.emplace(steps);
     }
-    return check(driver().cuGraphLaunch(entry.graph, stream), "launch a graph");
+  } catch (const Error&) {
+    // An error that is not the graph's own comes again from the direct launch.
+    entry.graph.reset();
+    ++entry.failures;
   }
-  launchAll();
-  Entry& oldest =
-      *std::min_element(entries_.begin(), entries_.end(),
-                        [](const Entry& a, const Entry& b) { return a.lastUse < b.lastUse; });
-  destroy(oldest.graph);
-  oldest.graph = nullptr;
-  oldest.signature.assign(signature.begin(), signature.end());
-  oldest.lastUse = clock_;
 }
 
 }  // namespace mir::cuda

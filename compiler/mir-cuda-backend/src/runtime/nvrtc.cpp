@@ -9,12 +9,15 @@
 #include "mir/support/disk_cache.h"
 #include "mir/support/format.h"
 #include "runtime/shared_library.h"
+#include "runtime/toolkit.h"
 
 namespace mir::cuda {
 namespace {
 
 struct Nvrtc {
-  SharedLibrary library = {"NVRTC", SharedLibrary::toolkitFiles("nvrtc")};
+  Nvrtc() { library.loadNeighbours("libnvrtc-builtins.so"); }
+
+  SharedLibrary library = {"NVRTC", toolkitFiles("nvrtc", "cuda_nvrtc")};
   MIR_IMPORT(nvrtcVersion);
   MIR_IMPORT(nvrtcGetErrorString);
   MIR_IMPORT(nvrtcCreateProgram);
@@ -59,6 +62,8 @@ std::string compile(const std::string& source, std::span<const char* const> opti
 }
 
 }  // namespace
+
+void loadNvrtc() { nvrtc(); }
 
 std::string compileKernel(const std::string& source, int architecture) {
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);

@@ -1,6 +1,5 @@
 #include "runtime/shared_library.h"
 
-#include <cuda.h>
 #include <dlfcn.h>
 
 #include "mir/support/format.h"
@@ -12,17 +11,19 @@ SharedLibrary::SharedLibrary(std::string_view title, const std::vector<std::stri
   std::string reason;
   for (const std::string& file : files) {
     handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    file_ = file;
     if (handle_ != nullptr) return;
     if (reason.empty()) reason = dlerror();
   }
   fail("the cuda backend needs {}, which can't be loaded: {}", title, reason);
 }
 
-std::vector<std::string> SharedLibrary::toolkitFiles(std::string_view name) {
-  // The functions that we call are the same in both major versions.
-  constexpr int kBuiltWith = CUDA_VERSION / 1000;
-  return {fmt::format("lib{}.so.{}", name, kBuiltWith),
-          fmt::format("lib{}.so.{}", name, kBuiltWith == 12 ? 13 : 12)};
+void SharedLibrary::loadNeighbours(std::string_view prefix) const {
+  if (!file_.has_parent_path()) return;
+  for (const auto& entry : std::filesystem::directory_iterator(file_.parent_path())) {
+    if (entry.path().filename().string().starts_with(prefix))
+      dlopen(entry.path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
 }
 
 void* SharedLibrary::find(const char* symbol) const {

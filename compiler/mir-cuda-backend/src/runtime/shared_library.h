@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,13 +12,15 @@ class SharedLibrary {
  public:
   /// Opens the first of `files` that loads. `title` is what an error calls it.
   SharedLibrary(std::string_view title, const std::vector<std::string>& files);
-  /// The file names of a Toolkit library such as "cublas", that of the build's version first.
-  static std::vector<std::string> toolkitFiles(std::string_view name);
 
   void* find(const char* symbol) const;
+  /// Loads the files beside it whose names start so. It may then open them by name, though their
+  /// folder is not on the loader's path.
+  void loadNeighbours(std::string_view prefix) const;
 
  private:
   std::string title_;
+  std::filesystem::path file_;
   void* handle_ = nullptr;
 };
 

@@ -38,6 +38,14 @@ T atomicCAS(T* address, T expected, T value) {
   return old;
 }
 
+inline unsigned atomicInc(unsigned* address, unsigned last) {
+  const unsigned old = *address;
+  *address = old >= last ? 0 : old + 1;
+  return old;
+}
+
+inline void __threadfence() {}
+
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
@@ -56,6 +64,6 @@ inline double __longlong_as_double(long long x) { return __builtin_bit_cast(doub
 MATH(fabs) MATH(floor) MATH(ceil) MATH(rint) MATH(sqrt) MATH(exp) MATH(expm1) MATH(log) MATH(log1p)
 MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan) MATH(sinh) MATH(cosh) MATH(tanh)
 MATH(asinh) MATH(acosh) MATH(atanh) MATH(erf) MATH(erfc) MATH(fmod) MATH(pow) MATH(copysign)
-MATH(fma)
+MATH(fma) MATH(exp2) MATH(fmax)
 // clang-format on
 #undef MATH

@@ -32,6 +32,8 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  const Call call("cublasDestroy");
+  synchroniseDevice();
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -80,6 +80,12 @@ Gemm gemmOf(const Operation& operation, const std::array<void*, 4>& layouts) {
           (operation.epilogue & CUBLASLT_EPILOGUE_RELU) != 0};
 }
 
+// The manual's conditions for integer products of matrices in the ordinary layout.
+bool suitsIntegerCores(const Gemm& gemm) {
+  const int64_t sizes = gemm.a.pitch | gemm.b.pitch | gemm.a.rows | gemm.d.rows;
+  return gemm.transposesA && !gemm.transposesB && sizes % 4 == 0 && gemm.bias == nullptr;
+}
+
 }  // namespace
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* lightHandle) {
@@ -87,7 +93,11 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t* lightHandle) {
   return create(lightHandle, 0);
 }
 
-cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) { return destroy<int>(lightHandle); }
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
+  const Call call;
+  synchroniseDevice();
+  return destroy<int>(lightHandle);
+}
 
 const char* cublasLtGetStatusString(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_INVALID_VALUE) return "an unsupported value or parameter was passed";
@@ -96,8 +106,7 @@ const char* cublasLtGetStatusString(cublasStatus_t status) {
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* matmulDesc,
                                         cublasComputeType_t computeType, cudaDataType_t scaleType) {
-  if (scaleType != (computeType == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F))
-    return CUBLAS_STATUS_INVALID_VALUE;
+  if (scaleType != scaleTypeOf(computeType)) return CUBLAS_STATUS_INVALID_VALUE;
   return create(matmulDesc, Operation{computeType});
 }
 
@@ -167,7 +176,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   // The backend takes a refusal as a reason to go another way, which would hide this mistake.
   if (validate(gemm) != CUBLAS_STATUS_SUCCESS) fault("cuBLASLt was asked about an invalid product");
   *returnAlgoCount = 0;
-  if (!setting("NO_LT").empty() ||
+  if (!setting("NO_LT").empty() || (gemm.d.type == CUDA_R_32I && !suitsIntegerCores(gemm)) ||
       (gemm.d.type == CUDA_R_64F && (gemm.bias != nullptr || gemm.hasRelu)))
     return CUBLAS_STATUS_NOT_SUPPORTED;
   *returnAlgoCount = 1;

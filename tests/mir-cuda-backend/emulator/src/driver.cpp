@@ -32,6 +32,8 @@ std::string setting(const std::string& name) {
   return value != nullptr ? value : "";
 }
 
+void addToCount(const char* name, int64_t amount) { callCount(name) += amount; }
+
 bool hasContext() { return contextDepth > 0; }
 
 }  // namespace emulator
@@ -48,6 +50,12 @@ CUresult cuInit(unsigned /*flags*/) {
   return emulator::setting("NO_GPU").empty() ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
+CUresult cuDriverGetVersion(int* driverVersion) {
+  const std::string version = emulator::setting("DRIVER_VERSION");
+  *driverVersion = version.empty() ? 13000 : std::stoi(version);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGetErrorString(CUresult error, const char** pStr) {
   static const std::map<CUresult, const char*> kTexts = {
       {CUDA_ERROR_INVALID_VALUE, "invalid argument"},
@@ -57,6 +65,7 @@ CUresult cuGetErrorString(CUresult error, const char** pStr) {
       {CUDA_ERROR_INVALID_CONTEXT, "invalid device context"},
       {CUDA_ERROR_INVALID_HANDLE, "invalid resource handle"},
       {CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"},
+      {CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the capture was spoilt by an earlier error"},
   };
   const auto text = kTexts.find(error);
   *pStr = text != kTexts.end() ? text->second : nullptr;
@@ -74,10 +83,16 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice /*dev*/) {
-  *pi = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
-  return *pi != 0 || attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
-             ? CUDA_SUCCESS
-             : CUDA_ERROR_INVALID_VALUE;
+  const std::string given = emulator::setting("ARCHITECTURE");
+  const int architecture = given.empty() ? 90 : std::stoi(given);
+  if (attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) {
+    *pi = architecture / 10;
+  } else if (attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) {
+    *pi = architecture % 10;
+  } else {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice /*dev*/) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "module_abi.h"
@@ -27,6 +28,8 @@ class Call {
 std::string setting(const std::string& name);
 
 bool hasContext();
+/// Adds to a count that tests read as they read those of calls.
+void addToCount(const char* name, int64_t amount);
 
 // memory.cpp
 
@@ -49,7 +52,14 @@ struct Work {
 /// Nothing runs until something waits for the stream, so a missing wait shows.
 CUresult enqueue(CUstream stream, Work work);
 void finishAllStreams();
+/// As cuCtxSynchronize does, it also spoils each capture that is under way, on any thread.
+void synchroniseDevice();
 bool isCapturing();
+
+// modules.cpp
+
+/// Nothing if the launch is beyond CUDA's limits.
+std::optional<Work> kernelWork(const CUDA_KERNEL_NODE_PARAMS& launch);
 
 // scheduler.cpp
 

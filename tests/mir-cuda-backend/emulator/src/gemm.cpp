@@ -1,7 +1,9 @@
 #include "gemm.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstring>
 #include <vector>
 
 #include "mir/element_type.h"
@@ -13,6 +15,8 @@ using mir::ElementType;
 using mir::Scalar;
 
 ElementType elementOf(cudaDataType type) {
+  if (type == CUDA_R_8I) return ElementType::I8;
+  if (type == CUDA_R_32I) return ElementType::I32;
   if (type == CUDA_R_16F) return ElementType::F16;
   if (type == CUDA_R_16BF) return ElementType::BF16;
   return type == CUDA_R_32F ? ElementType::F32 : ElementType::F64;
@@ -21,7 +25,11 @@ ElementType elementOf(cudaDataType type) {
 std::byte* batchOf(const Gemm& gemm, const Matrix& matrix, int64_t batch) {
   auto* data = static_cast<std::byte*>(const_cast<void*>(matrix.data));
   if (!gemm.isListed) return data + batch * matrix.batchStride * bytesOf(matrix.type);
-  std::byte* listed = reinterpret_cast<std::byte**>(data)[batch];
+  // A list is read 16 bytes at a time, so it must be aligned and padded to that.
+  if (reinterpret_cast<uintptr_t>(data) % 16 != 0) fault("a list of matrices is misaligned");
+  std::array<std::byte*, 2> pair = {};
+  std::memcpy(pair.data(), data + batch / 2 * sizeof pair, sizeof pair);
+  std::byte* listed = pair[batch % 2];
   if (reinterpret_cast<uintptr_t>(listed) % 16 != 0) fault("a listed matrix is misaligned");
   return listed;
 }
@@ -37,7 +45,8 @@ double asComputed(double value, cublasComputeType_t compute) {
 }
 
 double read(const std::byte* data, cudaDataType type, int64_t index) {
-  return loadScalar(elementOf(type), data + index * bytesOf(type)).real();
+  const Scalar value = loadScalar(elementOf(type), data + index * bytesOf(type));
+  return isFloat(elementOf(type)) ? value.real() : static_cast<double>(value.integer());
 }
 
 // Dense, and column-major unless `byRows`.
@@ -67,12 +76,15 @@ void multiply(const Gemm& gemm, int64_t batch, double alpha, double beta) {
       double sum = 0;
       for (int64_t k = 0; k < depth; ++k) sum += a[i * depth + k] * b[j * depth + k];
       // Sums that are too large for the compute type overflow before they are scaled.
-      if (type != CUDA_R_64F) sum = static_cast<float>(sum);
+      if (type != CUDA_R_64F && type != CUDA_R_32I) sum = static_cast<float>(sum);
       sum *= alpha;
       if (beta != 0) sum += beta * read(c, type, j * gemm.c.pitch + i);
       if (gemm.bias != nullptr) sum += read(static_cast<const std::byte*>(gemm.bias), type, i);
-      if (gemm.hasRelu && sum < 0) sum = 0;
-      storeScalar(elementOf(type), d + (j * gemm.d.pitch + i) * bytesOf(type), Scalar::ofReal(sum));
+      // It turns NaN into 0.
+      if (gemm.hasRelu && !(sum > 0)) sum = 0;
+      const Scalar result =
+          type == CUDA_R_32I ? Scalar::ofInteger(static_cast<int64_t>(sum)) : Scalar::ofReal(sum);
+      storeScalar(elementOf(type), d + (j * gemm.d.pitch + i) * bytesOf(type), result);
     }
   }
 }
@@ -81,11 +93,21 @@ void multiply(const Gemm& gemm, int64_t batch, double alpha, double beta) {
 
 size_t bytesOf(cudaDataType type) { return mir::bytesOf(elementOf(type)); }
 
+cudaDataType scaleTypeOf(cublasComputeType_t compute) {
+  if (compute == CUBLAS_COMPUTE_32I) return CUDA_R_32I;
+  return compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F;
+}
+
 cublasStatus_t validate(const Gemm& gemm) {
   const cudaDataType type = gemm.d.type;
+  const bool isInteger = gemm.compute == CUBLAS_COMPUTE_32I;
+  const cudaDataType operands = isInteger ? CUDA_R_8I : type;
+  if (gemm.a.type != operands || gemm.b.type != operands || gemm.c.type != type ||
+      isInteger != (type == CUDA_R_32I))
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   for (const Matrix& matrix : {gemm.a, gemm.b, gemm.c, gemm.d}) {
     if (matrix.pitch < std::max<int64_t>(matrix.rows, 1)) return CUBLAS_STATUS_INVALID_VALUE;
-    if (matrix.type != type || matrix.batchStride < 0) return CUBLAS_STATUS_NOT_SUPPORTED;
+    if (matrix.batchStride < 0) return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   const auto shapeOf = [](const Matrix& matrix, bool transposes = false) {
     return transposes ? std::pair(matrix.columns, matrix.rows)
@@ -96,7 +118,8 @@ cublasStatus_t validate(const Gemm& gemm) {
   if (a.second != b.first || shapeOf(gemm.d) != std::pair(a.first, b.second) ||
       shapeOf(gemm.c) != shapeOf(gemm.d))
     return CUBLAS_STATUS_INVALID_VALUE;
-  const bool isFast = gemm.compute != CUBLAS_COMPUTE_32F && gemm.compute != CUBLAS_COMPUTE_64F;
+  const bool isFast =
+      !isInteger && gemm.compute != CUBLAS_COMPUTE_32F && gemm.compute != CUBLAS_COMPUTE_64F;
   if ((type == CUDA_R_64F) != (gemm.compute == CUBLAS_COMPUTE_64F) ||
       (isFast && type != CUDA_R_32F) || gemm.batches > 65535)
     return CUBLAS_STATUS_NOT_SUPPORTED;
@@ -106,8 +129,9 @@ cublasStatus_t validate(const Gemm& gemm) {
 cublasStatus_t enqueueGemm(CUstream stream, const Gemm& gemm, const void* alpha, const void* beta,
                            void* workspace, size_t workspaceBytes) {
   if (const cublasStatus_t status = validate(gemm); status != CUBLAS_STATUS_SUCCESS) return status;
+  if (!setting("NOT_SUPPORTED").empty()) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (reinterpret_cast<uintptr_t>(workspace) % 256 != 0) return CUBLAS_STATUS_INVALID_VALUE;
-  const cudaDataType scaleType = gemm.compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F;
+  const cudaDataType scaleType = scaleTypeOf(gemm.compute);
   const double scale = read(static_cast<const std::byte*>(alpha), scaleType, 0);
   const double kept = read(static_cast<const std::byte*>(beta), scaleType, 0);
   const auto run = [=] {

@@ -32,8 +32,11 @@ struct Gemm {
 };
 
 size_t bytesOf(cudaDataType type);
+/// The type of alpha and beta.
+cudaDataType scaleTypeOf(cublasComputeType_t compute);
 /// Whether the sizes, pitches and types fit together.
 cublasStatus_t validate(const Gemm& gemm);
+/// Under MIR_EMULATED_CUDA_NOT_SUPPORTED it refuses even what the heuristic has offered.
 cublasStatus_t enqueueGemm(CUstream stream, const Gemm& gemm, const void* alpha, const void* beta,
                            void* workspace, size_t workspaceBytes);
 

@@ -69,13 +69,20 @@ void installHandler() {
   sigaction(SIGSEGV, &handler, &previousHandler);
 }
 
-CUresult enqueueCopy(CUstream stream, CUdeviceptr device, void* to, const void* from,
-                     size_t bytes) {
+// Null unless one allocation holds all those bytes.
+const Allocation* allocationHolding(CUdeviceptr device, size_t bytes) {
   char* address = reinterpret_cast<char*>(device);
   const auto after = allocations.upper_bound(address);
-  if (after == allocations.begin()) return CUDA_ERROR_INVALID_VALUE;
-  const Allocation allocation = std::prev(after)->second;
-  if (address + bytes > allocation.data + allocation.bytes) return CUDA_ERROR_INVALID_VALUE;
+  if (after == allocations.begin()) return nullptr;
+  const Allocation& allocation = std::prev(after)->second;
+  return address + bytes <= allocation.data + allocation.bytes ? &allocation : nullptr;
+}
+
+CUresult enqueueCopy(CUstream stream, CUdeviceptr device, void* to, const void* from,
+                     size_t bytes) {
+  const Allocation* holder = allocationHolding(device, bytes);
+  if (holder == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Allocation allocation = *holder;
   const auto copy = [=] {
     if (!isOpen) allocation.open();
     std::memcpy(to, from, bytes);
@@ -179,5 +186,26 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t By
 CUresult cuMemcpyDtoHAsync(void* dstHost, CUdeviceptr srcDevice, size_t ByteCount,
                            CUstream hStream) {
   const Call call("cuMemcpyDtoHAsync");
+  addToCount("bytes to the host", static_cast<int64_t>(ByteCount));
   return enqueueCopy(hStream, srcDevice, dstHost, reinterpret_cast<void*>(srcDevice), ByteCount);
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* pCopy, CUstream hStream) {
+  const Call call("cuMemcpy2DAsync");
+  const CUDA_MEMCPY2D rows = *pCopy;
+  if (rows.srcMemoryType != CU_MEMORYTYPE_DEVICE || rows.dstMemoryType != CU_MEMORYTYPE_DEVICE)
+    fault("only copies of rows within the device are emulated");
+  const auto isValid = [&](CUdeviceptr address, size_t pitch) {
+    return pitch >= rows.WidthInBytes && pitch <= INT32_MAX &&
+           allocationHolding(address, (rows.Height - 1) * pitch + rows.WidthInBytes) != nullptr;
+  };
+  if (!isValid(rows.srcDevice, rows.srcPitch) || !isValid(rows.dstDevice, rows.dstPitch))
+    return CUDA_ERROR_INVALID_VALUE;
+  const auto copy = [rows] {
+    for (size_t i = 0; i < rows.Height; ++i) {
+      std::memcpy(reinterpret_cast<void*>(rows.dstDevice + i * rows.dstPitch),
+                  reinterpret_cast<void*>(rows.srcDevice + i * rows.srcPitch), rows.WidthInBytes);
+    }
+  };
+  return enqueue(hStream, {copy});
 }

@@ -1,5 +1,5 @@
 // NVRTC, modules and launches. A "cubin" is the kernel's text, and loading it compiles that with
-// g++. The kernel must be `run`, and take one `Arguments`.
+// g++. The kernel must be `entry`, and take one `Arguments`.
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -30,7 +30,7 @@ constexpr std::string_view kBuiltins =
     ;
 constexpr std::string_view kExport = R"(
 emulator::Module emulatedModule = {
-    sizeof(Arguments), [](const void* arguments) { run(*static_cast<const Arguments*>(arguments)); },
+    sizeof(Arguments), [](const void* arguments) { entry(*static_cast<const Arguments*>(arguments)); },
     __bss_start, _end};
 )";
 
@@ -88,6 +88,27 @@ bool isWithin(Dim3 size, Dim3 most) {
 }
 
 }  // namespace
+
+std::optional<Work> kernelWork(const CUDA_KERNEL_NODE_PARAMS& launch) {
+  Module& module = *reinterpret_cast<Module*>(launch.func);
+  const Dim3 grid = {launch.gridDimX, launch.gridDimY, launch.gridDimZ};
+  const Dim3 block = {launch.blockDimX, launch.blockDimY, launch.blockDimZ};
+  if (!isWithin(grid, {INT32_MAX, 65535, 65535}) || !isWithin(block, {1024, 1024, 64}) ||
+      block.x * block.y * block.z > 1024 || module.argumentBytes > 4096 ||
+      module.sharedEnd - module.sharedBegin > 48 << 10)
+    return std::nullopt;
+  void* const* extra = launch.extra;
+  if (launch.sharedMemBytes != 0 || launch.kernelParams != nullptr ||
+      extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE ||
+      extra[4] != CU_LAUNCH_PARAM_END)
+    fault("only a buffer of arguments and static shared memory are emulated");
+  if (const size_t bytes = *static_cast<size_t*>(extra[3]); bytes != module.argumentBytes)
+    fault(fmt::format("a kernel takes {} bytes of arguments, not {}", module.argumentBytes, bytes));
+  const char* given = static_cast<const char*>(extra[1]);
+  std::vector<char> arguments(given, given + module.argumentBytes);
+  return Work{[=, &module] { runGrid(module, grid, block, arguments.data()); }};
+}
+
 }  // namespace emulator
 
 using namespace emulator;
@@ -151,7 +172,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule hmod, const char* name) {
   *hfunc = reinterpret_cast<CUfunction>(hmod);
-  return std::string_view(name) == "run" ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+  return std::string_view(name) == "entry" ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
 CUresult cuModuleUnload(CUmodule /*hmod*/) { return CUDA_SUCCESS; }
@@ -161,20 +182,16 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                         unsigned sharedMemBytes, CUstream hStream, void** kernelParams,
                         void** extra) {
   const Call call;
-  Module& module = *reinterpret_cast<Module*>(f);
-  const Dim3 grid = {gridDimX, gridDimY, gridDimZ};
-  const Dim3 block = {blockDimX, blockDimY, blockDimZ};
-  if (!isWithin(grid, {INT32_MAX, 65535, 65535}) || !isWithin(block, {1024, 1024, 64}) ||
-      block.x * block.y * block.z > 1024 || module.argumentBytes > 4096 ||
-      module.sharedEnd - module.sharedBegin > 48 << 10)
-    return CUDA_ERROR_INVALID_VALUE;
-  if (sharedMemBytes != 0 || kernelParams != nullptr ||
-      extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE ||
-      extra[4] != CU_LAUNCH_PARAM_END)
-    fault("only a buffer of arguments and static shared memory are emulated");
-  if (const size_t bytes = *static_cast<size_t*>(extra[3]); bytes != module.argumentBytes)
-    fault(fmt::format("a kernel takes {} bytes of arguments, not {}", module.argumentBytes, bytes));
-  const char* given = static_cast<const char*>(extra[1]);
-  std::vector<char> arguments(given, given + module.argumentBytes);
-  return enqueue(hStream, {[=, &module] { runGrid(module, grid, block, arguments.data()); }});
+  const std::optional<Work> work =
+      kernelWork({f, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes,
+                  kernelParams, extra});
+  return work ? enqueue(hStream, *work) : CUDA_ERROR_INVALID_VALUE;
+}
+
+// Kernels never overlap here, so the attribute that allows it changes nothing.
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction f, void** kernelParams,
+                          void** extra) {
+  return cuLaunchKernel(f, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                        config->blockDimY, config->blockDimZ, config->sharedMemBytes,
+                        config->hStream, kernelParams, extra);
 }
