@@ -6,7 +6,6 @@ extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(...)
 #define __grid_constant__
 #define __shared__ static
 
