@@ -8,6 +8,7 @@ outputs = session.run(None, {"x": x})
 import importlib as _importlib
 
 from . import testing
+from ._binding import IOBinding
 from ._decoder import Decoder
 from ._native import Error
 from ._native import version as __version__
@@ -20,6 +21,7 @@ from ._options import (
     get_device,
     set_default_logger_severity,
 )
+from ._ort_value import OrtValue
 from ._session import InferenceSession, ModelMetadata
 from ._values import NodeArg
 
@@ -28,9 +30,11 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "RunOptions",
     "SessionOptions",
     "__version__",

@@ -6,7 +6,7 @@ import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _native
+from . import _native, _values
 from ._warnings import warn
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -92,7 +92,7 @@ def set_default_logger_severity(severity: int) -> None:
 @functools.cache
 def why_no_cuda() -> str | None:
     try:
-        _native.Backend("cuda", 0, "").check()
+        native_backend("cuda", 0, None).check()
     except _native.Error as error:
         return str(error)
     return None
@@ -106,11 +106,15 @@ def get_device() -> str:
     return "CPU" if why_no_cuda() else "GPU"
 
 
-def native_backend(name: str, threads: int | None, precision: str | None) -> _native.Backend:
+def native_backend(
+    name: str, threads: int | None, precision: str | None, stream: int = 0
+) -> _native.Backend:
     if not isinstance(threads, numbers.Integral | None):
         raise TypeError(f"threads is a whole number, not {threads!r}")
     if not isinstance(precision, str | None):
         raise TypeError(f'precision is a name such as "bf16", not {precision!r}')
     if threads is not None and not 0 <= threads <= 1024:
         raise ValueError(f"threads must be from 0 to 1024, not {threads}")
-    return _native.Backend(name, int(threads or 0), precision or "")
+    if name == "cuda":
+        _values.find_cuda_packages()
+    return _native.Backend(name, int(threads or 0), precision or "", stream)

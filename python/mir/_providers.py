@@ -37,15 +37,15 @@ def _first_that_runs(providers: list[tuple[str, dict[str, Any]]]) -> tuple[str, 
 
 def backend_for(
     providers: Providers | None, options: Sequence[dict[str, Any]] | None, named: str | None = None
-) -> str:
-    """A backend that is `named` comes before the providers."""
+) -> tuple[str, int]:
+    """It and the caller's CUDA stream, or 0. One that is `named` comes before the providers."""
     listed = [providers] if isinstance(providers, str) else list(providers or [])
     backend, settings = _first_that_runs(_with_settings(listed, list(options or [])))
     if named and named != backend:
         if listed:
             warn(f"MIR ignores the providers, because the backend is {named!r}")
-        return named
+        return named, 0
     if backend == "cuda" and int(settings.get("device_id", 0)) != 0:
         raise _native.Error("MIR uses device 0; choose the GPU with CUDA_VISIBLE_DEVICES")
     _unheeded.check_provider_options(settings)
-    return backend
+    return backend, int(settings.get("user_compute_stream") or 0) if backend == "cuda" else 0

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import _native, _options, _providers, _unheeded, _values
+from ._binding import IOBinding
+from ._ort_value import OrtValue
 from ._providers import Providers
 from ._values import ModelLike, NodeArg
 from ._warnings import warn
@@ -27,6 +29,7 @@ class _Settings:
     optimize: bool
     dimensions: dict[str, int]
     flush_denormals: bool = False
+    stream: int = 0
 
 
 def _completed(declared: NodeArg, inferred: NodeArg) -> NodeArg:
@@ -88,22 +91,27 @@ class InferenceSession:
         _unheeded.check_session_options(options)
         if disabled_optimizers:
             warn("MIR ignores disabled_optimizers, because its passes are not onnxruntime's")
+        backend, stream = _providers.backend_for(providers, provider_options, named=backend)
         settings = _Settings(
-            _providers.backend_for(providers, provider_options, named=backend),
+            backend,
             threads if threads is not None else options.intra_op_num_threads,
             precision,
             int(options.graph_optimization_level) != 0,
             {**_dimension_overrides(options, model), **(dimensions or {})},
             _options.flushes_denormals(options),
+            stream,
         )
         self._open(model, settings)
         self._describe()
 
     def _open(self, model: ModelLike, settings: _Settings) -> None:
-        backend = _options.native_backend(settings.backend, settings.threads, settings.precision)
+        backend = _options.native_backend(
+            settings.backend, settings.threads, settings.precision, settings.stream
+        )
         source = _values.open_model(model)
         self._session = _native.Session(source, backend, settings.optimize, settings.dimensions)
         self._settings = settings
+        self._stream = settings.stream or _values.DEFAULT_STREAM
         self._overridable = self._declared_inputs(self._session.overridable_names)
 
     def _declared_inputs(self, names: Sequence[str]) -> list[NodeArg]:
@@ -128,9 +136,10 @@ class InferenceSession:
     def _ordered(self, feed: Mapping[str, Any]) -> tuple[list[Any], list[str]]:
         """The values, and the names of the initializers that the last of them stand in for."""
         if not self._overridable or not isinstance(feed, Mapping):
-            return _values.ordered_inputs(feed, self._inputs), []
+            return _values.ordered_inputs(feed, self._inputs, self._stream), []
         fed = [each for each in self._overridable if each.name in feed]
-        return _values.ordered_inputs(feed, self._inputs + fed), [each.name for each in fed]
+        values = _values.ordered_inputs(feed, self._inputs + fed, self._stream)
+        return values, [each.name for each in fed]
 
     def run(
         self,
@@ -140,12 +149,37 @@ class InferenceSession:
     ) -> list[Any]:
         """The named outputs, or all of them, as NumPy arrays.
 
-        Contiguous NumPy and DLPack inputs are read where they lie.
+        Contiguous NumPy and DLPack inputs are read where they lie, on the GPU too.
         """
+        return self._run(output_names, input_feed, run_options, stays_on_gpu=False)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[OrtValue]:
+        """The outputs are on the CPU. `io_binding` leaves them on the GPU."""
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        iobinding._run(self, run_options)
+
+    def _run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any,
+        stays_on_gpu: bool,
+    ) -> list[Any]:
         positions = _values.output_positions(output_names, self._outputs)
         self._check_run_options(run_options)
         inputs, fed = self._ordered(input_feed)
-        results = self._session.run(inputs, fed, run_options, self._settings.flush_denormals)
+        flushes = self._settings.flush_denormals
+        results = self._session.run(inputs, fed, run_options, flushes, stays_on_gpu)
         return [_values.from_native(results[position]) for position in positions]
 
     def run_into(
@@ -153,7 +187,9 @@ class InferenceSession:
     ) -> None:
         """Writes every output straight into the NumPy or DLPack array that `outputs` has for it."""
         _values.check_names(outputs, self._outputs, "output")
-        places = [_values.as_shareable(outputs[each.name]) for each in self._outputs]
+        places = [
+            _values.as_place(outputs[each.name], each, self._stream) for each in self._outputs
+        ]
         self._check_run_options(run_options)
         inputs, fed = self._ordered(input_feed)
         self._session.run_into(inputs, fed, places, run_options, self._settings.flush_denormals)
@@ -224,15 +260,19 @@ class InferenceSession:
         providers: Providers | None = None,
         provider_options: Sequence[dict[str, Any]] | None = None,
     ) -> None:
-        backend = _providers.backend_for(providers, provider_options)
-        if backend != self._settings.backend:
+        backend, stream = _providers.backend_for(providers, provider_options)
+        if (backend, stream) != (self._settings.backend, self._settings.stream):
             contents, settings, *description = self.__getstate__()
-            self.__setstate__((contents, replace(settings, backend=backend), *description))
+            self.__setstate__(
+                (contents, replace(settings, backend=backend, stream=stream), *description)
+            )
 
     def __getstate__(self) -> tuple[Any, ...]:
         # The .mir form has the external weights in it.
         contents = self._session.to_binary()
-        return contents, self._settings, self._inputs, self._outputs, self._metadata
+        # A stream means nothing in another process.
+        settings = replace(self._settings, stream=0)
+        return contents, settings, self._inputs, self._outputs, self._metadata
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         contents, settings, self._inputs, self._outputs, self._metadata = state

@@ -42,6 +42,7 @@ _TUNING_ENTRIES = (
     "session.use_env_allocators",
     "session.use_ort_model_bytes_",
 )
+_HEEDED_PROVIDER_OPTIONS = {"device_id", "has_user_compute_stream", "user_compute_stream"}
 _TUNING_PROVIDER_OPTIONS = {
     "arena_extend_strategy",
     "cudnn_conv1d_pad_to_nc1d",
@@ -92,6 +93,8 @@ def check_run_options(options: Any, overridable: Callable[[], Sequence[object]] 
 def check_provider_options(settings: Mapping[str, Any]) -> None:
     for name, value in settings.items():
         # MIR rounds to TF32 only if it is asked to, through `precision`.
-        is_heeded = name == "device_id" or (name == "use_tf32" and str(value) in ("0", "False"))
+        is_heeded = name in _HEEDED_PROVIDER_OPTIONS or (
+            name == "use_tf32" and str(value) in ("0", "False")
+        )
         if not is_heeded and name not in _TUNING_PROVIDER_OPTIONS:
             warn(f"MIR ignores the provider option {name!r}")

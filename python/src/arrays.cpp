@@ -64,7 +64,7 @@ Tensor arrayToTensor(nb::handle value, std::optional<ElementType> named, Role ro
     fail("it is not an array that can share its memory");
   if (array->device_type() != nb::device::cpu::value &&
       array->device_type() != nb::device::cuda_host::value) {
-    fail("it is on a device; move it to the CPU");
+    fail("it is on a device that MIR has no backend for; move it to the CPU");
   }
   const ElementType element = named ? *named : elementOf(*array);
   const Extents shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
@@ -78,8 +78,9 @@ Tensor arrayToTensor(nb::handle value, std::optional<ElementType> named, Role ro
   return copy;
 }
 
-// Takes an array, (array, element type) or (items, element type, Container).
+// Takes an array, a Tensor, (array, element type) or (items, element type, Container).
 Tensor toTensor(nb::handle value, Role role) {
+  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (!nb::isinstance<nb::tuple>(value)) return arrayToTensor(value, std::nullopt, role);
   const std::optional<ElementType> element = elementTypeNamed(nb::cast<std::string_view>(value[1]));
   if (!element) fail("its element type is not supported");
@@ -107,7 +108,12 @@ std::vector<Tensor> toTensors(const nb::list& values, std::span<const std::strin
   return tensors;
 }
 
+nb::capsule ownerOf(const Tensor& tensor) {
+  return {new Tensor(tensor), [](void* done) noexcept { delete static_cast<Tensor*>(done); }};
+}
+
 nb::object toArray(Tensor tensor) {
+  if (tensor.isOnDevice()) return nb::cast(std::move(tensor));
   if (tensor.container() != Container::None) {
     const std::span<const Tensor> items = tensor.items();
     if (tensor.container() == Container::Sequence) return toPython({items.begin(), items.end()});
@@ -119,11 +125,10 @@ nb::object toArray(Tensor tensor) {
     if (type.element == element && type.code != Code::Bfloat) code = type.code;
   }
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  auto* held = new Tensor(std::move(tensor));
-  const nb::capsule owner(held, [](void* done) noexcept { delete static_cast<Tensor*>(done); });
-  nb::object array = nb::ndarray<nb::numpy>(held->data(), shape.size(), shape.data(), owner,
-                                            nullptr, dtypeOf(code.value_or(Code::UInt), element))
-                         .cast();
+  nb::object array =
+      nb::ndarray<nb::numpy>(tensor.data(), shape.size(), shape.data(), ownerOf(tensor), nullptr,
+                             dtypeOf(code.value_or(Code::UInt), element))
+          .cast();
   return code ? array : nb::make_tuple(array, nameOf(element));
 }
 
@@ -133,6 +138,8 @@ std::vector<Tensor> readInputs(const nb::list& values, std::span<const std::stri
   return toTensors(values, names, Role::Input);
 }
 
+Tensor readInput(nb::handle value) { return toTensor(value, Role::Input); }
+
 std::vector<Tensor> borrowOutputs(const nb::list& values, std::span<const std::string> names) {
   return toTensors(values, names, Role::Output);
 }
@@ -141,6 +148,28 @@ nb::list toPython(std::vector<Tensor> tensors) {
   nb::list arrays;
   for (Tensor& tensor : tensors) arrays.append(toArray(std::move(tensor)));
   return arrays;
+}
+
+Tensor borrowFromGpu(nb::handle capsule) {
+  const auto array = std::make_shared<Array>();
+  if (!nb::try_cast(capsule, *array, /*convert=*/false)) fail("it is not a DLPack tensor");
+  if (array->device_type() != nb::device::cuda::value || array->device_id() != 0)
+    fail("it is not on GPU 0, which MIR uses; choose that with CUDA_VISIBLE_DEVICES");
+  const Extents shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
+  if (elementCount(shape) > 0 && !liesDensely(*array, shape))
+    fail("a tensor on the GPU must be contiguous");
+  return Tensor::borrowFromDevice(elementOf(*array), shape, array->data(), array);
+}
+
+nb::object toCapsule(const Tensor& tensor) {
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  for (const auto& [element, code] : kDlpackTypes) {
+    if (element != tensor.element()) continue;
+    return nb::ndarray<>(const_cast<std::byte*>(tensor.data()), shape.size(), shape.data(),
+                         ownerOf(tensor), nullptr, dtypeOf(code, element), nb::device::cuda::value)
+        .cast();
+  }
+  fail("DLPack can't carry {}", nameOf(tensor.element()));
 }
 
 }  // namespace mir::python

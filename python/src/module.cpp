@@ -15,6 +15,8 @@
 
 #include "arrays.h"
 #include "gil.h"
+#include "gpu_tensors.h"
+#include "mir/cuda_packages.h"
 #include "mir/decoder.h"
 #include "mir/interpreter.h"
 #include "mir/loading.h"
@@ -181,8 +183,9 @@ struct Feed {
 };
 
 nb::list run(const Session& session, const nb::list& values, const Names& fed,
-             nb::handle runOptions, bool flushes) {
-  const Feed feed(session, values, fed);
+             nb::handle runOptions, bool flushes, bool keepsOutputsOnDevice) {
+  Feed feed(session, values, fed);
+  feed.options.keepsOutputsOnDevice = keepsOutputsOnDevice;
   const auto compute = [&] {
     const DenormalScope denormals(flushes || flushesDenormals());
     return session.run(feed.inputs, feed.options);
@@ -216,7 +219,7 @@ void bindSession(nb::module_& module) {
       .def_prop_ro("is_onnx", [](const Session& self) { return modelOf(self).isOnnx(); })
       .def("describe", [](const Session& self) { return describe(modelOf(self)); })
       .def("to_binary", toBinary)
-      .def("run", run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("run", run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("run_into", runInto, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("release_memory",
            [](const Session& self) { withoutGil([&] { self.releaseMemory(); }); });
@@ -324,8 +327,15 @@ void bindAll(nb::module_& module) {
   module.attr("can_flush_denormals") = canFlushDenormals();
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   nb::class_<BackendOptions>(module, "Backend")
-      .def(nb::init<std::string, int, std::string>())
+      .def("__init__",
+           [](BackendOptions* self, std::string name, int threads, std::string precision,
+              uintptr_t stream) {
+             new (self) BackendOptions{std::move(name), threads, std::move(precision),
+                                       reinterpret_cast<void*>(stream)};
+           })
       .def("check", [](const BackendOptions& self) { withoutGil([&] { createBackend(self); }); });
+  module.def("add_cuda_packages", cuda::addPackageFolder);
+  bindGpuTensor(module);
   bindModel(module);
   bindSession(module);
   bindDecoder(module);

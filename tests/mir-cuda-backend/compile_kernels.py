@@ -14,10 +14,17 @@ from pathlib import Path
 
 def targets_of(path):
     """The backend uses tensor cores only from sm_80 on."""
-    return ["sm_80", "sm_90"] if "multiplyTiles" in path.read_text() else ["sm_75", "sm_80", "sm_90"]
+    return (
+        ["sm_80", "sm_90"] if "multiplyTiles" in path.read_text() else ["sm_75", "sm_80", "sm_90"]
+    )
 
 
-def nvrtc_problem(nvrtc, path, target):
+def load_nvrtc():
+    return ctypes.CDLL(ctypes.util.find_library("nvrtc") or "libnvrtc.so")
+
+
+def compile_with_nvrtc(nvrtc, path, target):
+    """The cubin, which is empty after an error, and the log."""
     program = ctypes.c_void_p()
     status = nvrtc.nvrtcCreateProgram(
         ctypes.byref(program), path.read_bytes(), path.name.encode(), 0, None, None
@@ -33,9 +40,19 @@ def nvrtc_problem(nvrtc, path, target):
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)
     nvrtc.nvrtcGetProgramLog(program, log)
+    cubin = ctypes.create_string_buffer(0)
+    if status == 0:
+        nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
+        cubin = ctypes.create_string_buffer(size.value)
+        nvrtc.nvrtcGetCUBIN(program, cubin)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    spills = set(re.findall(rb"(\d+) bytes spill", log.value))
-    return "" if status == 0 and spills == {b"0"} else f"{path}, {target}:\n{log.value.decode()}"
+    return cubin.raw, log.value.decode()
+
+
+def nvrtc_problem(nvrtc, path, target):
+    cubin, log = compile_with_nvrtc(nvrtc, path, target)
+    spills = set(re.findall(r"(\d+) bytes spill", log))
+    return "" if cubin and spills == {"0"} else f"{path}, {target}:\n{log}"
 
 
 def hipcc_problem(paths):
@@ -43,7 +60,9 @@ def hipcc_problem(paths):
     text = "#include <hip/hip_runtime.h>\n"
     for path in paths:
         name = f"kernel_{path.stem}"
-        text += f'#define entry {name}\nnamespace in_{name} {{\n#include "{path}"\n}}\n#undef entry\n'
+        text += (
+            f'#define entry {name}\nnamespace in_{name} {{\n#include "{path}"\n}}\n#undef entry\n'
+        )
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "all.hip").write_text(text)
         flags = ["--genco", "--offload-arch=gfx90a", "-std=c++17", "-ffp-contract=off", "-O1", "-w"]
@@ -67,7 +86,7 @@ def main():
         sys.exit(f"{arguments.folder} holds no kernels")
     with ThreadPoolExecutor(int(os.environ.get("MIR_JOBS", os.cpu_count()))) as pool:
         if arguments.compiler == "nvrtc":
-            nvrtc = ctypes.CDLL(ctypes.util.find_library("nvrtc") or "libnvrtc.so")
+            nvrtc = load_nvrtc()
             jobs = [(nvrtc, path, target) for path in paths for target in targets_of(path)]
             results = pool.map(lambda job: nvrtc_problem(*job), jobs)
         else:

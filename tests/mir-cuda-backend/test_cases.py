@@ -111,6 +111,13 @@ def test_python_lists_the_provider_only_with_libraries_that_it_can_import(
     assert providers() == ["CUDAExecutionProvider", "CPUExecutionProvider"]
 
 
+@pytest.mark.skipif(not PACKAGE.is_dir(), reason="the Python module is not built")
+def test_python_takes_and_returns_tensors_on_the_gpu():
+    checks = Path(__file__).with_name("gpu_tensors_checks.py")
+    done = emulated(sys.executable, "-m", "pytest", "-q", checks, PYTHONPATH=str(PACKAGE))
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_the_plan_marks_what_runs_on_the_host(determinant):
     assert fallbacks(determinant) == ["Determinant"]
 
@@ -126,6 +133,15 @@ def test_the_product_race_runs():
 def test_outside_cases_pass(folder):
     judge = [sys.executable, OUTSIDE / "tools/check_cases.py", "--mir", BIN / "mir"]
     done = emulated(*judge, "--backend", "cuda", OUTSIDE / "cases" / folder)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@needs_outside
+def test_outside_reports_pass_but_for_those_that_widen_float16():
+    reports = sorted(path for path in (OUTSIDE / "cases/reports").iterdir() if path.is_dir())
+    kept = [path for path in reports if not path.match("float16_*_65504")]
+    judge = [sys.executable, OUTSIDE / "tools/check_cases.py", "--mir", BIN / "mir"]
+    done = emulated(*judge, "--backend", "cuda", *kept)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -33,7 +33,9 @@ def environment():
     folders = [HERE / "lib", *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
     folders.append("/usr/local/cuda/lib64")
     if packages := importlib.util.find_spec("nvidia"):
-        folders += [f for root in packages.submodule_search_locations for f in Path(root).glob("*/lib")]
+        folders += [
+            f for root in packages.submodule_search_locations for f in Path(root).glob("*/lib")
+        ]
     return os.environ | {
         "LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder),
         # PyTorch may load these peers, which report usage unless told not to.

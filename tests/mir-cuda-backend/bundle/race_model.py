@@ -142,7 +142,9 @@ def run(arguments, folder):
     if arguments.model == "decoder":
         ids = torch.randint(model["words"], (1, arguments.count + arguments.steps))
         caches = [*map(fixed, torch_models.empty_caches(model, weights["end"], ids.shape[1]))]
-        timings, want = race_decoder(function, caches, ids, arguments.count, folder, arguments.peers)
+        timings, want = race_decoder(
+            function, caches, ids, arguments.count, folder, arguments.peers
+        )
     else:
         if arguments.model == "bert":
             x = torch.randint(model["words"], (arguments.count, model["sequence"]))

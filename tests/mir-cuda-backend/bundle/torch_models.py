@@ -97,7 +97,9 @@ def decoder(model, weights, ids, positions, *caches):
         k, v = (split_heads(linear(y, weights, f"{i}.{p}"), model["kv_heads"]) for p in "kv")
         keys = caches[2 * i].index_copy_(2, positions, rotated(k))
         values = caches[2 * i + 1].index_copy_(2, positions, v)
-        mixed = functional.scaled_dot_product_attention(q, keys, values, is_visible, enable_gqa=True)
+        mixed = functional.scaled_dot_product_attention(
+            q, keys, values, is_visible, enable_gqa=True
+        )
         x = x + linear(mixed.transpose(1, 2).flatten(2), weights, f"{i}.out")
         y = norm(x, f"{i}.second")
         y = functional.silu(linear(y, weights, f"{i}.gate")) * linear(y, weights, f"{i}.up")

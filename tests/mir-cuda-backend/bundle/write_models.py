@@ -79,7 +79,9 @@ class Writer:
         graph = helper.make_graph(self.nodes, "model", self.inputs, self.outputs, self.constants)
         opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
         folder.mkdir(parents=True)
-        onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=11), folder / "model.onnx")
+        onnx.save(
+            helper.make_model(graph, opset_imports=opsets, ir_version=11), folder / "model.onnx"
+        )
         (folder / "model.json").write_text(json.dumps({**settings, "weights": self.weights}))
 
 
