@@ -23,6 +23,9 @@ sources="$(matching '\.cpp$')"
 if [[ ! -x $BUILD/emulated-cuda/run ]]; then
   echo "There is no CUDA Toolkit, so clang-tidy leaves out the sources that need its headers." >&2
   sources="$(grep -vE '^(compiler/mir-cuda-backend/src|tests/mir-cuda-backend)/' <<<"$sources" || true)"
+elif ! grep -q /src/cudnn/ "$BUILD/compile_commands.json"; then
+  echo "There are no headers of cuDNN, so clang-tidy leaves out the sources that need them." >&2
+  sources="$(grep -vE '/src/cudnn[/.]' <<<"$sources" || true)"
 fi
 echo "$sources" | xargs -r -n 1 -P "${MIR_JOBS:-$(nproc)}" \
   clang-tidy -p "$BUILD" --quiet --extra-arg=-Wno-unknown-warning-option \

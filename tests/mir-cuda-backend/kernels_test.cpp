@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "mir-cuda-backend/cuda_test.h"
 #include "mir/ir/functions.h"
@@ -44,6 +45,14 @@ void checkFunctions(ElementType type, std::span<const Function> functions) {
   graph.addOutput("y", graph.add(ops::Elementwise{formula.endingAt(result)}, operands));
   SCOPED_TRACE(fmt::format("{} from {} on", nameOf(type), nameOf(functions[0])));
   expectBackendAgrees(gpu(), graph, {inputs}, type == F64 ? Tolerance{1e-12, 1e-12} : kTight);
+}
+
+TEST(CudaElementwise, GeluOfEveryFloat16IsWithinOneStep) {
+  Tensor x(F16, {1 << 16});
+  const std::span<uint16_t> bits = x.elements<uint16_t>();
+  std::iota(bits.begin(), bits.end(), 0);
+  const Graph graph = graphOf("input %x: f16[65536]\n%y = Gelu %x\noutput \"y\" = %y");
+  expectBackendAgrees(gpu(), graph, {{x}}, {.relative = 0x1p-10, .absolute = 0x1p-24});
 }
 
 TEST(CudaElementwise, EveryFunctionOnEdgeValues) {

@@ -186,7 +186,7 @@ TEST(CudaIndices, AreRightPast32Bits) {
   using namespace cuda;
   const auto shared = std::make_shared<Gpu>(CudaOptions{});
   CudaDevice device(shared);
-  std::string text = Source({}, 1).text(Addressing::Wide);
+  std::string text = Source({}, 1).text({Addressing::Wide});
   text.insert(text.find("extern \"C\""), R"(
       struct Arguments { Layout<1> layout; i64 index; i64* offset; };
       DEVICE void run(const Arguments& arguments) {
@@ -199,7 +199,7 @@ TEST(CudaIndices, AreRightPast32Bits) {
       Arguments arguments;
       arguments.addLayout(
           {{nullptr, U8, 3, {(int64_t{1} << 35) / inner, 3, inner}, {11 * inner, 2 * inner, 1}}});
-      ASSERT_EQ(arguments.addressing(), Addressing::Wide);
+      ASSERT_EQ(arguments.variant().addressing, Addressing::Wide);
       const std::span<const int64_t> words = arguments.add(index, answer.get()).words();
       launch(KernelLaunch{shared->load(text),
                           {.blocks = 1, .threadsX = 1},

@@ -47,3 +47,25 @@ DEVICE T integerPower(T base, T exponent) {
   }
   return T(result);
 }
+
+// GELU for a result in float16, within 4e-6 of it before rounding. The polynomial is the base-2
+// logarithm of the normal distribution's tail, which beyond 6 is less than a float16 can show.
+DEVICE f32 geluForHalf(f32 x) {
+  constexpr f32 kCoefficients[] = {-1.68970935e-08f,
+                                   5.48591061e-07f,
+                                   -7.59740396e-06f,
+                                   5.66073577e-05f,
+                                   -2.10827464e-04f,
+                                   -1.42878853e-04f,
+                                   7.11968914e-03f,
+                                   -5.25544062e-02f,
+                                   -4.59186375e-01f,
+                                   -1.15110755f,
+                                   -1};
+  const f32 distance = fabs(x);
+  f32 logarithm = kCoefficients[0];
+#pragma unroll
+  for (int i = 1; i < 11; ++i) logarithm = fma(logarithm, distance, kCoefficients[i]);
+  const f32 tail = distance < 6 ? quickExp2(logarithm) : 0;
+  return x * (x < 0 ? tail : 1 - tail);
+}

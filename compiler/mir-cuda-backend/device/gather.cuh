@@ -10,7 +10,7 @@ DEVICE void run(const Arguments& arguments) {
   const auto at = packAt(arguments.layout, threadNumber());
   bool lanesShareIndices = true;
 #pragma unroll
-  for (int i = 0; i < kIndices; ++i) lanesShareIndices &= at.step(2 + i) == 0;
+  for (int i = 0; i < kIndices; ++i) lanesShareIndices &= at.isRepeated(2 + i);
 
   Pack<T> pack = {};
   i64 bytes = 0, cell = 0;
@@ -20,7 +20,7 @@ DEVICE void run(const Arguments& arguments) {
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
       if (at.has(lane) && arguments.indexing.locate(at, lane, bytes, cell))
-        pack.lanes[lane] = *at.address<T>(1, bytes + lane * at.layout.step[1]);
+        pack.lanes[lane] = *at.address<T>(1, bytes + lane * at.step[1]);
     }
   }
   at.store(0, pack);

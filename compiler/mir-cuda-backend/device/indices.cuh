@@ -23,7 +23,7 @@ struct Indexing {
 #pragma unroll
     for (int i = 0; i < kIndices; ++i) {
       const int view = N - kIndices + i;
-      const i64 along = lane * at.layout.step[view];
+      const i64 along = lane * at.step[view];
       i64 index = (kWideIndices >> i & 1) != 0 ? *at.template address<i64>(view, along)
                                                : *at.template address<i32>(view, along);
       if (index < -axes[i].extent || index >= axes[i].extent) {

@@ -1,6 +1,6 @@
 // How threads find their elements. codegen/arguments.cpp writes these structures.
 // Given: kWidth, the elements that a thread handles at once, and what Addressing in
-// codegen/arguments.h explains: kIsWide and kHasWholePacks.
+// codegen/arguments.h explains: kIsWide, kHasWholePacks and kRepeatedViews.
 
 template <bool isWide>
 struct Integers {
@@ -65,39 +65,42 @@ DEVICE Vector<T, kLanes> loadVector(const T* first, Index step, int count) {
   return vector;
 }
 
-// Up to kWidth neighbours in a row, in every view. One that is past the end has a count of 0.
+// Up to kWidth neighbours in a row, in every view. One that is past the end has a count of 0, and
+// points at some other pack.
 template <int N>
 struct Cursor {
-  const Layout<N>& layout;
+  char* data[N];
+  Index step[N];
   Index offset[N];
+  Index length;
   int count;
 
-  DEVICE Index step(int view) const { return Index(layout.step[view]); }
   DEVICE bool has(int lane) const { return kHasWholePacks ? count != 0 : lane < count; }
+  DEVICE bool isRepeated(int view) const {
+    return kHasWholePacks ? (kRepeatedViews >> view & 1) != 0 : step[view] == 0;
+  }
 
   template <class T>
   DEVICE T* address(int view, i64 bytes = 0) const {
-    return reinterpret_cast<T*>(layout.data[view] + (offset[view] + bytes));
+    return inGlobalMemory(reinterpret_cast<T*>(data[view] + (offset[view] + bytes)));
   }
 
   // Only for the start of a row.
   DEVICE Cursor at(Index column) const {
-    const Index left = count == 0 ? 0 : Index(layout.length) - column;
+    const Index left = count == 0 ? 0 : length - column;
     Cursor moved = *this;
     moved.count = left <= 0 ? 0 : kHasWholePacks || left > kWidth ? kWidth : int(left);
 #pragma unroll
-    for (int view = 0; view < N; ++view) moved.offset[view] += (left > 0 ? column : 0) * step(view);
+    for (int view = 0; view < N; ++view) moved.offset[view] += (left > 0 ? column : 0) * step[view];
     return moved;
   }
 
-  // Lanes past the end are zero.
   template <class T>
   DEVICE Pack<T> load(int view, i64 bytes = 0) const {
     const T* first = address<T>(view, bytes);
-    if constexpr (!kHasWholePacks) return loadVector<kWidth>(first, step(view), count);
-    Pack<T> pack = {};
-    if (count == 0) return pack;
-    if (step(view) != 0) return *reinterpret_cast<const Pack<T>*>(first);
+    if constexpr (!kHasWholePacks) return loadVector<kWidth>(first, step[view], count);
+    if (!isRepeated(view)) return *reinterpret_cast<const Pack<T>*>(first);
+    Pack<T> pack;
     const T element = *first;
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) pack.lanes[lane] = element;
@@ -107,7 +110,7 @@ struct Cursor {
   template <class T>
   DEVICE void store(int view, const Pack<T>& pack) const {
     T* first = address<T>(view);
-    const bool isVector = kHasWholePacks || (count == kWidth && step(view) == sizeof(T) &&
+    const bool isVector = kHasWholePacks || (count == kWidth && step[view] == sizeof(T) &&
                                              reinterpret_cast<u64>(first) % alignof(Pack<T>) == 0);
     if (isVector) {
       if (count != 0) *reinterpret_cast<Pack<T>*>(first) = pack;
@@ -115,14 +118,19 @@ struct Cursor {
     }
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
-      if (lane < count) *address<T>(view, lane * step(view)) = pack.lanes[lane];
+      if (lane < count) *address<T>(view, lane * step[view]) = pack.lanes[lane];
     }
   }
 };
 
 template <int N>
 DEVICE Cursor<N> rowStart(const Layout<N>& layout, Index row) {
-  Cursor<N> cursor = {layout, {}, row < Index(layout.rows)};
+  Cursor<N> cursor = {{}, {}, {}, Index(layout.length), row < Index(layout.rows)};
+#pragma unroll
+  for (int view = 0; view < N; ++view) {
+    cursor.data[view] = layout.data[view];
+    cursor.step[view] = Index(layout.step[view]);
+  }
   if (cursor.count == 0) row = 0;
   const auto move = [&](int axis, Index index) {
 #pragma unroll

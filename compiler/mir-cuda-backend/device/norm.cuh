@@ -11,7 +11,7 @@ template <class Row, class Term>
 DEVICE Real meanOf(const Row& share, Term term) {
   Real sum = 0;
   share.forEachValue([&](Real x) { sum += term(x); });
-  return acrossRow(sum, Plus()) / Real(share.row.layout.length);
+  return acrossRow(sum, Plus()) / Real(share.row.length);
 }
 
 DEVICE void run(const Arguments& arguments) {

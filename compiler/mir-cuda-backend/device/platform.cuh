@@ -40,6 +40,12 @@ DEVICE void letNextKernelStart() {}
 #endif
 
 #if defined(__CUDA_ARCH__) && !defined(__HIP__)
+// An address in an argument might be of any kind of memory, and is slower to use unless told.
+template <class T>
+DEVICE T* inGlobalMemory(T* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
 // Within two units in the last place. Subnormal results are 0.
 DEVICE f32 quickExp2(f32 exponent) {
   f32 power;
@@ -57,6 +63,10 @@ DEVICE u16 toHalfBits(f32 value) {
   return bits;
 }
 #else
+template <class T>
+DEVICE T* inGlobalMemory(T* address) {
+  return address;
+}
 DEVICE f32 quickExp2(f32 exponent) { return exp2(exponent); }
 DEVICE f32 fromHalfBits(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
 DEVICE u16 toHalfBits(f32 value) { return __builtin_bit_cast(u16, static_cast<_Float16>(value)); }

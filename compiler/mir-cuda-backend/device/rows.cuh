@@ -6,8 +6,11 @@ DEVICE Index rowNumber() { return Index(blockIdx.x) * Index(blockDim.y) + Index(
 // Gives each thread the combination of the values of its row. The whole block must call it.
 template <class T, class Combine>
 DEVICE T acrossRow(T value, Combine combine) {
-  for (int lanes = 1; lanes < kWarpSize && lanes < blockDim.x; lanes *= 2)
-    value = combine(value, shuffleXor(value, lanes));
+#pragma unroll
+  for (int lanes = 1; lanes < kWarpSize; lanes *= 2) {
+    const T other = shuffleXor(value, lanes);
+    if (lanes < blockDim.x) value = combine(value, other);
+  }
   if (blockDim.x <= kWarpSize) return value;
 
   __shared__ T ofWarp[kMostThreads / kWarpSize];
@@ -16,6 +19,7 @@ DEVICE T acrossRow(T value, Combine combine) {
   if (threadIdx.x % kWarpSize == 0) ofWarp[first + threadIdx.x / kWarpSize] = value;
   __syncthreads();
   value = ofWarp[first];
+#pragma unroll 1
   for (int warp = 1; warp < warps; ++warp) value = combine(value, ofWarp[first + warp]);
   __syncthreads();
   return value;

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from onnx_models import make_model, random, run, save
+from onnx_models import make_model, random, run, save, tool
 from parts import fallbacks, kinds, microsoft, node
 
 
@@ -27,6 +27,19 @@ def test_matmul_with_four_bit_weights(check, zero_points):
     assert not fallbacks(
         check(product, [{"x": random(n, 2, 40)} for n in (1, 3)], constants=constants)
     )
+
+
+def test_four_bit_weights_stay_packed_in_a_file_and_are_exported_as_floats(tmp_path):
+    constants = {"w": random_bytes(256, 8, 16), "s": random(256, 8)}
+    product = microsoft("MatMulNBits", "x w s", K=256, N=256, bits=4, block_size=32)
+    inputs = {"x": random(3, 256)}
+    path = save(make_model([product], inputs, constants=constants), tmp_path)
+    (expected,) = run(path, inputs)
+    for form, name in (("binary", "packed.mir"), ("onnx", "floats.onnx")):
+        tool("onnx2mir", path, "--emit", form, "-o", tmp_path / name)
+        np.testing.assert_allclose(run(tmp_path / name, inputs)[0], expected, 1e-4, 1e-4)
+    assert (tmp_path / "packed.mir").stat().st_size < 1.1 * path.stat().st_size
+    tool("mir", "verify", path)
 
 
 def test_weights_that_are_quantized_in_blocks_are_expanded_once(check):

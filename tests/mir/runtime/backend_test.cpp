@@ -91,20 +91,23 @@ TEST(Lowering, ReachesIntoBodies) {
 // Fills its result with the length that it was bound for, by way of the workspace.
 class LengthKernel : public Kernel {
  public:
-  explicit LengthKernel(std::vector<int64_t>& binds) : binds_(binds) {}
+  explicit LengthKernel(std::vector<int64_t>& binds, bool dependsOnViewsAlone = false)
+      : binds_(binds), dependsOnViewsAlone_(dependsOnViewsAlone) {}
 
   std::unique_ptr<BoundKernel> bind(const Launch& launch) const override {
     const int64_t length = launch.results[0].shape[0];
     if (length == 13) throw Error("13 won't do");
     binds_.push_back(length);
-    return std::make_unique<Bound>(launch.results[0]);
+    return std::make_unique<Bound>(launch.results[0], dependsOnViewsAlone_);
   }
   void run(const Launch& /*launch*/) const override { ADD_FAILURE() << "it was not bound"; }
 
  private:
   struct Bound : BoundKernel {
-    explicit Bound(const BoundView& view) : result(view), length(view.shape[0]) {}
+    Bound(const BoundView& view, bool isKept)
+        : result(view), length(view.shape[0]), isKept(isKept) {}
 
+    bool dependsOnViewsAlone() const override { return isKept; }
     size_t workspaceBytes() const override { return length * sizeof(float); }
     void run(const Launch& launch) override {
       auto* staged = reinterpret_cast<float*>(launch.workspace);
@@ -114,9 +117,11 @@ class LengthKernel : public Kernel {
 
     const BoundView& result;
     int64_t length;
+    bool isKept;
   };
 
   std::vector<int64_t>& binds_;
+  bool dependsOnViewsAlone_;
 };
 
 class KernelBinding : public testing::Test {
@@ -149,6 +154,26 @@ TEST_F(KernelBinding, ARefusalNamesTheNodeAndLeavesTheContextUsable) {
   EXPECT_EQ(firstResult(context, 3), 3);
   EXPECT_THAT([&] { firstResult(context, 13); }, refusesWith("node 'negate': 13 won't do"));
   EXPECT_EQ(firstResult(context, 3), 3);
+}
+
+TEST_F(KernelBinding, IsKeptWhileItsOwnViewsStayIfItAsks) {
+  const auto backend = std::make_shared<TestBackend>([this](const Step&, const Plan&) {
+    return std::make_unique<LengthKernel>(binds_, /*dependsOnViewsAlone=*/true);
+  });
+  Context context(Program(graphOf(R"(input %a: f32[m]
+                                     input %b: f32[n]
+                                     %x = Neg %a
+                                     %y = Neg %b
+                                     output "x" = %x
+                                     output "y" = %y)"),
+                          backend, evaluateOp));
+  for (const int64_t n : {4, 5000, 6}) {
+    const std::vector outputs =
+        context.run(std::array{Tensor(ElementType::F32, {3}), Tensor(ElementType::F32, {n})});
+    EXPECT_THAT(outputs[0].toReals(), ElementsAre(3, 3, 3));
+    EXPECT_THAT(outputs[1].toReals(), testing::Each(n));
+  }
+  EXPECT_THAT(binds_, ElementsAre(3, 4, 5000, 6));
 }
 
 TEST(PackedWeights, AreMadeOnceForEachProgramAndGoWithIt) {

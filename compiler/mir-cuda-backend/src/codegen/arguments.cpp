@@ -5,6 +5,7 @@
 namespace mir::cuda {
 
 static_assert(kMaxRank == 12, "device/layout.cuh has a copy");
+static_assert(Views::kMost <= 32, "Variant has a bit for each");
 
 // Granlund and Montgomery's division by a multiplication, for dividends below 2^31.
 void Arguments::addDivisor(int64_t value) {
@@ -46,9 +47,11 @@ void Arguments::checkPacks(const BoundView& view) {
   for (int axis = 0; axis + 1 < view.rank; ++axis) movePacksAlong(view, axis);
 }
 
-Addressing Arguments::addressing() const {
-  if (isWide_) return Addressing::Wide;
-  return hasWholePacks_ ? Addressing::WholePacks : Addressing::Narrow;
+Variant Arguments::variant(Addressing fastest) const {
+  if (isWide_ || fastest == Addressing::Wide) return {Addressing::Wide};
+  // A kernel whose packs have one element gains nothing from their being whole.
+  if (!hasWholePacks_ || width_ == 1 || fastest == Addressing::Narrow) return {Addressing::Narrow};
+  return {Addressing::WholePacks, repeatedViews_};
 }
 
 Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
@@ -70,7 +73,10 @@ Rows Arguments::addLayoutAlong(Views views, int axis, int width) {
   for (const BoundView& view : views) reach(view);
   if (width > 1) {
     width_ = width;
-    for (const BoundView& view : views) checkPacks(view);
+    for (size_t i = 0; i < views.size(); ++i) {
+      checkPacks(views[i]);
+      if (strideOf(views[i], -1) == 0) repeatedViews_ |= uint32_t{1} << i;
+    }
   }
 
   for (const BoundView& view : views) add(view.data);

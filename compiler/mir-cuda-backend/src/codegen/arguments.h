@@ -25,6 +25,15 @@ enum class Addressing : uint8_t {
   WholePacks,
 };
 
+/// One of the forms in which a kernel's text is compiled.
+struct Variant {
+  Addressing addressing;
+  /// With WholePacks, a bit for each view whose packs are one element repeated.
+  uint32_t repeatedViews = 0;
+
+  auto operator<=>(const Variant&) const = default;
+};
+
 /// The bytes of a kernel's `Arguments`, each field of which is a run of 64-bit words.
 class Arguments {
  public:
@@ -45,7 +54,8 @@ class Arguments {
   /// For one that loads packs at offsets of its own along that axis. It must follow the layout.
   void movePacksAlong(const BoundView& view, int axis);
 
-  Addressing addressing() const;
+  /// The fastest that suits these arguments, up to `fastest`.
+  Variant variant(Addressing fastest = Addressing::WholePacks) const;
   std::span<const int64_t> words() const { return std::span(words_).first(size_); }
 
  private:
@@ -64,6 +74,7 @@ class Arguments {
   int width_ = 1;
   bool isWide_ = false;
   bool hasWholePacks_ = true;
+  uint32_t repeatedViews_ = 0;
 };
 
 }  // namespace mir::cuda

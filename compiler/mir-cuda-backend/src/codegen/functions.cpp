@@ -71,6 +71,7 @@ constexpr auto kDefinitions = std::to_array<Definition>({
 // clang-format on
 
 std::string_view expressionOf(Function function, ElementType type) {
+  if (function == Gelu && type == ElementType::F16) return "geluForHalf(x)";
   for (const Definition& definition : kDefinitions) {
     if (definition.function != function) continue;
     if (isFloat(type)) return definition.onReals;

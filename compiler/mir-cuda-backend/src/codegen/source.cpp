@@ -47,6 +47,13 @@ ElementType argumentType(const Instruction& call, const Formula& formula) {
   return formula.instructions()[call.arguments().back()].type;
 }
 
+// Whether a call on narrow floats may give a value that their type doesn't hold.
+bool mayNeedRounding(Function function) {
+  using enum Function;
+  constexpr std::array kExact = {Neg, Abs, Sign, Relu, Floor, Ceil, Round, Min, Max, Select};
+  return std::find(kExact.begin(), kExact.end(), function) == kExact.end();
+}
+
 }  // namespace
 
 bool isSupported(ElementType type) {
@@ -123,7 +130,10 @@ Source& Source::formula(const Formula& formula, ElementType raw, size_t firstExt
       const ElementType argument = argumentType(instruction, formula);
       const std::string name = fmt::format("{}_{}", nameOf(instruction.function), nameOf(argument));
       if (defined.insert(name).second) function(name, instruction.function, argument);
-      expression = fmt::format("rounded<{}>({}(r{}))", result, name,
+      // The last value is rounded as it is stored.
+      const bool isRounded =
+          mayNeedRounding(instruction.function) && &instruction != &formula.instructions().back();
+      expression = fmt::format("{}<{}>({}(r{}))", isRounded ? "rounded" : "Value", result, name,
                                fmt::join(instruction.arguments(), ", r"));
     }
     body += fmt::format("    const auto r{} = {};\n", count, expression);
@@ -144,11 +154,14 @@ Source& Source::formula(const Formula& formula, ElementType raw, size_t firstExt
   return *this;
 }
 
-std::string Source::text(Addressing addressing) const {
+std::string Source::text(Variant variant) const {
   std::string text = fmt::format(
-      "constexpr int kWidth = {};\nconstexpr bool kIsWide = {};\nconstexpr bool kHasWholePacks = "
-      "{};\n",
-      width_, addressing == Addressing::Wide, addressing == Addressing::WholePacks);
+      "constexpr int kWidth = {};\n"
+      "constexpr bool kIsWide = {};\n"
+      "constexpr bool kHasWholePacks = {};\n"
+      "constexpr unsigned kRepeatedViews = {};\n",
+      width_, variant.addressing == Addressing::Wide, variant.addressing == Addressing::WholePacks,
+      variant.repeatedViews);
   for (const std::string_view name : {"platform", "elements", "arithmetic", "layout"})
     text += deviceFile(name);
   text += given_;

@@ -40,7 +40,7 @@ class Source {
   Source& formula(const Formula& formula, ElementType raw, size_t firstExtra, size_t extras);
 
   int width() const { return width_; }
-  std::string text(Addressing addressing) const;
+  std::string text(Variant variant) const;
 
  private:
   std::vector<std::string_view> files_;

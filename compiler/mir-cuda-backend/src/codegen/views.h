@@ -14,6 +14,8 @@ inline constexpr int64_t kVectorBytes = 16;
 /// Views of one shape, which a kernel walks together.
 class Views {
  public:
+  static constexpr size_t kMost = kMaxFormulaOperands + 8;
+
   Views(std::initializer_list<BoundView> first, std::span<const BoundView> rest = {});
 
   void add(const BoundView& view) {
@@ -33,7 +35,7 @@ class Views {
   void simplify(int axes);
 
  private:
-  std::array<BoundView, kMaxFormulaOperands + 8> items_;
+  std::array<BoundView, kMost> items_;
   size_t size_ = 0;
 };
 

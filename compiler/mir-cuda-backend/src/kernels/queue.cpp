@@ -8,11 +8,10 @@
 
 namespace mir::cuda {
 
-CUfunction GeneratedKernel::function(Gpu& gpu, Addressing addressing) const {
-  // Packs of one element are always whole.
-  if (width() == 1) addressing = std::min(addressing, Addressing::Narrow);
-  std::atomic<CUfunction>& function = byAddressing_[static_cast<size_t>(addressing)];
-  if (function == nullptr) function = gpu.load(source_.text(addressing));
+CUfunction GeneratedKernel::function(Gpu& gpu, Variant variant) const {
+  const std::scoped_lock lock(mutex_);
+  CUfunction& function = compiled_[variant];
+  if (function == nullptr) function = gpu.load(source_.text(variant));
   return function;
 }
 
@@ -38,9 +37,9 @@ void Queue::launch(const GeneratedKernel& kernel, const Grid& grid,
                    const Arguments& arguments) const {
   if (grid.blocks > INT_MAX) fail("{} blocks of threads are more than a GPU can run", grid.blocks);
   Gpu& gpu = device().gpu();
-  const Addressing addressing = std::min(arguments.addressing(), log_.fastestAddressing);
+  const Variant variant = arguments.variant(log_.fastestAddressing);
   const std::span<const int64_t> words = arguments.words();
-  log_.commands.emplace_back(KernelLaunch{.function = kernel.function(gpu, addressing),
+  log_.commands.emplace_back(KernelLaunch{.function = kernel.function(gpu, variant),
                                           .grid = grid,
                                           .arguments = {words.begin(), words.end()},
                                           .startsEarly = gpu.startsKernelsEarly()});

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
-#include <atomic>
+#include <map>
+#include <mutex>
 
 #include "codegen/arguments.h"
 #include "codegen/source.h"
@@ -16,11 +16,12 @@ class GeneratedKernel {
   explicit GeneratedKernel(Source source) : source_(std::move(source)) {}
 
   int width() const { return source_.width(); }
-  CUfunction function(Gpu& gpu, Addressing addressing) const;
+  CUfunction function(Gpu& gpu, Variant variant) const;
 
  private:
   Source source_;
-  mutable std::array<std::atomic<CUfunction>, 3> byAddressing_ = {};
+  mutable std::mutex mutex_;
+  mutable std::map<Variant, CUfunction> compiled_;
 };
 
 /// Records one step's launches. Scratch memory that a copy of a queue takes is free again when the
