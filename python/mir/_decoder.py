@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from . import _native, _options, _unheeded, _values
@@ -35,11 +35,13 @@ class Decoder:
         backend: str = "cpu",
         threads: int | None = None,
         precision: str | None = None,
+        keep_float: Collection[str] = (),
     ) -> None:
-        graph = _native.Graph(_values.open_model(path))
+        options = _options.native_backend(backend, threads, precision)
+        kept = list(_options.layer_names(keep_float))
+        graph = _native.Graph(_values.open_model(path), options, kept)
         inputs, outputs = map(_values.node_args, graph.signature())
         ties = _ties_by_name(inputs, outputs) if ties is None else ties
-        options = _options.native_backend(backend, threads, precision)
         self._decoder = _native.Decoder(graph, options, list(ties), list(ties.values()))
         by_name = {each.name: each for each in inputs}
         self._caches = [by_name.pop(name) for name in self._decoder.tied]

@@ -3,6 +3,7 @@
 import enum
 import functools
 import numbers
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,6 +105,10 @@ def get_available_providers() -> list[str]:
 
 def get_device() -> str:
     return "CPU" if why_no_cuda() else "GPU"
+
+
+def layer_names(keep_float: Collection[str]) -> tuple[str, ...]:
+    return (keep_float,) if isinstance(keep_float, str) else tuple(keep_float)
 
 
 def native_backend(

@@ -30,6 +30,7 @@ class _Settings:
     dimensions: dict[str, int]
     flush_denormals: bool = False
     stream: int = 0
+    keep_float: tuple[str, ...] = ()
 
 
 def _completed(declared: NodeArg, inferred: NodeArg) -> NodeArg:
@@ -55,8 +56,9 @@ class InferenceSession:
     """A compiled model: an ONNX, .mir or text file, or the bytes of one.
 
     `backend` is "cpu", "cuda" or "interpreter". `threads` defaults to every CPU that the process
-    may use, and `precision` to the model's own. onnxruntime's arguments work too, by name or in its
-    order: `InferenceSession(path, sess_options, providers)`.
+    may use, and `precision` to the model's own. "int8" and "int4" quantise a float model, but for
+    the layers that `keep_float` names. onnxruntime's arguments work too, by name or in its order:
+    `InferenceSession(path, sess_options, providers)`.
 
     Any number of threads may call `run` at once. A pickle holds the model itself, not its path.
     """
@@ -73,6 +75,7 @@ class InferenceSession:
         providers: Providers | None = None,
         provider_options: Sequence[dict[str, Any]] | None = None,
         dimensions: Mapping[str, int] | None = None,
+        keep_float: Collection[str] = (),
         disabled_optimizers: Collection[str] | None = None,
         enable_fallback: int = 1,
     ) -> None:
@@ -100,6 +103,7 @@ class InferenceSession:
             {**_dimension_overrides(options, model), **(dimensions or {})},
             _options.flushes_denormals(options),
             stream,
+            _options.layer_names(keep_float),
         )
         self._open(model, settings)
         self._describe()
@@ -109,7 +113,7 @@ class InferenceSession:
             settings.backend, settings.threads, settings.precision, settings.stream
         )
         source = _values.open_model(model)
-        self._session = _native.Session(source, backend, settings.optimize, settings.dimensions)
+        self._session = _native.Session(source, backend, settings.optimize, settings.dimensions, list(settings.keep_float))
         self._settings = settings
         self._stream = settings.stream or _values.DEFAULT_STREAM
         self._overridable = self._declared_inputs(self._session.overridable_names)

@@ -208,9 +208,10 @@ void bindSession(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* self, const ModelSource& model, const BackendOptions& backend, bool optimize,
-              const std::map<std::string, int64_t>& dimensions) {
-             withoutGil(
-                 [&] { new (self) Session(model, backend, loadOptions(optimize, dimensions)); });
+              const std::map<std::string, int64_t>& dimensions, const Names& keptInFloat) {
+             LoadOptions load = loadOptions(optimize, dimensions);
+             load.keepInFloat = keptInFloat;
+             withoutGil([&] { new (self) Session(model, backend, load); });
            })
       .def_prop_ro("input_names", &Session::inputNames)
       .def("signature", [](const Session& self) { return signatureOf(self.graph()); })
@@ -228,8 +229,11 @@ void bindSession(nb::module_& module) {
 void bindDecoder(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def("__init__",
-           [](Graph* self, const ModelSource& model) {
-             withoutGil([&] { new (self) Graph(loadGraph(model)); });
+           [](Graph* self, const ModelSource& model, const BackendOptions& backend,
+              const Names& keptInFloat) {
+             const LoadOptions load =
+                 withPrecision({.keepInFloat = keptInFloat}, backend.precision);
+             withoutGil([&] { new (self) Graph(loadGraph(model, load)); });
            })
       .def("signature", [](const Graph& self) { return signatureOf(&self); });
 

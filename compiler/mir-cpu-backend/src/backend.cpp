@@ -43,6 +43,10 @@ class CpuBackend : public Backend {
             {.name = "choose-winograd", .apply = chooseWinograd}};
   }
 
+  bool runsQuantized(const Operation& operation) const override {
+    return operation.as<ops::PackedProduct>() == nullptr;
+  }
+
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,
                                    const View& view) const override {
     if (!wantsChannelsLast(operation) || operand != 0) return std::nullopt;

@@ -56,14 +56,18 @@ std::vector<KernelRow> attentionKernels();
 std::vector<KernelRow> convolutionKernels();
 std::vector<KernelRow> elementwiseKernels();
 std::vector<KernelRow> indexingKernels();
+std::vector<KernelRow> integerConvKernels();
+std::vector<KernelRow> integerProductKernels();
 std::vector<KernelRow> poolKernels();
 std::vector<KernelRow> productKernels();
 std::vector<KernelRow> reductionKernels();
 std::vector<KernelRow> rowKernels();
 
-inline constexpr std::array kKernelTables = {
-    attentionKernels, convolutionKernels, elementwiseKernels, indexingKernels,
-    poolKernels,      productKernels,     reductionKernels,   rowKernels};
+inline constexpr std::array kKernelTables = {attentionKernels,   convolutionKernels,
+                                             elementwiseKernels, indexingKernels,
+                                             integerConvKernels, integerProductKernels,
+                                             poolKernels,        productKernels,
+                                             reductionKernels,   rowKernels};
 
 /// A kernel that works out its loops, blocks and tasks when a shape is bound, so that a run only
 /// follows them. A Schedule may refer to the launch's views, and has a member `workspaceBytes`.

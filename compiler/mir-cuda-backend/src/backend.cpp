@@ -77,7 +77,10 @@ class CudaBackend : public Backend {
   }
 
   std::vector<Rule> loweringRules() const override { return cuda::loweringRules(); }
-  bool readsPackedWeights() const override { return true; }
+  bool runsQuantized(const Operation& operation) const override {
+    return operation.as<ops::IntegerProduct>() == nullptr &&
+           operation.as<ops::IntegerConv>() == nullptr;
+  }
 
   std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const override {
     const auto isKnown = [](const View& view) { return isSupported(view.type.element); };

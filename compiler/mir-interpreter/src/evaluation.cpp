@@ -1,6 +1,7 @@
 #include "families/containers.h"
 #include "families/elementwise.h"
 #include "families/indexing.h"
+#include "families/integer_layers.h"
 #include "families/products.h"
 #include "families/reductions.h"
 #include "families/selection.h"

@@ -1,8 +1,10 @@
 #include "functions.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "mir/ir/quantization.h"
 #include "mir/support/format.h"
 
 namespace mir::reference {
@@ -142,6 +144,18 @@ Scalar applyFunction(Function function, ElementType type, std::span<const Scalar
       function == IsNaN ? std::isnan(x.real()) : compare(function, x.real(), y.real());
   return answer ? Scalar::ofInteger(*answer ? 1 : 0)
                 : Scalar::ofReal(onReals(function, x.real(), y.real()));
+}
+
+// Each step is rounded to f32, as ONNX's own are.
+Scalar applyQuantization(Function function, ElementType type, std::span<const Scalar> arguments) {
+  const auto scale = static_cast<float>(arguments[1].real());
+  const auto zeroPoint = static_cast<float>(arguments[2].integer());
+  if (function == Dequantize)
+    return Scalar::ofReal((static_cast<float>(arguments[0].integer()) - zeroPoint) * scale);
+  const double steps = std::nearbyint(static_cast<float>(arguments[0].real()) / scale) + zeroPoint;
+  if (std::isnan(steps)) return Scalar::ofInteger(0);
+  const auto [lowest, highest] = rangeOf(type);
+  return Scalar::ofInteger(static_cast<int64_t>(std::clamp(steps, lowest, highest)));
 }
 
 }  // namespace mir::reference

@@ -10,14 +10,21 @@ namespace {
 class DecliningBackend : public Backend {
  public:
   std::string_view name() const override { return "interpreter"; }
+  bool runsQuantized(const Operation& operation) const override {
+    return operation.as<ops::PackedProduct>() == nullptr;
+  }
   std::unique_ptr<Kernel> compile(const Step& /*step*/, const Plan& /*plan*/) const override {
     return nullptr;
   }
 };
 
+bool computesInOwnTypes(const BackendOptions& options) {
+  return options.precision.empty() || options.precision == "f32" || isQuantizing(options.precision);
+}
+
 CudaOptions::Precision cudaPrecision(const BackendOptions& options) {
   using enum CudaOptions::Precision;
-  if (options.precision.empty() || options.precision == "f32") return Full;
+  if (computesInOwnTypes(options)) return Full;
   if (options.precision == "tf32") return TF32;
   if (options.precision == "f16") return F16;
   if (options.precision == "bf16") return BF16;
@@ -39,7 +46,7 @@ std::shared_ptr<const Backend> createBackend(const BackendOptions& options) {
   }
   if (options.name == "cpu" && options.precision == "bf16")
     return createCpuBackend({.threads = options.threads, .precision = CpuOptions::Precision::BF16});
-  if (!options.precision.empty() && options.precision != "f32") {
+  if (!computesInOwnTypes(options)) {
     fail("the {} backend has no precision {}", options.name, quote(options.precision));
   }
   if (options.name == "interpreter") return std::make_shared<DecliningBackend>();

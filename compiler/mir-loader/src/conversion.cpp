@@ -34,7 +34,8 @@ std::vector<Part> convertedParts(const OpenModel& model, const Graph* optimised,
     needsSource = !separate;
     if (separate) parts.push_back(std::move(*separate));
   }
-  if (needsSource && source != nullptr) {
+  // The source would bring the float weights back, and other results with them.
+  if (needsSource && source != nullptr && options.quantize.empty()) {
     parts.push_back(partOf(source->pack(dimensions), PartKind::Source));
   } else if (const onnx::Source* declarations = model.declarations()) {
     parts.push_back(partOf(declarations->outline(dimensions), PartKind::Outline));

@@ -77,9 +77,10 @@ RuleSets rulesFor(const LoadOptions& options, const Backend& backend) {
 }
 
 void runPasses(Graph& graph, std::vector<Rule> rules, const LoadOptions& options) {
-  if (!options.optimize) return;
   Explanation explanation(options);
-  optimize(graph, std::move(rules), explanation.remarks());
+  if (options.optimize) optimize(graph, std::move(rules), explanation.remarks());
+  if (quantizeWeights(graph, options, explanation.remarks()) && options.optimize)
+    optimize(graph, rulesFor(options), explanation.remarks());
   explanation.deliver();
 }
 

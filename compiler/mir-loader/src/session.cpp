@@ -140,7 +140,7 @@ class Session::State {
 };
 
 Session::Session(const ModelSource& model, const BackendOptions& backend, const LoadOptions& load)
-    : Session(model, createBackend(backend), load) {}
+    : Session(model, createBackend(backend), withPrecision(load, backend.precision)) {}
 Session::Session(const ModelSource& model, std::shared_ptr<const Backend> backend,
                  const LoadOptions& load)
     : state_(std::make_unique<State>(model, std::move(backend), load)) {}

@@ -41,7 +41,8 @@ MIR_API size_t mir_tensor_bytes(const mir_tensor* tensor);
 MIR_API void mir_tensor_free(mir_tensor* tensor);
 
 /* Compiles an ONNX, .mir or text model. `backend` is "cpu", "cuda" or "interpreter", and
- * `precision` is "f32", "bf16", "f16" or "tf32". NULL, and 0 threads, choose the defaults. */
+ * `precision` is "f32", "bf16", "f16", "tf32", "int8" or "int4". NULL, and 0 threads, choose the
+ * defaults. */
 MIR_API mir_error* mir_session_open(const char* path, const char* backend, int threads,
                                     const char* precision, mir_session** session);
 MIR_API mir_error* mir_session_open_bytes(const void* bytes, size_t size, const char* backend,

@@ -2,6 +2,7 @@
 
 #include "elementwise/functions.h"
 #include "loops/plane.h"
+#include "mir/ir/functions.h"
 
 namespace mir::cpu {
 namespace {
@@ -13,63 +14,15 @@ constexpr int64_t kSlotBytes = kBlockElements * 8 + 256;
 // An instruction is at most a function or conversion, a literal, and a round trip to round it.
 constexpr size_t kMaxActions = 4 * kMaxFormulaLength;
 
-// The registers that a quantisation reads.
-struct Quantisation {
-  int x;
-  int scale;
-  int zeroPoint;
-};
-
-// Whether the formula ends by quantising to 8 bits, which is one function and not six:
-// Cast(Min(Max(Round(x / scale) + zero point, lowest), highest)).
-std::optional<Quantisation> quantisationAtEnd(std::span<const Instruction> code) {
-  const ElementType type = code.back().type;
-  if (type != ElementType::U8 && type != ElementType::I8) return std::nullopt;
-  const auto isCall = [](const Instruction& instruction, Function function) {
-    return instruction.kind == Instruction::Kind::Call && instruction.function == function;
-  };
-  // The first argument of `call`, if it is a call of `function`.
-  const auto inside = [&](const Instruction* call, Function function) -> const Instruction* {
-    if (call == nullptr) return nullptr;
-    const Instruction& argument = code[call->argumentSlots[0]];
-    return isCall(argument, function) ? &argument : nullptr;
-  };
-  if (!isCall(code.back(), Function::Cast)) return std::nullopt;
-  const Instruction* min = inside(&code.back(), Function::Min);
-  const Instruction* max = inside(min, Function::Max);
-  const Instruction* add = inside(max, Function::Add);
-  const Instruction* divide = inside(inside(add, Function::Round), Function::Div);
-  if (divide == nullptr || divide->type != ElementType::F32) return std::nullopt;
-
-  const auto hasBound = [&](const Instruction* call, double value) {
-    const Instruction& bound = code[call->argumentSlots[1]];
-    return bound.kind == Instruction::Kind::Literal && bound.literal.real() == value;
-  };
-  const double lowest = type == ElementType::U8 ? 0 : -128;
-  if (!hasBound(min, lowest + 255) || !hasBound(max, lowest)) return std::nullopt;
-  return Quantisation{.x = divide->argumentSlots[0],
-                      .scale = divide->argumentSlots[1],
-                      .zeroPoint = add->argumentSlots[1]};
-}
-
-// Which registers are needed to compute `results`.
-std::vector<bool> neededFor(std::span<const Instruction> code, std::span<const int> results) {
-  std::vector<bool> isNeeded(code.size());
-  for (const int result : results) isNeeded[result] = true;
-  for (size_t i = code.size(); i-- > 0;) {
-    for (const int argument : code[i].arguments())
-      isNeeded[argument] = isNeeded[argument] || isNeeded[i];
-  }
-  return isNeeded;
-}
-
 }  // namespace
 
 bool FormulaRunner::supports(const InstructionSet& isa, const Formula& formula) {
   const std::span<const Instruction> code = formula.instructions();
   return std::all_of(code.begin(), code.end(), [&](const Instruction& instruction) {
     if (!laneOf(instruction.type)) return false;
-    if (instruction.arguments().empty() || instruction.function == Function::Cast) return true;
+    if (instruction.arguments().empty() || instruction.function == Function::Cast ||
+        isQuantization(instruction.function))
+      return true;
     return findFunction(isa, instruction.function,
                         *laneOf(code[instruction.arguments().back()].type)) != nullptr;
   });
@@ -85,32 +38,20 @@ FormulaRunner::FormulaRunner(const InstructionSet& isa, const Formula& formula, 
   store_ = Conversion(isa, isCopy_ && !firstIsRaw ? result : lane, result);
   if (isCopy_) return;
 
-  const std::optional<Quantisation> quantised = quantisationAtEnd(code);
-  std::vector<bool> isNeeded(code.size(), true);
-  if (quantised)
-    isNeeded = neededFor(code, std::array{quantised->x, quantised->scale, quantised->zeroPoint});
   std::vector<int> values;
   for (const Instruction& instruction : code) {
-    if (!isNeeded[values.size()]) {
-      values.push_back(-1);
-      continue;
-    }
     const int value = compile(instruction, code, values, firstIsRaw);
-    // A bool is always 0 or 1 already, and storing the result rounds it.
+    // A bool is always 0 or 1 already, Quantize keeps within its type, and storing the result
+    // rounds it.
     const bool isRaw =
         instruction.kind == Instruction::Kind::Operand && instruction.operand == 0 && firstIsRaw;
     const bool needsRounding = (isRaw || instruction.kind == Instruction::Kind::Call) &&
                                instruction.type != ElementType::Bool &&
+                               instruction.function != Function::Quantize &&
                                &instruction != &code.back();
     values.push_back(needsRounding ? rounded(value, instruction.type) : value);
   }
-  if (quantised) {
-    const auto [x, scale, zeroPoint] = *quantised;
-    append({.kind = Action::Kind::Call,
-            .type = lane,
-            .arguments = {values[x], values[scale], values[zeroPoint]},
-            .function = isa.quantise[result == ElementType::I8 ? 1 : 0]});
-  } else if (values.back() + 1 != std::ssize(actions_)) {
+  if (values.back() + 1 != std::ssize(actions_)) {
     append({.kind = Action::Kind::Convert,
             .type = lane,
             .arguments = {values.back()},
@@ -118,6 +59,7 @@ FormulaRunner::FormulaRunner(const InstructionSet& isa, const Formula& formula, 
   }
   mayWriteInPlace_ = lane == result && !actions_.back().arguments.empty();
   assignSlots();
+  if (!firstIsRaw) shortcut_ = findByteShortcut(isa, formula, *this);
 }
 
 int FormulaRunner::append(Action action) {
@@ -164,6 +106,15 @@ int FormulaRunner::compile(const Instruction& instruction, std::span<const Instr
   if (instruction.function == Function::Cast)
     return givesBool ? rounded(arguments[0], ElementType::Bool) : converted(arguments[0], lane);
 
+  if (isQuantization(instruction.function)) {
+    arguments[2] = converted(arguments[2], ElementType::F32);
+    const bool quantizes = instruction.function == Function::Quantize;
+    return append({.kind = Action::Kind::Call,
+                   .type = lane,
+                   .arguments = arguments,
+                   .function = quantizes ? isa_.quantize(instruction.type) : isa_.dequantize});
+  }
+
   Function function = instruction.function;
   if (function == Function::Not && givesBool) {
     function = Function::Xor;
@@ -202,6 +153,7 @@ size_t FormulaRunner::scratchBytes() const { return Scratch::bytesFor(slotCount_
 void FormulaRunner::run(const Plane& out, std::span<const Plane> operands, int64_t rows,
                         int64_t columns, Scratch scratch) const {
   if (isCopy_) return store_(out, operands[0], rows, columns);
+  if (shortcut_ && shortcut_->tryRun(out, operands, rows, columns)) return;
   std::byte* slots = scratch.take(slotCount_ * kSlotBytes);
   // Square blocks use whole cache lines of an operand that lies the other way round.
   const auto isTransposed = [](const Plane& plane) { return plane.row == 1 && plane.column > 1; };

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "elementwise/byte_shortcuts.h"
 #include "elementwise/conversion.h"
 #include "machine.h"
 
@@ -55,6 +56,7 @@ class FormulaRunner {
 
   const InstructionSet& isa_;
   std::vector<Action> actions_;
+  std::shared_ptr<const ByteShortcut> shortcut_;
   Conversion store_;
   int64_t resultWidth_;
   bool mayWriteInPlace_ = false;

@@ -15,10 +15,8 @@ bool holdsExactly(ElementType wide, ElementType type) {
 }
 
 bool suits(const Microkernel& microkernel, const ProductTypes& types, bool roundsToBf16) {
-  if (microkernel.sums != types.sums) return false;
-  const bool packsAheadOfTime =
-      microkernel.packing == Packing::AheadOfTime || microkernel.packing == Packing::ByteRuns;
-  if (packsAheadOfTime && !types.isRightConstant) return false;
+  if (microkernel.sums != types.sums || microkernel.packing == Packing::ByteRuns) return false;
+  if (microkernel.packing == Packing::AheadOfTime && !types.isRightConstant) return false;
   const bool mayRound = roundsToBf16 && types.isRightConstant;
   // So even a bfloat16 model must ask for such a microkernel.
   if (microkernel.flushesSubnormals && !mayRound) return false;

@@ -6,7 +6,7 @@
 
 namespace mir::cpu {
 
-/// The end of a product or a convolution. Dequantisation, scale, bias, residual and ReLU are done
+/// The end of a product or a convolution. Scale, bias, residual and ReLU are done
 /// on the sums while they are in registers; the rest of the formula follows while the block is in
 /// cache.
 class Epilogue {
@@ -22,7 +22,7 @@ class Epilogue {
     return result.column == 1 && resultWidth_ == kSumBytes && laneOf(result_) == result_;
   }
   /// Whether the product may be computed as its transpose.
-  bool isSymmetric() const { return addends_.empty() && !offsets_ && !factors_; }
+  bool isSymmetric() const { return addends_.empty(); }
   /// Whether anything is left once sums in the result's memory have had their Finish.
   bool hasRest() const { return hasRest_; }
   size_t scratchBytes() const { return rest_.scratchBytes(); }
@@ -34,9 +34,6 @@ class Epilogue {
                 const Part& part, Scratch scratch) const;
 
  private:
-  Formula takeDequantisation(Formula formula, std::span<const View> extras, size_t columnAxis);
-  bool takeFactor(int factor, std::span<const Instruction> code, std::span<const View> extras,
-                  size_t columnAxis);
   Formula takeRegisterPart(Formula formula, std::span<const View> extras,
                            std::optional<size_t> columnAxis);
 
@@ -44,11 +41,7 @@ class Epilogue {
   ElementType result_;
   int64_t resultWidth_;
   float scale_;
-  // These number the extras.
-  std::optional<size_t> offsets_;
-  std::vector<size_t> scales_;
-  std::optional<size_t> factors_;
-  std::vector<size_t> addends_;
+  std::vector<size_t> addends_;  // Among the extras.
   bool relu_ = false;
   bool hasRest_ = false;
   std::vector<int64_t> extraWidths_;

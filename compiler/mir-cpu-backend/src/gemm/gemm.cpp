@@ -61,8 +61,6 @@ Gemm::Gemm(const Machine& machine, const Microkernel& microkernel, ElementType a
 
 int64_t Gemm::stepsPerPass(int64_t depth) const {
   const int64_t steps = std::max<int64_t>(packer_.stepsIn(depth), 1);
-  // A panel's runs and outliers span the whole depth.
-  if (microkernel_.packing == Packing::ByteRuns) return steps;
   return evenPart(steps, deepestPass_);
 }
 
@@ -258,7 +256,6 @@ void Gemm::readPackedRight(const Product& product, const Pass& pass, int64_t don
   block.b = lineAt(pass.firstStep, column);
   block.bPitch = packer_.rightBytes(1, panelWidth);
   block.panelPitch = packer_.rightBytes(allSteps, panelWidth);
-  if (product.packed.runs != nullptr) block.runs = product.packed.runs + column / panelWidth;
   if (!product.packed.isCold) return;
 
   const bool endsPass = done + block.columns == pass.part.columns;

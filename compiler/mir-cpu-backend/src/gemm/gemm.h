@@ -30,8 +30,7 @@ class PatchSource {
 /// All of b, as the Packer leaves it.
 struct PackedRight {
   const std::byte* panels = nullptr;
-  const PanelRuns* runs = nullptr;  ///< For Packing::ByteRuns.
-  bool isCold = false;              ///< Weights, and not something that was packed a moment ago.
+  bool isCold = false;  ///< Weights, and not something that was packed a moment ago.
 };
 
 /// One product: result = epilogue(a @ b).

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "instruction_sets/integer_loops.h"
 #include "instruction_sets/microkernel.h"
 #include "mir/formula.h"
 
@@ -57,9 +58,12 @@ struct InstructionSet {
   /// On floats and on int32, where a bool is 0 or 1. Null if there is no vector form.
   MapFunction (*floatFunction)(Function function);
   MapFunction (*integerFunction)(Function function);
-  /// (x, scale, zero point) to the int32 of round(x / scale) + zero point, clamped to uint8 and to
-  /// int8. NaN gives 0.
-  MapFunction quantise[2];
+  /// Quantize to a type that has a lane, and Dequantize. The integers are int32, but the zero point
+  /// is a float.
+  MapFunction (*quantize)(ElementType to);
+  MapFunction dequantize;
+  /// The Max of u8 and of i8, whose column strides are all 1.
+  MapFunction largerBytes[2];
   /// Between the stored types, as C++ converts them; null if there is no vector form.
   MapFunction (*conversion)(ElementType from, ElementType to);
 
@@ -75,6 +79,7 @@ struct InstructionSet {
                       int64_t channels);
   /// For tiles of 2 and of 4.
   WinogradTransforms winograd[2];
+  IntegerLoops integers;
 };
 
 const InstructionSet& portableInstructionSet();

@@ -13,30 +13,13 @@ inline constexpr int64_t kSumBytes = 4;
 /// A multiple of every microkernel's panel width.
 inline constexpr int64_t kChunkColumns = 128;
 
-/// What a product does to its sums before it stores them:
-/// relu(float(sum - offsets) * (scale * factors) + addends...). Null leaves a part out.
+/// What a product does to its float sums before it stores them: relu(sum * scale + addends...).
+/// Null leaves a part out.
 struct Finish {
-  const int32_t* offsets = nullptr;  ///< One for each column.
-  bool keepsIntegers = false;        ///< Integer sums are stored after their offsets.
   float scale = 1;
-  const float* factors = nullptr;  ///< One for each column, of integer sums only.
   const float* addends[2] = {};
   int64_t addendRows[2] = {};  ///< In floats, and 0 for a bias.
   bool relu = false;
-};
-
-/// A weight that was taken out of its panel, and is multiplied alone.
-struct Outlier {
-  int32_t k;
-  int16_t column;
-  int16_t weight;
-};
-
-/// Within each run of this many steps, no 16-bit sum of one panel's products can overflow.
-struct PanelRuns {
-  int64_t steps;
-  const Outlier* outliers;
-  int64_t outlierCount;
 };
 
 /// With few rows, a large b that is not packed is read this many rows at a time, which the
@@ -62,8 +45,11 @@ struct Block {
   bool accumulate = false;  ///< The sums start from c, not from 0.
   /// If b is packed and probably not in cache, the panel that will be read after its last.
   const std::byte* ahead = nullptr;
-  const Finish* finish = nullptr;   ///< Null leaves the raw sums.
-  const PanelRuns* runs = nullptr;  ///< For Packing::ByteRuns, one for each panel.
+  const Finish* finish = nullptr;  ///< Null leaves the raw sums.
+  /// For integers, it may stand in for aPitch: where each row starts, in elements from a.
+  const int64_t* rowStarts = nullptr;
+  /// For Packing::ByteRuns: 1 or an even number of steps, within which no 16-bit sum overflows.
+  int64_t runSteps = 0;
 };
 
 /// When and how b becomes panels.
@@ -71,7 +57,7 @@ enum class Packing : uint8_t {
   Optional,     ///< It also reads a plain row-major b. Each instruction set has one, for float32.
   Required,     ///< During the run, unless b is constant.
   AheadOfTime,  ///< It pays only if b is constant.
-  ByteRuns,     ///< Likewise, and only if the weights' values allow; see byte_runs.h.
+  ByteRuns,     ///< Only by an integer layer; see integers/byte_runs.h.
 };
 
 struct Microkernel {

@@ -2,6 +2,9 @@
 
 #define MIR_SIMD_LANES 4
 #ifdef __aarch64__
+#include <sys/auxv.h>
+
+#define MIR_SIMD_NEON
 #define MIR_SIMD_REGISTERS 32
 #else
 #define MIR_SIMD_REGISTERS 16
@@ -11,9 +14,16 @@
 namespace mir::cpu {
 namespace {
 
+#ifdef MIR_SIMD_NEON
+bool hasDotProduct() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#endif
+
 constexpr Microkernel kMicrokernels[] = {
     describe<F32ByBf16Pairs>(),
     describe<F32ByF32>(),
+#ifdef MIR_SIMD_NEON
+    describe<SignedByteQuads>(hasDotProduct),
+#endif
     describe<I16Pairs>(),
 };
 

@@ -1,4 +1,3 @@
-#include "gemm/byte_runs.h"
 #include "gemm/choice.h"
 #include "gemm/small_gemm.h"
 #include "kernels.h"
@@ -16,24 +15,14 @@ constexpr size_t kFirstExtra = 2;
 struct Choice {
   const Microkernel* microkernel;
   std::shared_ptr<const std::byte> panels = {};
-  std::optional<ByteRuns> runs = {};
 };
 
-// Nothing if the weights' values don't suit the microkernel.
-std::optional<Choice> packWeights(const Microkernel& microkernel, const Weights& weights,
-                                  const Request& request) {
+Choice packWeights(const Microkernel& microkernel, const Weights& weights, const Request& request) {
   const BoundView& view = weights.view();
   const Plane b = {view.data, view.strides[0], view.strides[1]};
   const int64_t depth = view.shape[0];
   const int64_t columns = view.shape[1];
-  const InstructionSet& isa = request.machine.isa;
-  if (microkernel.packing == Packing::ByteRuns) {
-    std::optional<ByteRuns> runs = ByteRuns::arrange(isa, microkernel, b, depth, columns);
-    if (!runs) return std::nullopt;
-    const std::shared_ptr<const std::byte> panels = runs->panels();
-    return Choice{.microkernel = &microkernel, .panels = panels, .runs = std::move(runs)};
-  }
-  const Packer packer(isa, microkernel, request.element(0), request.element(1));
+  const Packer packer(request.machine.isa, microkernel, request.element(0), request.element(1));
   const auto pack = [&](std::byte* to) { packer.packRight(to, b, depth, columns); };
   return Choice{
       .microkernel = &microkernel,
@@ -46,11 +35,9 @@ std::optional<Choice> chooseMicrokernel(const ops::FullyConnected& op, const Req
                               .b = request.element(1),
                               .sums = accumulatorOf(rawElementOf(op, request.element(0))),
                               .isRightConstant = weights.has_value()};
-  for (const Microkernel* microkernel : microkernelsFor(request.machine, types)) {
-    if (!weights) return Choice{microkernel};
-    if (std::optional<Choice> choice = packWeights(*microkernel, *weights, request)) return choice;
-  }
-  return std::nullopt;
+  const std::vector<const Microkernel*> suitable = microkernelsFor(request.machine, types);
+  if (suitable.empty()) return std::nullopt;
+  return weights ? packWeights(*suitable[0], *weights, request) : Choice{suitable[0]};
 }
 
 struct ProductSchedule {
@@ -92,9 +79,7 @@ class FullyConnectedKernel : public ScheduledKernel<ProductSchedule> {
     sizes.rows = schedule.isTransposed ? matrices.columns() : matrices.rows();
     sizes.columns = schedule.isTransposed ? matrices.rows() : matrices.columns();
     sizes.depth = lastExtent(launch.operands[0]);
-    sizes.packed = {.panels = choice_.panels.get(),
-                    .runs = choice_.runs ? choice_.runs->runs() : nullptr,
-                    .isCold = true};
+    sizes.packed = {.panels = choice_.panels.get(), .isCold = true};
 
     // Few rows take as long as several, because they wait for memory.
     constexpr int64_t kRowsOfMemory = 4;

@@ -124,12 +124,27 @@ MapFunction integerFunction(Function function) {
   // clang-format on
 }
 
-template <int kLowest>
-struct Quantise {
+template <int kLowest, int kHighest>
+struct Quantize {
   MIR_INLINE Ints operator()(Floats x, Floats scale, Floats zeroPoint) const {
     const Floats steps = roundToEven(x / scale) + zeroPoint;
-    const Floats clamped = smaller(larger(steps, splat(kLowest)), splat(kLowest + 255));
-    return __builtin_convertvector(clamped, Ints) & ~isNaN(steps);
+    const Floats clamped = smaller(larger(steps, splat(kLowest)), splat(kHighest));
+    const Ints result = __builtin_convertvector(clamped, Ints);
+    // The clamp has made the lowest value of NaN.
+    return kLowest == 0 ? result : result & ~isNaN(steps);
+  }
+};
+
+MapFunction quantizeFunction(ElementType to) {
+  if (to == ElementType::U8) return mapPlane<Floats, 3, Quantize<0, UINT8_MAX>>;
+  if (to == ElementType::I8) return mapPlane<Floats, 3, Quantize<INT8_MIN, INT8_MAX>>;
+  if (to == ElementType::U16) return mapPlane<Floats, 3, Quantize<0, UINT16_MAX>>;
+  return mapPlane<Floats, 3, Quantize<INT16_MIN, INT16_MAX>>;
+}
+
+struct Dequantize {
+  MIR_INLINE Floats operator()(Floats x, Floats scale, Floats zeroPoint) const {
+    return (__builtin_convertvector(bitsOf(x), Floats) - zeroPoint) * scale;
   }
 };
 

@@ -3,6 +3,9 @@
 // Define MIR_SIMD_LANES and MIR_SIMD_REGISTERS, and then include this, to compile every inner loop
 // for one vector width.
 
+#include "simd/integers/depthwise.h"
+#include "simd/integers/finish.h"
+#include "simd/integers/runs.h"
 #include "simd/maps.h"
 #include "simd/microkernels/blocks.h"
 #include "simd/microkernels/dots.h"
@@ -47,7 +50,9 @@ constexpr InstructionSet makeInstructionSet(const char* name,
       .transpose = transposeWords,
       .floatFunction = floatFunction,
       .integerFunction = integerFunction,
-      .quantise = {mapPlane<Floats, 3, Quantise<0>>, mapPlane<Floats, 3, Quantise<-128>>},
+      .quantize = quantizeFunction,
+      .dequantize = mapPlane<Floats, 3, Dequantize>,
+      .largerBytes = {largerBytes<uint8_t>, largerBytes<int8_t>},
       .conversion = conversion,
       .exponentiate = exponentiateRows,
       .normalise = normaliseRow,
@@ -55,6 +60,15 @@ constexpr InstructionSet makeInstructionSet(const char* name,
       .weightedSum = weightedSum,
       .winograd = {{transformInputs<2>, transformOutputs<2>},
                    {transformInputs<4>, transformOutputs<4>}},
+      .integers = {.flipSigns = flipSigns,
+                   .widen = widenBytes,
+                   .sum = sumOfBytes,
+                   .clampToWindow = clampToWindow,
+                   .runFits = runFits,
+                   .addExcesses = addExcesses,
+                   .convolveDepthwise = convolveDepthwise,
+                   .finish = finishIntegers,
+                   .addBytes = addBytes},
   };
 }
 

@@ -3,12 +3,18 @@
 #include "kernels.h"
 #include "loops/loop_nest.h"
 #include "mir/ir/functions.h"
+#include "mir/ir/quantization.h"
 #include "windows/sliding_window.h"
 
 namespace mir::cpu {
 namespace {
 
 using ops::Pooling;
+
+MapFunction combinerFor(const InstructionSet& isa, Pooling kind, ElementType lane) {
+  if (isByte(lane)) return isa.largerBytes[isSigned(lane) ? 1 : 0];
+  return findFunction(isa, kind == Pooling::Max ? Function::Max : Function::Add, lane);
+}
 
 // The input and the result are dense, with their channels last, and vectors run along those.
 class PoolKernel : public Kernel {
@@ -19,13 +25,12 @@ class PoolKernel : public Kernel {
         type_(type),
         width_(widthOf(type)),
         resultWidth_(widthOf(result)),
-        lane_(*laneOf(type)),
+        lane_(op.kind == Pooling::Max && isByte(type) ? type : *laneOf(type)),
         load_(machine.isa, type, lane_),
         copy_(machine.isa, lane_, lane_),
         store_(machine.isa, lane_, result),
-        combine_(findFunction(machine.isa, op.kind == Pooling::Max ? Function::Max : Function::Add,
-                              lane_)),
-        divide_(findFunction(machine.isa, Function::Div, lane_)) {}
+        combine_(combinerFor(machine.isa, op.kind, lane_)),
+        divide_(findFunction(machine.isa, Function::Div, *laneOf(type))) {}
 
   size_t workspaceBytes(const Launch& launch) const override {
     return machine_.workspaceFor(bytesPerWorker(launch));

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "codegen/functions.h"
+#include "mir/ir/quantization.h"
 #include "mir/support/format.h"
 
 namespace mir::cuda {
@@ -62,11 +63,12 @@ bool isSupported(ElementType type) {
 }
 
 bool isSupported(const Formula& formula) {
-  const std::span<const Instruction> code = formula.instructions();
+  const Formula plain = withoutQuantization(formula);
+  const std::span<const Instruction> code = plain.instructions();
   return std::all_of(code.begin(), code.end(), [&](const Instruction& instruction) {
     return isSupported(instruction.type) &&
            (instruction.kind != Kind::Call || instruction.function == Function::Cast ||
-            defineFunction("", instruction.function, argumentType(instruction, formula)));
+            defineFunction("", instruction.function, argumentType(instruction, plain)));
   });
 }
 
@@ -105,7 +107,8 @@ Source& Source::value(std::string_view name, Scalar value, ElementType element) 
   return *this;
 }
 
-Source& Source::formula(const Formula& formula, ElementType raw, size_t firstExtra, size_t extras) {
+Source& Source::formula(const Formula& given, ElementType raw, size_t firstExtra, size_t extras) {
+  const Formula formula = withoutQuantization(given);
   type("Raw", raw).type("Result", formula.empty() ? raw : formula.resultType());
   constant("kViews", firstExtra + extras);
   given_ += "\n";

@@ -37,7 +37,7 @@ class Source {
   Source& value(std::string_view name, Scalar value, ElementType element);
   /// Defines Raw, Result, kViews and `Pack<Result> applyFormula(Pack<Raw>, Cursor)`. Of the
   /// formula's `extras` further operands, the first is the cursor's view `firstExtra`.
-  Source& formula(const Formula& formula, ElementType raw, size_t firstExtra, size_t extras);
+  Source& formula(const Formula& given, ElementType raw, size_t firstExtra, size_t extras);
 
   int width() const { return width_; }
   std::string text(Variant variant) const;

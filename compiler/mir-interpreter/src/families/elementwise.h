@@ -7,6 +7,7 @@
 #include "evaluation.h"
 #include "families/views.h"
 #include "functions.h"
+#include "mir/ir/functions.h"
 #include "mir/ops/traits.h"
 #include "mir/support/strided.h"
 
@@ -20,6 +21,8 @@ inline Scalar resultOfCall(const Instruction& instruction, std::span<const Instr
     return castScalar(registers[slots[0]], from, instruction.type);
   std::array<Scalar, 3> arguments;
   for (size_t i = 0; i < slots.size(); ++i) arguments[i] = registers[slots[i]];
+  if (isQuantization(instruction.function))
+    return applyQuantization(instruction.function, from, arguments);
   return roundScalar(instruction.type,
                      applyFunction(instruction.function, from, {arguments.data(), slots.size()}));
 }

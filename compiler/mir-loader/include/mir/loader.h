@@ -47,6 +47,10 @@ struct LoadOptions {
   onnx::ImportOptions import = {};
   /// Is told of each rule that fired, and then of each near miss.
   std::function<void(const Remark&)> explain = {};
+  /// "int8" or "int4" quantises a float model, with or without the passes. Empty leaves it alone.
+  std::string quantize = {};
+  /// Names of nodes whose layers that leaves in float. Each may hold a shell's wildcards.
+  std::vector<std::string> keepInFloat = {};
 };
 
 /// Reads a model in any format and optimises it. Errors name the file.

@@ -17,7 +17,8 @@ struct BackendOptions {
   std::string name = "cpu";
   /// 0 uses every CPU that the process may run on.
   int threads = 0;
-  /// "f32", "bf16", "f16" or "tf32". Empty computes in the model's own types.
+  /// "f32", "bf16", "f16" or "tf32". Empty computes in the model's own types. "int8" and "int4" are
+  /// no matter for the backend: a Session takes them for LoadOptions::quantize.
   std::string precision = {};
   /// For "cuda": see CudaOptions::stream.
   void* stream = nullptr;

@@ -12,7 +12,16 @@ namespace mir {
 /// The rules that loading with these options runs.
 std::vector<Rule> rulesFor(const LoadOptions& options);
 
-/// Runs `rules` if the options ask for passes, and explains them if they ask for that.
+/// Whether a precision is one of those that quantise a model.
+bool isQuantizing(std::string_view precision);
+/// The options, which quantise if the precision does.
+LoadOptions withPrecision(LoadOptions options, const std::string& precision);
+/// Quantises the graph if the options ask for that, and returns whether they do. `isWanted` may
+/// choose among the layers, each of which goes by one of the names that `keepInFloat` takes.
+bool quantizeWeights(Graph& graph, const LoadOptions& options, std::vector<Remark>* remarks,
+                     const std::function<bool(const std::string&)>& isWanted = {});
+
+/// Runs `rules`, quantises and explains, each if the options ask for that.
 void runPasses(Graph& graph, std::vector<Rule> rules, const LoadOptions& options);
 
 /// The rules of one compilation, less those that the options disable.

@@ -4,6 +4,7 @@
 
 #include "mir/builder.h"
 #include "mir/ir/axes.h"
+#include "mir/ir/functions.h"
 #include "mir/support/format.h"
 
 namespace mir::onnx::exporting {
@@ -152,12 +153,37 @@ Name FormulaWriter::get(int index) {
   return registers_[index];
 }
 
+Shape FormulaWriter::shapeOf(int index) const {
+  std::vector<Shape> shapes;
+  for (const Instruction& instruction : code_.first(index + 1)) {
+    Shape shape;
+    if (instruction.kind == Instruction::Kind::Operand)
+      shape = operands_[instruction.operand] ? operands_[instruction.operand].shape() : rawShape_;
+    for (const int argument : instruction.arguments())
+      shape = broadcastShapes(shape, shapes[argument]);
+    shapes.push_back(std::move(shape));
+  }
+  return shapes.back();
+}
+
+Emitted FormulaWriter::describe(int index) {
+  const Instruction& instruction = code_[index];
+  if (instruction.kind == Instruction::Kind::Operand && operands_[instruction.operand])
+    return emitted(operands_[instruction.operand]);
+  return {.type = {instruction.type, shapeOf(index)}, .given = get(index)};
+}
+
 Name FormulaWriter::emitInstruction(const Instruction& instruction) {
   if (instruction.kind == Instruction::Kind::Operand) return out_[operands_[instruction.operand]];
   if (instruction.kind == Instruction::Kind::Literal) {
     Tensor literal(instruction.type, {});
     literal.set(0, instruction.literal);
     return out_.constant(literal);
+  }
+  if (isQuantization(instruction.function)) {
+    const std::span<const int> slots = instruction.arguments();
+    const std::array in = {describe(slots[0]), describe(slots[1]), describe(slots[2])};
+    return emitQuantization(out_, instruction.function, in[0], in[1], in[2]);
   }
   std::vector<Name> arguments;
   for (const int argument : instruction.arguments()) arguments.push_back(get(argument));
@@ -174,6 +200,7 @@ Name FormulaWriter::emitInstruction(const Instruction& instruction) {
 
 Name FormulaWriter::finish(const Name& computed, const Shape& shape) {
   if (code_.empty()) return computed;
+  rawShape_ = shape;
   if (computed_ >= 0) registers_[computed_] = computed;
   // An operand that the formula never reads can still widen its result.
   Shape reached;

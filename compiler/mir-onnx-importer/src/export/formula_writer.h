@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "export/emitter.h"
+#include "export/quantization.h"
 
 namespace mir::onnx::exporting {
 
@@ -31,17 +31,21 @@ class FormulaWriter {
   const Instruction& instruction(int index) const { return code_[index]; }
   /// Emits a register that doesn't depend on the raw result.
   Name get(int index);
+  /// The same, with its type, which may depend on the raw result.
+  Emitted describe(int index);
   /// Emits the rest, given the tensor that has been computed so far, and gives it `shape`.
   Name finish(const Name& computed, const Shape& shape);
 
  private:
   Name emitInstruction(const Instruction& instruction);
   bool mayBeZero(int index) const;
+  Shape shapeOf(int index) const;
 
   Emitter& out_;
   std::span<const Instruction> code_;
   std::vector<Value> operands_;
   std::vector<Name> registers_;
+  Shape rawShape_;
   int computed_ = -1;  // The register of what has been computed so far; -1 outside an epilogue.
 };
 

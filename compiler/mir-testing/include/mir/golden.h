@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,7 +17,8 @@ std::vector<Tensor> makeInputs(const Graph& graph, uint64_t seed = 0);
 
 struct GoldenOptions {
   onnx::ImportOptions import = {};
-  /// What the runtime under test rounds the operands of products to, as in BackendOptions.
+  /// What the runtime under test rounds the operands of products to, as in BackendOptions. With
+  /// "int8" or "int4", the golden is one of the quantised model.
   std::string precision = {};
   /// Also writes a case for each node of an ONNX model, under nodes/.
   bool perNode = false;
@@ -32,6 +34,9 @@ struct Golden {
     int64_t unstable = 0;
     int64_t notFinite = 0;
     int64_t elements = 0;
+    /// For a model that quantises, where any element may round to the next step but few do: what
+    /// the absolute error may be on average.
+    std::optional<double> meanError = {};
   };
   std::vector<Output> outputs;
   size_t nodeCases = 0;

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ class TestCase {
   const std::vector<std::filesystem::path>& dataSets() const { return dataSets_; }
   /// One for each output.
   std::vector<Tolerance>& tolerances() { return tolerances_; }
+  /// Likewise. Only the golden of a quantised model has them.
+  std::vector<std::optional<double>>& meanErrors() { return meanErrors_; }
 
   std::vector<Tensor> inputs(const std::filesystem::path& dataSet) const;
   /// What the data set gives in place of initializers, for RunOptions.
@@ -55,6 +58,7 @@ class TestCase {
   onnx::Signature signature_;
   std::vector<std::filesystem::path> dataSets_;
   std::vector<Tolerance> tolerances_;
+  std::vector<std::optional<double>> meanErrors_;
 };
 
 }  // namespace mir

@@ -50,6 +50,29 @@ struct UncheckedWork {
   int64_t elements = 0;  ///< Of its results, over all the trips of a loop that had such elements.
 };
 
+/// What quantising a float model costs, on the given inputs.
+struct QuantizationLoss {
+  struct Output {
+    std::string name;
+    /// The length of the error, as a share of that of the float model's output.
+    double error = 0;
+    /// Between the two, for each run of the last axis.
+    double meanCosine = 1;
+    double worstCosine = 1;
+  };
+  struct Layer {
+    /// For LoadOptions::keepInFloat.
+    std::string name;
+    /// The largest error of an output when this layer alone is quantised.
+    double error = 0;
+  };
+
+  std::vector<Output> outputs;  ///< Those that are floats.
+  std::vector<Layer> layers;    ///< The most harmful first.
+
+  std::string toString() const;
+};
+
 struct Verdict {
   std::optional<Fault> fault;
   /// How many were checked, at least in part.
@@ -64,6 +87,9 @@ struct Verdict {
   std::vector<UncheckedWork> unchecked = {};
   /// The outputs that rest on a rewrite or step of which nothing at all could be checked.
   std::vector<std::string> uncheckedOutputs = {};
+
+  /// If the options quantise the model. The rest of the verdict is then about the quantised one.
+  std::optional<QuantizationLoss> loss = {};
 
   /// No fault was found, and no output that went unchecked differs from the interpreter's.
   bool passes() const;

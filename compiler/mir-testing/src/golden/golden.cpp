@@ -6,6 +6,7 @@
 
 #include "golden/draft.h"
 #include "golden/tolerances.h"
+#include "mir/binary.h"
 #include "mir/loading.h"
 #include "mir/model_files.h"
 #include "mir/onnx/external_files.h"
@@ -28,9 +29,10 @@ Json settingsOf(const Golden& golden) {
     const auto [relative, absolute] = output.tolerance;
     loosest = {std::max(loosest.relative, relative), std::max(loosest.absolute, absolute)};
     outputs.push_back({{"name", output.name}, {"rtol", relative}, {"atol", absolute}});
+    if (output.meanError) outputs.back()["mean_error"] = *output.meanError;
   }
   Json settings = {{"rtol", loosest.relative}, {"atol", loosest.absolute}};
-  if (outputs.size() > 1) settings["outputs"] = outputs;
+  if (outputs.size() > 1 || outputs[0].contains("mean_error")) settings["outputs"] = outputs;
   return settings;
 }
 
@@ -73,6 +75,17 @@ Golden writeCase(const ModelSource& model, std::span<const Tensor> inputs, const
   writeTensors(folder, "output", graph.outputs(), outputs);
   writeSettings(folder, settingsOf(golden));
   return golden;
+}
+
+ModelSource quantized(const ModelSource& model, std::span<const Tensor> inputs,
+                      const GoldenOptions& options) {
+  const LoadOptions load = {.disabledPasses = {"expand-weights"}, .quantize = options.precision};
+  Graph graph = importFor(model, inputs, options.import);
+  withErrorContext([&] { return model.name(); }, [&] { runPasses(graph, rulesFor(load), load); });
+  std::ostringstream bytes;
+  writeBinary(graph, bytes);
+  return ModelSource::ofBytes(bytes.view(),
+                              fmt::format("{} in {}", model.name(), options.precision));
 }
 
 std::string folderNameOf(size_t position, const onnx::Pieces::Node& node) {
@@ -141,8 +154,10 @@ Golden writeGolden(const ModelSource& model, std::span<const Tensor> inputs, con
   const ReadGuard guard;
   protectModelFiles(model);
   Draft draft(folder);
-  Golden golden = writeCase(model, inputs, draft.path(), options);
-  if (options.perNode) writeNodeCases(model, inputs, draft.path() / "nodes", options, golden);
+  const ModelSource source =
+      isQuantizing(options.precision) ? quantized(model, inputs, options) : model;
+  Golden golden = writeCase(source, inputs, draft.path(), options);
+  if (options.perNode) writeNodeCases(source, inputs, draft.path() / "nodes", options, golden);
   draft.publish();
   return golden;
 } catch (const fs::filesystem_error& error) {

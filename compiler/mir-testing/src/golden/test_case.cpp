@@ -72,8 +72,12 @@ std::optional<size_t> findOutput(const std::vector<std::string>& outputs, const 
   return found - outputs.begin();
 }
 
-std::vector<Tolerance> readTolerances(const fs::path& path,
-                                      const std::vector<std::string>& outputs) try {
+struct Settings {
+  std::vector<Tolerance> tolerances;
+  std::vector<std::optional<double>> meanErrors;
+};
+
+Settings readSettings(const fs::path& path, const std::vector<std::string>& outputs) try {
   const auto settings =
       fs::exists(path) ? nlohmann::json::parse(mapFile(path).bytes) : nlohmann::json::object();
   const auto read = [&](const nlohmann::json& entry, const Tolerance& usual) {
@@ -84,14 +88,17 @@ std::vector<Tolerance> readTolerances(const fs::path& path,
     return tolerance;
   };
   std::vector<Tolerance> tolerances(outputs.size(), read(settings, {}));
+  std::vector<std::optional<double>> meanErrors(outputs.size());
   const nlohmann::json entries = settings.value("outputs", nlohmann::json::array());
   for (size_t i = 0; i < entries.size(); ++i) {
     const std::string name = entries.at(i).value("name", "");
     const std::optional<size_t> position = findOutput(outputs, name, i);
     if (!position) fail("{}: the model has no output {}", path.string(), quote(name));
     tolerances[*position] = read(entries[i], tolerances[*position]);
+    if (entries[i].contains("mean_error"))
+      meanErrors[*position] = entries[i]["mean_error"].get<double>();
   }
-  return tolerances;
+  return {tolerances, meanErrors};
 } catch (const nlohmann::json::exception& error) {
   fail("{}: {}", path.string(), error.what());
 }
@@ -128,7 +135,9 @@ TestCase::TestCase(fs::path folder) : folder_(std::move(folder)) {
   dataSets_ = entriesOf(folder_, isDataSet);
   if (dataSets_.empty()) fail("{} has no test_data_set_N folder", folder_.string());
   signature_ = signatureOf(model_);
-  tolerances_ = readTolerances(folder_ / "data.json", signature_.outputs);
+  Settings settings = readSettings(folder_ / "data.json", signature_.outputs);
+  tolerances_ = std::move(settings.tolerances);
+  meanErrors_ = std::move(settings.meanErrors);
 }
 
 std::vector<Tensor> TestCase::inputs(const fs::path& dataSet) const {
@@ -157,7 +166,11 @@ std::vector<OutputCheck> TestCase::check(const fs::path& dataSet,
     const Tensor want =
         readValue(dataSet, "output", signature_.outputs, i,
                   declared.container != Container::None ? declared : outputs[i].type());
-    checks.push_back({dataSet, signature_.outputs[i], compare(outputs[i], want, tolerances_[i])});
+    const Comparison comparison =
+        meanErrors_[i]
+            ? checking::compareQuantized(outputs[i], want, tolerances_[i], *meanErrors_[i])
+            : compare(outputs[i], want, tolerances_[i]);
+    checks.push_back({dataSet, signature_.outputs[i], comparison});
     wanted.push_back(want);
   }
   checking::acceptWideFloat16(*this, outputs, wanted, tolerances_, checks);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "mir/interpreter.h"
+#include "mir/ir/quantization.h"
 #include "mir/loading.h"
 #include "mir/support/format.h"
 #include "rounding/rounding.h"
@@ -48,6 +49,34 @@ Golden::Output describeOutput(const std::string& name, const Tensor& exact,
   return output;
 }
 
+// An output that is floats, or was quantised last, is then off by whole steps in a few places.
+void allowForSteps(Golden::Output& output, const Tensor& exact, std::span<const double> spread) {
+  constexpr double kMarginOfMean = 2;
+  const ElementType type = exact.element();
+  if (spread.empty() || (!isFloat(type) && bitsOf(type) > 16) || type == ElementType::Bool) return;
+  const std::vector<double> want = realsOf(exact);
+  const double rounding = isFloat(type) ? 4 * epsilonOf(type) : 0;
+  double total = 0;
+  for (size_t i = 0; i < want.size(); ++i)
+    total += kMarginOfMean * spread[i] + rounding * finiteSize(want[i]);
+  if (!std::isfinite(total)) return;
+  output.meanError = tidy(total / static_cast<double>(want.size()));
+  if (isFloat(type)) return;
+  const double furthest = *std::max_element(spread.begin(), spread.end());
+  output.tolerance.absolute = furthest <= 1 ? furthest : kMarginOfMean * furthest;
+  output.unstable = 0;
+}
+
+bool quantizes(const Graph& graph) {
+  const std::vector<Operation*> operations = graph.operations();
+  return std::any_of(operations.begin(), operations.end(), [](const Operation* operation) {
+    const std::vector<Body> bodies = bodiesOf(operation->op());
+    const auto bodyQuantizes = [](const Body& body) { return quantizes(*body); };
+    return callsQuantization(operation->op()) ||
+           std::any_of(bodies.begin(), bodies.end(), bodyQuantizes);
+  });
+}
+
 Golden measure(const Graph& graph, std::span<const Tensor> inputs, const GoldenOptions& options,
                Tensors& exact) {
   int64_t elements = 1;
@@ -62,8 +91,11 @@ Golden measure(const Graph& graph, std::span<const Tensor> inputs, const GoldenO
   for (int64_t runs = std::clamp<int64_t>(kElementsToSpend / elements, 2, 12); runs > 0; --runs)
     spread.addRun();
   Golden golden;
-  for (size_t i = 0; i < exact.size(); ++i)
+  const bool hasSteps = quantizes(graph);
+  for (size_t i = 0; i < exact.size(); ++i) {
     golden.outputs.push_back(describeOutput(graph.outputs()[i].name, exact[i], spread.of(i)));
+    if (hasSteps) allowForSteps(golden.outputs.back(), exact[i], spread.of(i));
+  }
   return golden;
 }
 
@@ -95,6 +127,26 @@ Golden deriveTolerances(const Graph& graph, std::span<const Tensor> inputs,
   Golden golden = measure(graph, inputs, options, exact);
   allowForWideFloat16(graph, inputs, options, exact, golden);
   return golden;
+}
+
+Comparison compareQuantized(const Tensor& got, const Tensor& want, const Tolerance& tolerance,
+                            double meanError) {
+  const std::vector<double> expected = realsOf(want);
+  Comparison comparison =
+      isFloat(want.element())
+          ? compare(got, want, tolerance)
+          : compareWithin(got, want, std::vector(expected.size(), tolerance.absolute));
+  if (!comparison.agrees() || expected.empty()) return comparison;
+  const std::vector<double> given = realsOf(got);
+  double total = 0;
+  for (size_t i = 0; i < expected.size(); ++i) total += finiteSize(given[i] - expected[i]);
+  const double mean = total / static_cast<double>(expected.size());
+  if (mean > meanError) {
+    comparison.mismatch =
+        fmt::format("the mean error is {:.3g}, but rounding to the next step explains only {:.3g}",
+                    mean, meanError);
+  }
+  return comparison;
 }
 
 void acceptWideFloat16(const TestCase& testCase, std::span<const Tensor> got,

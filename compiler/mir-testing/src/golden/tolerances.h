@@ -16,4 +16,9 @@ void acceptWideFloat16(const TestCase& testCase, std::span<const Tensor> got,
                        std::span<const Tensor> want, std::span<const Tolerance> tolerances,
                        std::span<OutputCheck> checks);
 
+/// As `compare`, but integers too may differ by the absolute tolerance, and the mean error is
+/// bounded.
+Comparison compareQuantized(const Tensor& got, const Tensor& want, const Tolerance& tolerance,
+                            double meanError);
+
 }  // namespace mir::checking

@@ -98,7 +98,7 @@ class NoisyInterpreter {
         fixed.insert(&operation);
       if (isFused(op)) return runUnfused(op, operands);
       const ElementType type = operation.result().element();
-      if (!isRounded(type)) return evaluateOp(op, operands);
+      if (!isRounded(type) && !operation.is(Function::Quantize)) return evaluateOp(op, operands);
       return perturb({op, operands, type, fixed.contains(&operation)});
     };
     return interpret(graph, inputs, {.evaluate = evaluate});
@@ -138,6 +138,18 @@ class NoisyInterpreter {
 
   Tensor compute(rounding::Conversion /*kind*/, const Call& call) {
     return call.isFixed ? call.exact() : roundEitherWay(widened(call.in[0]), call.type);
+  }
+
+  // A kernel may multiply by the scale's reciprocal, and fold that into the sum before it, whose
+  // terms may each be as large as the type's range.
+  Tensor compute(rounding::Quantization /*kind*/, const Call& call) {
+    if (call.isFixed) return call.exact();
+    constexpr double kStepsOfTerms = 64;
+    const Tensor steps = evaluateOp(ops::Apply{Function::Div}, call.in.first(2))[0];
+    const std::array operands = {
+        jitter(steps, F32, [](int64_t /*index*/, double size) { return size + kStepsOfTerms; }),
+        Tensor::ofReals(F32, {}, std::array{1.0}), call.in[2]};
+    return evaluateOp(call.op, operands)[0];
   }
 
   Tensor compute(const rounding::Approximation& kind, const Call& call) {

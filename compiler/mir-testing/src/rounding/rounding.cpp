@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "mir/interpreter.h"
+#include "mir/loading.h"
 #include "mir/support/format.h"
 #include "rounding/wide_float16.h"
 
@@ -60,7 +61,7 @@ Judgement judgeAsWritten(const Graph& graph, Operands inputs, Operands got, Nois
 }  // namespace
 
 double operandErrorOf(std::string_view precision) {
-  if (precision.empty() || precision == "f32") return 0;
+  if (precision.empty() || precision == "f32" || isQuantizing(precision)) return 0;
   if (precision == "bf16") return epsilonOf(BF16) / 2;
   if (precision == "f16" || precision == "tf32") return epsilonOf(F16) / 2;
   fail("there is no precision {}", quote(precision));

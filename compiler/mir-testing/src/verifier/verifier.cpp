@@ -9,6 +9,7 @@
 #include "mir/support/read_guard.h"
 #include "rounding/wide_float16.h"
 #include "verifier/checks.h"
+#include "verifier/quantization_loss.h"
 
 namespace mir {
 namespace checking {
@@ -143,6 +144,18 @@ std::string describeUncheckedOutput(const Comparison& comparison) {
                                                 : comparison.toString());
 }
 
+// Quantising changes the results on purpose, so it is measured, and what follows it is checked.
+Verdict verifyQuantized(Graph graph, std::span<const Tensor> inputs,
+                        const std::shared_ptr<const Backend>& backend, VerifyOptions options) {
+  QuantizationLoss loss = checking::quantizeAndMeasure(graph, inputs, backend, options.load);
+  options.load.quantize.clear();
+  options.load.keepInFloat.clear();
+  options.precision.clear();
+  Verdict verdict = checking::verifyGraph(std::move(graph), inputs, backend, options);
+  verdict.loss = std::move(loss);
+  return verdict;
+}
+
 }  // namespace
 
 bool Verdict::passes() const {
@@ -178,6 +191,7 @@ std::string Verdict::toString() const {
     text += fmt::format("output {}: {}\n", quote(name), outcome);
   }
   for (const std::string& note : notes) text += fmt::format("note: {}\n", note);
+  if (loss) text += loss->toString();
   return text;
 }
 
@@ -187,9 +201,14 @@ Verdict verifyModel(const ModelSource& model, std::span<const Tensor> inputs,
   const ReadGuard guard;
   if (!options.reproducer.empty()) protectModelFiles(model);
   Graph graph = importFor(model, inputs, options.load.import);
-  return withErrorContext(
-      [&] { return model.name(); },
-      [&] { return checking::verifyGraph(std::move(graph), inputs, backend, options); });
+  const auto verify = [&] {
+    VerifyOptions given = options;
+    given.load = withPrecision(options.load, options.precision);
+    return given.load.quantize.empty()
+               ? checking::verifyGraph(std::move(graph), inputs, backend, options)
+               : verifyQuantized(std::move(graph), inputs, backend, given);
+  };
+  return withErrorContext([&] { return model.name(); }, verify);
 }
 
 }  // namespace mir

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <iostream>
 
+#include "mir/loading.h"
 #include "mir/support/format.h"
 
 namespace mir::tools {
@@ -25,12 +26,16 @@ void LoadFlags::declare(Arguments& arguments) {
   arguments.option("-O", level_, 0, 1, "-O0 only imports, and runs no pass");
   declareImport(arguments);
   arguments.option("--disable-pass", disabledPasses_, "Leave out one pass");
+  arguments.option(
+      "--keep-float", keptInFloat_,
+      "With --precision int8 or int4, leave this node's layer in float; * matches any text");
   arguments.flag("--explain", explain_,
                  "Print each rule that fired, and why each near miss did not");
 }
 
-LoadOptions LoadFlags::options() const {
-  LoadOptions options = {.optimize = level_ > 0, .disabledPasses = disabledPasses_};
+LoadOptions LoadFlags::options(const std::string& precision) const {
+  LoadOptions options = {
+      .optimize = level_ > 0, .disabledPasses = disabledPasses_, .keepInFloat = keptInFloat_};
   options.import.fedInitializers = fedInitializers_;
   if (explain_) options.explain = printRemark;
   for (const std::string& text : dimensions_) {
@@ -43,7 +48,7 @@ LoadOptions LoadFlags::options() const {
     }
     options.import.dimensions.set(text.substr(0, equals), value);
   }
-  return options;
+  return withPrecision(std::move(options), precision);
 }
 
 Session LoadFlags::openUnfused(const std::string& path) const {
@@ -51,9 +56,10 @@ Session LoadFlags::openUnfused(const std::string& path) const {
 }
 
 void declarePrecisionFlag(Arguments& arguments, std::string& precision) {
-  arguments.option("--precision", precision,
-                   "The arithmetic of products (default: the model's own)",
-                   {"f32", "bf16", "f16", "tf32"});
+  arguments.option(
+      "--precision", precision,
+      "The arithmetic of products (default: the model's own); int8 and int4 quantise it",
+      {"f32", "bf16", "f16", "tf32", "int8", "int4"});
 }
 
 void declareBackendFlags(Arguments& arguments, BackendOptions& options) {

@@ -14,7 +14,7 @@ class LoadFlags {
   void declare(Arguments& arguments);
   /// Only those that matter without the passes.
   void declareImport(Arguments& arguments);
-  LoadOptions options() const;
+  LoadOptions options(const std::string& precision = {}) const;
   /// Makes inputs of these initializers.
   void feed(std::vector<std::string> initializers) { fedInitializers_ = std::move(initializers); }
 
@@ -27,6 +27,7 @@ class LoadFlags {
   std::vector<std::string> dimensions_;
   std::vector<std::string> disabledPasses_;
   std::vector<std::string> fedInitializers_;
+  std::vector<std::string> keptInFloat_;
 };
 
 void declarePrecisionFlag(Arguments& arguments, std::string& precision);

@@ -94,7 +94,7 @@ class PlanCommand : public Command {
 
   int run() override {
     const std::shared_ptr<const Backend> backend = createBackend(backend_);
-    const Program program = loadProgram(model_, backend, load_.options());
+    const Program program = loadProgram(model_, backend, load_.options(backend_.precision));
     if (json_) {
       printAsJson(program, backend_.name);
     } else {

@@ -141,7 +141,7 @@ class ProfileCommand : public Command {
     const Session session = load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session, model_);
     checkOutputs();
-    const LoadOptions asked = load_.options();
+    const LoadOptions asked = load_.options(backend_.precision);
     Graph graph = importFor(model_, inputs, asked.import);
     std::vector<Remark> remarks;
     LoadOptions options = asked;

@@ -43,8 +43,9 @@ class RunCommand : public Command {
   int run() override {
     load_.feed(inputs_.fedInitializers(model_));
     // A run that is observed compiles the model itself.
-    const Session session =
-        dumped_.empty() ? Session(model_, backend_, load_.options()) : load_.openUnfused(model_);
+    const Session session = dumped_.empty()
+                                ? Session(model_, backend_, load_.options(backend_.precision))
+                                : load_.openUnfused(model_);
     const std::vector<Tensor> inputs = inputs_.read(session);
     const std::vector<Item> items = itemsOf(session, runModel(session, inputs));
     if (!folder_.empty()) prepareFolder(items);
@@ -66,7 +67,8 @@ class RunCommand : public Command {
 
   RunWithIntermediates runModel(const Session& session, const std::vector<Tensor>& inputs) const {
     if (dumped_.empty()) return {.outputs = session.run(inputs)};
-    return runAndFetch(model_, inputs, dumped_, createBackend(backend_), load_.options());
+    return runAndFetch(model_, inputs, dumped_, createBackend(backend_),
+                       load_.options(backend_.precision));
   }
 
   // The outputs, and then the tensors of --dump.

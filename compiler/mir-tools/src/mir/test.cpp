@@ -160,6 +160,8 @@ class TestCommand : public Command {
       if (tolerance_.relative >= 0) tolerance.relative = tolerance_.relative;
       if (tolerance_.absolute >= 0) tolerance.absolute = tolerance_.absolute;
     }
+    if (tolerance_.relative >= 0 || tolerance_.absolute >= 0)
+      std::fill(test.meanErrors().begin(), test.meanErrors().end(), std::nullopt);
     std::optional<Session> session;
     if (savedOutputs_.empty()) session.emplace(test.model(), backend_, load_.options());
     for (const fs::path& dataSet : test.dataSets()) {

@@ -26,7 +26,8 @@ class VerifyCommand : public Command {
     const std::vector<Tensor> inputs = inputs_.read(session, model_);
     std::cout << describeInputs(session, inputs) << std::flush;
     const Verdict verdict =
-        verifyModel(model_, inputs, backend, {load_.options(), backend_.precision, reproducer_});
+        verifyModel(model_, inputs, backend,
+                    {load_.options(backend_.precision), backend_.precision, reproducer_});
     std::cout << verdict.toString();
     return verdict.passes() ? kDone : kComparisonFailed;
   }

@@ -56,6 +56,8 @@ class ConvertCommand : public Command {
     arguments.flag("--expand-weights", expandsWeights_,
                    "Store weights as they are used, as after a Cast or DequantizeLinear: a larger "
                    "file that starts sooner");
+    arguments.option("--precision", precision_, "Quantise a float model's weights",
+                     {"f32", "int8", "int4"});
     arguments.flag("-q,--quiet", isQuiet_, "Print no progress and no summary");
     load_.declare(arguments);
   }
@@ -92,7 +94,7 @@ class ConvertCommand : public Command {
 
   // Returns the summary.
   std::string convert() const {
-    LoadOptions options = load_.options();
+    LoadOptions options = load_.options(precision_);
     if (!expandsWeights_) options.disabledPasses.emplace_back("expand-weights");
     std::vector<Rule> rules = rulesFor(options);
     Progress progress(!isQuiet_ && !options.explain && output_ != "-");
@@ -124,6 +126,9 @@ class ConvertCommand : public Command {
                             const onnx::InputsNeeded& needed) const {
     if (emit_ != "mir")
       fail("{}. No one graph serves every input, so it can only be written as .mir", needed.what());
+    if (!options.quantize.empty())
+      fail("{}. No one graph serves every input, so give --precision when it is run",
+           needed.what());
     writeMir(model, nullptr, options);
     return fmt::format(
         "Wrote {}\n  Its structure depends on its inputs, so it is compiled when they are known:\n "
@@ -175,6 +180,7 @@ class ConvertCommand : public Command {
   std::string model_;
   std::string output_;
   std::string emit_;
+  std::string precision_;
   bool standardOnly_ = false;
   bool expandsWeights_ = false;
   bool isQuiet_ = false;
@@ -191,6 +197,7 @@ int main(int argc, char** argv) {
                "Examples:\n"
                "  onnx2mir model.onnx                          # writes model.mir\n"
                "  onnx2mir model.onnx --dim batch=1 -o one.mir\n"
+               "  onnx2mir model.onnx --precision int8         # a quarter of the size\n"
                "  onnx2mir model.onnx --emit text --explain\n"
                "  onnx2mir model.onnx --emit dot | dot -Tsvg > model.svg\n"
                "  onnx2mir model.onnx --emit onnx --standard-ops -o portable.onnx",

@@ -117,8 +117,9 @@ class Backend : public LayoutPolicy {
   /// Rules of the backend's own, which a Program runs on a copy of its graph before it plans. They
   /// may rewrite the graph as any rule does, and choose a BackendAlgorithm for what they add.
   virtual std::vector<Rule> loweringRules() const { return {}; }
-  /// False has each PackedProduct's weights expanded, for a FullyConnected, before those rules run.
-  virtual bool readsPackedWeights() const { return false; }
+  /// Is asked about each PackedProduct, IntegerProduct and IntegerConv, and whatever calls Quantize
+  /// or Dequantize. False has it rewritten as plainer operations.
+  virtual bool runsQuantized(const Operation& /*operation*/) const { return false; }
   /// Null leaves the step to the evaluator.
   virtual std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const = 0;
   virtual std::unique_ptr<Device> createDevice() const { return std::make_unique<Device>(); }

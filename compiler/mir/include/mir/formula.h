@@ -18,7 +18,7 @@ enum class Function : uint8_t {
   Erf, Sigmoid, Silu, Gelu, GeluTanh, IsNaN, Not,
   Add, Sub, Mul, Div, Mod, Rem, Pow, Min, Max, Equal, Less, LessOrEqual,
   And, Or, Xor, ShiftLeft, ShiftRight,
-  Select, Cast,
+  Select, Cast, Quantize, Dequantize,
   // clang-format on
 };
 

@@ -248,6 +248,25 @@ struct Conv {
   void fields(auto&& f) { window.fields(f), f("groups", groups), f("epilogue", epilogue); }
 };
 
+/// (a: [batch..., rows, depth], b: [depth, columns], a's zero point, b's) ->
+/// epilogue((a - its zero point) @ (b - its zero point)), of 8-bit integers and summed in i32. The
+/// zero points broadcast to the result: a's may vary with the row, and b's with the column.
+struct IntegerProduct {
+  static constexpr std::string_view kName = "IntegerProduct";
+  Formula epilogue = {};
+  void fields(auto&& f) { f("epilogue", epilogue); }
+};
+
+/// (x, weights, x's zero point, the weights'), likewise. x's may vary with the image, and the
+/// weights' with the filter. The padding holds x's zero point.
+struct IntegerConv {
+  static constexpr std::string_view kName = "IntegerConv";
+  Window window;
+  int64_t groups = 1;
+  Formula epilogue = {};
+  void fields(auto&& f) { window.fields(f), f("groups", groups), f("epilogue", epilogue); }
+};
+
 /// The discrete Fourier transform of [batch..., length, real and imaginary], unscaled.
 struct Fourier {
   static constexpr std::string_view kName = "Fourier";
@@ -406,14 +425,15 @@ struct Loop {
 
 }  // namespace ops
 
-using Op = std::variant<ops::Input, ops::Constant, ops::Iota, ops::Dims, ops::Apply, ops::Cast,
-                        ops::Elementwise, ops::Reshape, ops::Transpose, ops::Broadcast, ops::Slice,
-                        ops::Concat, ops::Gather, ops::Reduce, ops::Pool, ops::FullyConnected,
-                        ops::Conv, ops::Softmax, ops::Norm, ops::Attention, ops::Entropy,
-                        ops::Bitcast, ops::Scatter, ops::Cumulative, ops::TopK, ops::Fourier,
-                        ops::Determinant, ops::Measure, ops::NonZero, ops::Unique,
-                        ops::NonMaxSuppression, ops::Pack, ops::Splice, ops::Length, ops::Item,
-                        ops::Join, ops::Scan, ops::If, ops::Loop, ops::PackedProduct>;
+using Op =
+    std::variant<ops::Input, ops::Constant, ops::Iota, ops::Dims, ops::Apply, ops::Cast,
+                 ops::Elementwise, ops::Reshape, ops::Transpose, ops::Broadcast, ops::Slice,
+                 ops::Concat, ops::Gather, ops::Reduce, ops::Pool, ops::FullyConnected, ops::Conv,
+                 ops::Softmax, ops::Norm, ops::Attention, ops::Entropy, ops::Bitcast, ops::Scatter,
+                 ops::Cumulative, ops::TopK, ops::Fourier, ops::Determinant, ops::Measure,
+                 ops::NonZero, ops::Unique, ops::NonMaxSuppression, ops::Pack, ops::Splice,
+                 ops::Length, ops::Item, ops::Join, ops::Scan, ops::If, ops::Loop,
+                 ops::PackedProduct, ops::IntegerProduct, ops::IntegerConv>;
 
 std::string_view nameOf(const Op& op);
 

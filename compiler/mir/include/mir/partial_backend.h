@@ -23,6 +23,9 @@ class PartialBackend : public Backend {
     std::erase_if(rules, [](const Rule& rule) { return rule.name == "widen-float16"; });
     return rules;
   }
+  bool runsQuantized(const Operation& operation) const override {
+    return rest_->runsQuantized(operation);
+  }
   std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const final {
     std::unique_ptr<Kernel> kernel = claim(step, plan);
     return kernel ? std::move(kernel) : rest_->compile(step, plan);

@@ -33,6 +33,7 @@ struct Rule {
 
 /// The priorities of the built-in rules.
 namespace priority {
+inline constexpr int kKeepQuantized = 600;
 inline constexpr int kSimplify = 500;
 inline constexpr int kRecognise = 400;
 inline constexpr int kFoldIntoProduct = 300;

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "binary/layout.h"
+#include "binary/narrow_elements.h"
 #include "mir/binary/parts.h"
 #include "mir/support/format.h"
 #include "mir/support/held_bytes.h"
@@ -21,7 +22,8 @@ Part partOf(const Graph& graph, PartKind kind) {
   std::ostringstream text;
   text.imbue(std::locale::classic());
   std::vector<MappedFile> tensors;
-  for (const Tensor& tensor : printStructure(graph, text)) tensors.push_back(storageOf(tensor));
+  for (const Tensor& tensor : printStructure(graph, text))
+    tensors.push_back(binary::storedForm(tensor));
   return {kind, holdBytes(std::move(text).str()), std::move(tensors)};
 }
 
@@ -29,6 +31,8 @@ Graph graphOf(const Part& part) {
   const auto tensorAt = [&](int64_t number, ElementType element, const Extents& shape) {
     if (number < 0 || number >= std::ssize(part.tensors)) fail("there is no tensor @{}", number);
     const MappedFile& tensor = part.tensors[number];
+    if (binary::isPacked(tensor.bytes.size(), element, shape))
+      return binary::unpackElements(tensor.bytes, element, shape);
     if (tensor.bytes.size() != elementCount(shape) * bytesOf(element))
       fail("tensor @{} has {} bytes, which doesn't suit its type", number, tensor.bytes.size());
     return Tensor::borrow(element, shape, tensor.bytes.data(), tensor.owner);

@@ -81,7 +81,8 @@ Lines attributeLines(Op op) {
 
 std::string_view colourOf(const Operation& operation) {
   if (operation.as<ops::FullyConnected>() != nullptr ||
-      operation.as<ops::PackedProduct>() != nullptr || operation.as<ops::Conv>() != nullptr)
+      operation.as<ops::PackedProduct>() != nullptr || operation.as<ops::Conv>() != nullptr ||
+      operation.as<ops::IntegerProduct>() != nullptr || operation.as<ops::IntegerConv>() != nullptr)
     return "#cfe2ff";
   if (operation.as<ops::Attention>() != nullptr) return "#ffd8b0";
   if (operation.as<ops::Norm>() != nullptr || operation.as<ops::Softmax>() != nullptr)

@@ -91,6 +91,8 @@ constexpr auto kFunctions = std::to_array<FunctionInfo>({
     {Function::ShiftRight, "ShiftRight", 2, kIntegers, Exact},
     {Function::Select, "Select", 3, kAny, Exact},
     {Function::Cast, "Cast", 1, kAny, CorrectlyRounded},
+    {Function::Quantize, "Quantize", 3, kIntegers, Exact},
+    {Function::Dequantize, "Dequantize", 3, kIntegers, Relative},
 });
 
 constexpr bool isInEnumOrder() {
@@ -106,6 +108,21 @@ const FunctionInfo& infoOf(Function function) { return kFunctions[static_cast<si
 Accepts familyOf(ElementType type) {
   if (isFloat(type)) return kFloats;
   return isInteger(type) ? kIntegers : kBools;
+}
+
+// Both take (x, scale, zero point).
+ElementType resultOfQuantization(Function function, std::span<const ElementType> arguments) {
+  const bool quantizes = function == Function::Quantize;
+  const ElementType integers = arguments[2];
+  const int mostBits = quantizes ? 16 : 32;
+  if (!isInteger(integers) || bitsOf(integers) > mostBits || integers == ElementType::U32)
+    fail("the zero point of {} can't have type {}", nameOf(function), nameOf(integers));
+  const ElementType from = quantizes ? ElementType::F32 : integers;
+  if (arguments[0] != from || arguments[1] != ElementType::F32) {
+    fail("{} takes {} and a scale of f32, not {} and {}", nameOf(function), nameOf(from),
+         nameOf(arguments[0]), nameOf(arguments[1]));
+  }
+  return quantizes ? integers : ElementType::F32;
 }
 
 }  // namespace
@@ -128,6 +145,7 @@ ElementType resultElement(Function function, std::span<const ElementType> argume
   if (arguments.size() != info.arity) {
     fail("{} takes {} operands, not {}", info.name, info.arity, arguments.size());
   }
+  if (isQuantization(function)) return resultOfQuantization(function, arguments);
   if (function == Function::Select) {
     if (arguments[0] != ElementType::Bool) {
       fail("the condition has type {}, not bool", nameOf(arguments[0]));

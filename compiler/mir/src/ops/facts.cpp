@@ -9,6 +9,7 @@
 #include "ops/families/control.h"
 #include "ops/families/elementwise.h"
 #include "ops/families/indexing.h"
+#include "ops/families/integer_layers.h"
 #include "ops/families/products.h"
 #include "ops/families/reductions.h"
 #include "ops/families/selection.h"

@@ -75,13 +75,23 @@ bool isWorthRepeating(Value inner, const Operation& user) {
          std::any_of(user.operands().begin(), user.operands().end(), isProduct);
 }
 
+// A Quantize after a layer is left for that layer's epilogue. If it joined its reader, and that
+// became the epilogue of another layer, the first would store floats.
+bool quantizesLayer(const Operation& region, const Formula& formula) {
+  const auto isLayer = [&](Value x) {
+    return epilogueOf(x.producer().op()) != nullptr && x.soleUser() == &region;
+  };
+  return formula.instructions().back().function == Function::Quantize &&
+         std::any_of(region.operands().begin(), region.operands().end(), isLayer);
+}
+
 // g(f(x), y)  ->  Elementwise(x, y), unless that would compute f more often than now.
 Rewrite fuseElementwise(Operation& root) {
   const std::optional<Formula> outer = formulaOf(root);
   if (!outer) return noMatch();
   for (const Value inner : root.operands()) {
     const std::optional<Formula> body = formulaOf(inner.producer());
-    if (!body || inner.soleUser() != &root) continue;
+    if (!body || inner.soleUser() != &root || quantizesLayer(inner.producer(), *body)) continue;
     if (product(inner.shape()) != product(root.result().shape()) && !isWorthRepeating(inner, root))
       continue;
     FormulaJoiner joiner(false);

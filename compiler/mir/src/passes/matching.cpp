@@ -1,5 +1,6 @@
 #include "passes/matching.h"
 
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir {
@@ -8,6 +9,23 @@ std::optional<double> scalarValue(Value value) {
   const auto* constant = value.definedBy<ops::Constant>();
   if (constant == nullptr || constant->value.size() != 1) return std::nullopt;
   return constant->value.toReals()[0];
+}
+
+std::optional<Tensor> constantValue(Value value, Evaluator evaluator) {
+  constexpr size_t kLongestChain = 8;
+  std::vector<const Op*> chain;
+  while (value.definedBy<ops::Constant>() == nullptr) {
+    const Op& op = value.producer().op();
+    const bool keepsSize = isView(op) ? !std::holds_alternative<ops::Broadcast>(op)
+                                      : std::holds_alternative<ops::Cast>(op);
+    if (!keepsSize || !isStatic(op) || chain.size() == kLongestChain) return std::nullopt;
+    chain.push_back(&op);
+    value = value.producer().operand(0);
+  }
+  Tensor tensor = value.definedBy<ops::Constant>()->value;
+  for (auto op = chain.rbegin(); op != chain.rend(); ++op)
+    tensor = evaluator(**op, {&tensor, 1})[0];
+  return tensor;
 }
 
 Value argumentOf(Value value, Function function) {

@@ -13,6 +13,9 @@ namespace mir {
 /// The value of a one-element constant, of any rank.
 std::optional<double> scalarValue(Value value);
 
+/// The elements of a constant that is read through views, and perhaps cast.
+std::optional<Tensor> constantValue(Value value, Evaluator evaluator);
+
 /// The operand of `value` if it is the result of the unary `function`; otherwise null.
 Value argumentOf(Value value, Function function);
 

@@ -17,5 +17,7 @@ std::vector<Rule> fusionRules();
 std::vector<Rule> attentionRules();
 std::vector<Rule> projectionRules();
 std::vector<Rule> convolutionRules();
+std::vector<Rule> quantizationRules();
+std::vector<Rule> blockWeightRules(Evaluator evaluator);
 
 }  // namespace mir

@@ -180,6 +180,9 @@ void normalise(Step& step) {
     broadcastViews(operands.subspan(firstExtraOperand(step.op)), result.type.shape);
   if (auto* product = std::get_if<ops::FullyConnected>(&step.op))
     normaliseProduct(*product, operands, result);
+  if (std::holds_alternative<ops::IntegerProduct>(step.op) ||
+      std::holds_alternative<ops::IntegerConv>(step.op))
+    broadcastViews(operands.subspan(2, 2), result.type.shape);
   if (std::holds_alternative<ops::Attention>(step.op))
     normaliseAttention(operands, result.type.shape);
   if (const auto* gather = std::get_if<ops::Gather>(&step.op))

@@ -9,13 +9,18 @@ namespace {
 
 using StripFunction = void (*)(const Block&, Strip&);
 
-// A tile is narrower than a panel only if b may be plain. A packed b is padded.
+// A packed b is padded, so its tiles needn't be narrower than a panel. Those of bytes are all the
+// same, since quantised networks have many layers of few channels.
 template <class Inner, int kRows = Inner::kTileRows, int kVectors = Inner::kPanelVectors>
 MIR_INLINE StripFunction stripFor(int64_t rows, int64_t columns, bool isStreamed) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return stripFor<Inner, kRows - 1, kVectors>(rows, columns, isStreamed);
   }
   if constexpr (!kReadsPlainRight<Inner>) {
+    if constexpr (kVectors > 1 && Inner::kRight == ElementType::I8) {
+      if (columns <= (kVectors - 1) * kLanes)
+        return stripFor<Inner, kRows, kVectors - 1>(rows, columns, isStreamed);
+    }
     return multiplyStrip<Inner, kRows, kVectors, Right::Streamed>;
   } else {
     if constexpr (kVectors > 1) {
@@ -117,11 +122,8 @@ void multiplyByPanels(const Block& block, int64_t column) {
 template <class Inner>
 void multiplyBlock(const Block& block) {
   int64_t column = 0;
-  // Each panel has runs of its own, so a tile can't span two.
-  if constexpr (Inner::kPacking != Packing::ByteRuns) {
-    if (block.rows == 1) column = multiplyOneRow<Inner>(block);
-    if (block.rows == 2) column = multiplyWideTiles<Inner, 2>(block);
-  }
+  if (block.rows == 1) column = multiplyOneRow<Inner>(block);
+  if (block.rows == 2) column = multiplyWideTiles<Inner, 2>(block);
   multiplyByPanels<Inner>(block, column);
 }
 

@@ -53,6 +53,13 @@ MIR_INLINE Words multiplyShorts(Words a, Words b) {
   Words sums;
   asm("vpmaddwd %2, %1, %0" : "=v"(sums) : "v"(a), "v"(b));
   return sums;
+#elif defined(MIR_SIMD_NEON)
+  Words sums;
+  Words upper;
+  asm("smull %0.4s, %2.4h, %3.4h; smull2 %1.4s, %2.8h, %3.8h; addp %0.4s, %0.4s, %1.4s"
+      : "=&w"(sums), "=&w"(upper)
+      : "w"(a), "w"(b));
+  return sums;
 #else
   const Ints low = signedPart(a, 0, 16) * signedPart(b, 0, 16);
   const Ints high = signedPart(a, 1, 16) * signedPart(b, 1, 16);
@@ -72,6 +79,11 @@ MIR_INLINE Words multiplyBytes(Words a, Words b) {
   return reinterpret_cast<Words>((low & 0xFFFF) | high << 16);
 #endif
 }
+
+constexpr Ints kPairsOfOnes = 0x10001 - Ints{};
+
+// The sum of the two int16 of each word.
+MIR_INLINE Words widenPairs(Words pairs) { return multiplyShorts(pairs, fromBits(kPairsOfOnes)); }
 
 // An inner loop derives from this, and gives:
 //
@@ -194,6 +206,35 @@ struct ByteQuadsInRuns : ByteQuads {
 #else
     return plus<Shorts>(sum, multiplyBytes(a, b));
 #endif
+  }
+
+  // A run of one step, straight into 32-bit sums. There is no register for the ones.
+  static MIR_INLINE Words multiplyAddWidely(Words sum, Words a, Words b) {
+#ifdef MIR_SIMD_X86
+    Words product;
+    asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+        : "+v"(sum), "=&v"(product)
+        : "v"(a), "v"(b), "m"(kPairsOfOnes));
+    return sum;
+#else
+    return plus<Bits>(sum, widenPairs(multiplyBytes(a, b)));
+#endif
+  }
+};
+
+// Arm's dot product takes two operands of one sign.
+struct SignedByteQuads : ByteQuads {
+  static constexpr const char* kName = "i8 quads";
+  static constexpr ElementType kLeft = ElementType::I8;
+
+  static MIR_INLINE Words multiplyAdd(Words sum, Words a, Words b) {
+#ifdef MIR_SIMD_NEON
+    asm(".arch armv8.2-a+dotprod; sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+#else
+    for (int i = 0; i < kDepthStep; ++i)
+      sum = plus<Bits>(sum, fromBits(signedPart(a, i, 8) * signedPart(b, i, 8)));
+#endif
+    return sum;
   }
 };
 

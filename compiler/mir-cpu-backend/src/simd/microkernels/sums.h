@@ -24,36 +24,9 @@ struct Sums {
 // In each of these, `count` is the number of columns in a vector.
 
 template <int kRows, int kVectors>
-MIR_INLINE void subtractOffsets(Sums<kRows, kVectors>& sums, const int32_t* offsets,
-                                int64_t count) {
-  sums.forEach([&](Words& sum, int, int j) {
-    sum = reinterpret_cast<Words>(unsignedBits(sum) - unsignedBits(loadSome(offsets + j, count)));
-  });
-}
-
-template <int kRows, int kVectors>
-MIR_INLINE void dequantise(Sums<kRows, kVectors>& sums, const Finish& finish, int64_t column,
-                           int64_t count) {
-  Sums<1, kVectors> factors;
-  factors.forEach([&](Floats& factor, int, int j) {
-    factor = splat(finish.scale);
-    if (finish.factors != nullptr) factor *= loadSome(finish.factors + column + j, count);
-  });
-  sums.forEach([&](Words& sum, int, int j) {
-    sum = __builtin_convertvector(bitsOf(sum), Floats) * factors.at[0][j / kLanes];
-  });
-}
-
-template <ElementType kSums, int kRows, int kVectors>
 MIR_INLINE void finishSums(Sums<kRows, kVectors>& sums, const Finish& finish, int64_t row,
                            int64_t column, int64_t count) {
-  if constexpr (kSums == ElementType::I32) {
-    if (finish.offsets != nullptr) subtractOffsets(sums, finish.offsets + column, count);
-    if (finish.keepsIntegers) return;
-    dequantise(sums, finish, column, count);
-  } else if (finish.scale != 1) {
-    sums.forEach([&](Floats& sum, int, int) { sum *= finish.scale; });
-  }
+  if (finish.scale != 1) sums.forEach([&](Floats& sum, int, int) { sum *= finish.scale; });
   for (int which = 0; which < 2 && finish.addends[which] != nullptr; ++which) {
     const int64_t pitch = finish.addendRows[which];
     const float* addend = finish.addends[which] + row * pitch + column;
@@ -86,7 +59,8 @@ MIR_INLINE void storeSums(Sums<kRows, kVectors>& sums, const Block& block, int64
       }
     });
   }
-  if (block.finish != nullptr) finishSums<kSums>(sums, *block.finish, row, column, count);
+  if (kSums == ElementType::F32 && block.finish != nullptr)
+    finishSums(sums, *block.finish, row, column, count);
   forEachInC([&](Words sum, std::byte* c) { storeSome(c, sum, count); });
 }
 

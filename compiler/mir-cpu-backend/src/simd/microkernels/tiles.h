@@ -62,6 +62,13 @@ class Operands {
         offset_(-block.steps * kLeftStepBytes),
         b_(block.b + static_cast<uint64_t>(strip.column) / kPanelWidth<Inner> * panelPitch_),
         prefetch_{strip.prefetch[0], strip.prefetch[1]} {
+    if (Inner::kSums == ElementType::I32 && block.rowStarts != nullptr) {
+      constexpr int64_t kElementBytes = kWordBytes / Inner::kDepthStep;
+      MIR_UNROLL for (int i = 0; i < kRows; ++i) {
+        rowEnds_[i] = opaque(block.a - offset_ + block.rowStarts[strip.row + i] * kElementBytes);
+      }
+      return;
+    }
     const std::byte* end = block.a + strip.row * block.aPitch - offset_;
     MIR_UNROLL for (int i = 0; i < kRows; ++i) {
       rowEnds_[i] = opaque(end);
@@ -145,44 +152,40 @@ template <class Inner>
 constexpr auto kMultiplyAdd =
     [](Words sum, Words a, Words b) { return Inner::multiplyAdd(sum, a, b); };
 
-// For Packing::ByteRuns. The 16-bit sums are widened and added to totals in memory at the end of
-// each run.
+// For Packing::ByteRuns. The 16-bit sums are widened and added to totals at the end of each run.
 template <class Inner, int kRows, int kVectors>
-MIR_INLINE void sumRuns(Sums<kRows, kVectors>& sums, auto& operands, const Block& block,
-                        const Strip& strip) {
-  const PanelRuns runs = block.runs[strip.column / kPanelWidth<Inner>];
-  alignas(Words) uint32_t totals[kRows][kPanelWidth<Inner>];
-  sums.forEach([&](Words&, int i, int j) { store(&totals[i][j], Words{}); });
-  const auto* a = reinterpret_cast<const uint8_t*>(block.a + strip.row * block.aPitch);
-  const int64_t pitch = block.aPitch;
-  for (const Outlier* at = runs.outliers; at != runs.outliers + runs.outlierCount; ++at) {
-    const Outlier outlier = *at;
-    MIR_UNROLL for (int i = 0; i < kRows; ++i) {
-      totals[i][outlier.column] += a[i * pitch + outlier.k] * outlier.weight;
-    }
-  }
-
-  const auto startRun = [](Words /*sum*/, Words x, Words y) { return multiplyBytes(x, y); };
-  const auto endRun = [&] {
-    const Words pairsOfOnes = fromBits(0x10001 - Ints{});
-    sums.forEach([&](Words& sum, int i, int j) {
-      store(&totals[i][j], plus<Bits>(multiplyShorts(sum, pairsOfOnes), load(&totals[i][j])));
-    });
-    // Keeps the totals in memory, since the registers are full.
-    asm("" : "+m"(totals));
-  };
-  while (operands.hasSteps(runs.steps)) {
-    operands.template multiply<1, 0>(sums, startRun);
+MIR_INLINE void sumRuns(Sums<kRows, kVectors>& totals, auto& operands, int64_t runSteps) {
+  Sums<kRows, kVectors> inMemory;
+  inMemory.forEach([](Words& total, int, int) { total = Words{}; });
+  Sums<kRows, kVectors> sums;
+  const auto startRun = [&] {
+    operands.template multiply<1, 0>(sums,
+                                     [](Words, Words a, Words b) { return multiplyBytes(a, b); });
     operands.template multiply<1, 1>(sums, kMultiplyAdd<Inner>);
-    for (int64_t done = 2; done < runs.steps; done += 2)
+  };
+  const auto endRun = [&] {
+    inMemory.forEach([&](Words& total, int i, int j) {
+      total = plus<Bits>(widenPairs(sums.at[i][j / kLanes]), total);
+    });
+    // Keeps the totals in memory, if the registers are full.
+    if (2 * kRows * kVectors + kVectors + 3 > MIR_SIMD_REGISTERS) asm("" : "+m"(inMemory));
+  };
+  while (runSteps == 2 && operands.hasSteps(2)) {
+    startRun();
+    endRun();
+  }
+  while (runSteps > 2 && operands.hasSteps(runSteps)) {
+    startRun();
+    for (int64_t done = 2; done < runSteps; done += 2)
       operands.template multiply<2>(sums, kMultiplyAdd<Inner>);
     endRun();
   }
+  totals = inMemory;
   while (operands.hasSteps(1)) {
-    operands.template multiply<1>(sums, startRun);
-    endRun();
+    operands.template multiply<1>(totals, [](Words total, Words a, Words b) {
+      return Inner::multiplyAddWidely(total, a, b);
+    });
   }
-  sums.forEach([&](Words& sum, int i, int j) { sum = load(&totals[i][j]); });
 }
 
 // What the tile will read and write at its end.
@@ -212,7 +215,7 @@ MIR_INLINE void multiplyTile(const Block& block, Strip& strip) {
   Operands<Inner, kRows, kVectors, kRight> operands(block, strip);
   Sums<kRows, kVectors> sums;
   if constexpr (Inner::kPacking == Packing::ByteRuns) {
-    sumRuns<Inner>(sums, operands, block, strip);
+    sumRuns<Inner>(sums, operands, block.runSteps);
   } else {
     sums.forEach([](Words& sum, int, int) { sum = Words{}; });
     constexpr int kUnroll = kRight == Right::Ragged ? 2 : Inner::kUnroll;

@@ -5,34 +5,50 @@
 #include "converters/families.h"
 #include "converters/math/elementwise.h"
 #include "converters/math/products.h"
-#include "mir/ir/axes.h"
-#include "mir/ir/functions.h"
 
 namespace mir::onnx {
 namespace {
 
 using enum ElementType;
-using ops::Reduction;
 
-Value clampTo(Value x, ElementType to) {
-  const auto bound = [&](Reduction kind) {
-    return castScalar(identityOf(kind, to), to, F64).real();
-  };
-  return cast(clamp(x, bound(Reduction::Max), bound(Reduction::Min)), to);
-}
+// The input of QuantizeLinear or DequantizeLinear. If whole blocks make up its axis, each has an
+// axis of its own here, so that a scale broadcasts over it.
+class Blocks {
+ public:
+  Blocks(const Node& node, Value x) : node_(node), whole_(x), split_(x) {
+    if (block() <= 0 || product(node.input(1).shape()) == 1) return;
+    const Dim count = floorDiv(x.extent(axis()), block());
+    if (count * block() != x.extent(axis()) || x.rank() == kMaxRank) return;
+    Shape shape = x.shape();
+    shape[axis()] = block();
+    shape.insert(shape.begin() + axis(), count);
+    split_ = reshape(x, shape);
+  }
 
-// A scale or zero point for the whole tensor, for each position of one axis, or for each block
-// along one axis, shaped to suit x. It is converted while it is still small, so that it folds.
-Value quantizationParameter(const Node& node, size_t index, Value x, ElementType type) {
-  const Value given = cast(node.input(index), type);
-  if (product(given.shape()) == 1) return reshape(given, {});
-  const int64_t axis = normalisedAxis(node.integer("axis", 1), x.rank());
-  const int64_t block = node.integer("block_size", 0);
-  if (block <= 0) return requireBroadcastable(alongAxis(given, axis, x.rank()), x.shape());
-  inputOfRank(node, index, x.rank());
-  const Value spread = repeatInterleave(given, axis, block);
-  return requireBroadcastable(slice(spread, axis, 0, x.extent(axis)), x.shape());
-}
+  Value values() const { return split_; }
+  Value joined(Value y) const { return reshape(y, whole_.shape()); }
+
+  // A scale or zero point for the whole tensor, for each position of one axis, or for each block
+  // along one axis. It is converted while it is still small, so that it folds.
+  Value parameter(size_t index, ElementType type) const {
+    const Value given = cast(node_.input(index), type);
+    const Shape& shape = split_.shape();
+    if (product(given.shape()) == 1) return reshape(given, {});
+    if (block() <= 0) return requireBroadcastable(alongAxis(given, axis(), whole_.rank()), shape);
+    inputOfRank(node_, index, whole_.rank());
+    if (split_ != whole_) return requireBroadcastable(unsqueeze(given, axis() + 1), shape);
+    const Value spread = repeatInterleave(given, axis(), block());
+    return requireBroadcastable(slice(spread, axis(), 0, shape[axis()]), shape);
+  }
+
+ private:
+  int64_t axis() const { return normalisedAxis(node_.integer("axis", 1), whole_.rank()); }
+  int64_t block() const { return node_.integer("block_size", 0); }
+
+  const Node& node_;
+  Value whole_;
+  Value split_;
+};
 
 Value lowerQuantizeLinear(const Node& node) {
   const auto typeOr = [&](const char* name, ElementType fallback) {
@@ -41,22 +57,23 @@ Value lowerQuantizeLinear(const Node& node) {
   const ElementType given = node.input(1).element();
   const ElementType precision =
       typeOr("precision", isFloat(given) && !isNarrow(given) ? given : F32);
-  const Value x = cast(node.input(0), precision);
-  const Value scale = quantizationParameter(node, 1, x, precision);
-  const Value zeroPoint = node.has(2) ? quantizationParameter(node, 2, x, node.input(2).element())
+  const Blocks blocks(node, cast(node.input(0), precision));
+  const Value x = blocks.values();
+  const Value scale = blocks.parameter(1, precision);
+  const Value zeroPoint = node.has(2) ? blocks.parameter(2, node.input(2).element())
                                       : scalar(node.graph(), typeOr("output_dtype", U8), 0);
-  if (!isFloat(zeroPoint.element())) return quantize(x, scale, zeroPoint);
+  if (!isFloat(zeroPoint.element())) return blocks.joined(quantize(x, scale, zeroPoint));
   const Value steps = node.has(2) ? x / scale + cast(zeroPoint, precision) : x / scale;
-  return castWithAttributes(node, steps, zeroPoint.element());
+  return blocks.joined(castWithAttributes(node, steps, zeroPoint.element()));
 }
 
 Value lowerDequantizeLinear(const Node& node) {
-  const Value x = node.input(0);
+  const Blocks blocks(node, node.input(0));
   const ElementType to = node.integer("output_dtype", 0) == 0 ? node.input(1).element()
                                                               : node.elementType("output_dtype");
-  const Value zeroPoint = node.has(2) ? quantizationParameter(node, 2, x, F32) : Value();
-  const Value scale = quantizationParameter(node, 1, x, F32);
-  return cast(dequantize({x, scale, zeroPoint}), to);
+  const Value zeroPoint = node.has(2) ? blocks.parameter(2, node.input(2).element()) : Value();
+  const Value y = dequantize({blocks.values(), blocks.parameter(1, F32), zeroPoint});
+  return cast(blocks.joined(y), to);
 }
 
 Results lowerDynamicQuantizeLinear(const Node& node) {
@@ -64,10 +81,10 @@ Results lowerDynamicQuantizeLinear(const Node& node) {
   return {y.values, y.scale, y.zeroPoint};
 }
 
-bool isAbsentOrZero(Value zeroPoint) {
-  if (!zeroPoint) return true;
-  const auto* known = zeroPoint.definedBy<ops::Constant>();
-  return known != nullptr && known->value.toIntegers() == Extents(known->value.size(), 0);
+// A vector of them has one for each row.
+Value forEachRow(Value parameter) {
+  if (!parameter || parameter.rank() != 1) return parameter;
+  return parameter.extent(0) == 1 ? reshape(parameter, {}) : unsqueeze(parameter, 1);
 }
 
 Value lowerMatMulInteger(const Node& node) {
@@ -95,68 +112,34 @@ Value lowerMatMulInteger16(const Node& node) {
 
 }  // namespace
 
-Value saturate(Value x, ElementType to) { return clampTo(apply(Function::Round, {x}), to); }
-
-// The division is a true one, in x's type, because the rounding after it would magnify any error.
-Value quantize(Value x, Value scale, Value zeroPoint) {
-  const Value steps = cast(apply(Function::Round, {x / scale}), accumulatorOf(x.element()));
-  return clampTo(steps + cast(zeroPoint, steps.element()), zeroPoint.element());
+Value saturate(Value x, ElementType to) {
+  const auto [lowest, highest] = rangeOf(to);
+  return cast(clamp(apply(Function::Round, {x}), lowest, highest), to);
 }
 
-Quantized quantizeDynamically(Value x) {
-  const auto extreme = [&](Reduction kind) {
-    return reshape(reduce(kind, x, identityPermutation(x.rank())), {});
-  };
-  const Value zero = scalarLike(x, 0);
-  const Value low = minimum(extreme(Reduction::Min), zero);
-  const Value range = maximum(extreme(Reduction::Max), zero) - low;
-  const Value scale =
-      select(apply(Function::Equal, {range, zero}), scalarLike(x, 1), range / UINT8_MAX);
-  const Value zeroPoint = saturate(zero - low / scale, U8);
-  return {quantize(x, scale, zeroPoint), scale, zeroPoint};
-}
-
-Value dequantize(const Quantized& x) {
-  const Value values = cast(x.values, F32);
-  const Value steps = x.zeroPoint ? values - cast(x.zeroPoint, F32) : values;
-  return steps * cast(x.scale, F32);
-}
-
-// Expanded, so that the product itself is of 8-bit integers.
 Value integerMatMul(Value a, Value b, Value za, Value zb) {
   for (const Value operand : {a, b}) {
-    if (operand.element() != U8 && operand.element() != I8)
+    if (!isByte(operand.element()))
       fail("8-bit integers are expected, not {}", operand.type().toString());
   }
-  if (a.rank() == 1 || b.rank() == 1) {
-    const auto centred = [](Value x, Value zero) {
-      return zero ? cast(x, I32) - cast(zero, I32) : cast(x, I32);
-    };
-    return matMul(centred(a, za), centred(b, zb));
-  }
-  Value y = fullyConnected(a, b);
-  if (isAbsentOrZero(za)) za = {};
-  if (za) za = cast(za.rank() == 1 ? unsqueeze(za, 1) : za, I32);
-  if (isAbsentOrZero(zb)) zb = {};
-  if (zb) zb = cast(zb, I32);
-  if (za) {
-    // Summed as a product with ones, because widening a weight first would not fold.
-    const Value ones = broadcastTo(scalar(a.graph(), U8, 1), {1, b.extent(-2)});
-    y = y - za * fullyConnected(ones, b);
-  }
-  if (zb) {
-    const Value ones = broadcastTo(scalar(a.graph(), I8, 1), {a.extent(-1), 1});
-    Value rowSums = fullyConnected(a, ones);
-    if (za) rowSums = rowSums - za * cast(dimValue(a.graph(), a.extent(-1)), I32);
-    y = y - rowSums * zb;
-  }
-  return y;
+  if (!za) za = scalarLike(a, 0);
+  if (!zb) zb = scalarLike(b, 0);
+  if (a.rank() == 1 || b.rank() == 1)
+    return matMul(cast(a, I32) - cast(za, I32), cast(b, I32) - cast(zb, I32));
+  if (b.rank() > 2) return productOfBytes(a, b, forEachRow(za), zb);
+  return a.graph().add(ops::IntegerProduct{}, {a, b, forEachRow(za), zb});
 }
 
 Value quantizedMatMul(const Quantized& a, const Quantized& b, Value bias) {
-  const Value sums = integerMatMul(a.values, b.values, a.zeroPoint, b.zeroPoint);
-  const Value scale = cast(a.scale, F32) * cast(b.scale, F32);
-  const Value y = cast(cast(sums, F32) * scale, b.scale.element());
+  const Value rowScale = cast(forEachRow(a.scale), F32);
+  Value y;
+  if (a.values.rank() > 1 && b.values.rank() == 2) {
+    y = quantizedProduct({a.values, rowScale, forEachRow(a.zeroPoint)}, b);
+  } else {
+    const Value sums = integerMatMul(a.values, b.values, a.zeroPoint, b.zeroPoint);
+    y = cast(sums, F32) * (rowScale * cast(b.scale, F32));
+  }
+  y = cast(y, b.scale.element());
   return bias ? y + bias : y;
 }
 

@@ -20,50 +20,40 @@ constexpr size_t kInputsPerOperand = 3;
 constexpr size_t kUnaryResultScale = kInputsPerOperand;
 constexpr size_t kBinaryResultScale = 2 * kInputsPerOperand;
 
-// The scale and zero point of the result are the two inputs from `first` on.
-Value requantize(const Node& node, Value sums, Value scale, size_t first) {
-  const Value multiplier = scale / cast(reshape(node.input(first), {}), F32);
-  const Value zeroPoint = reshape(node.input(first + 1), {});
-  const Value steps = apply(Function::Round, {cast(sums, F32) * multiplier});
-  return saturate(steps + cast(zeroPoint, F32), zeroPoint.element());
+// The tensor, its scale and its optional zero point are the three inputs from `first` on.
+Quantized operandAt(const Node& node, size_t first) {
+  const auto parameter = [&](Value given) {
+    return given && product(given.shape()) == 1 ? reshape(given, {}) : given;
+  };
+  return {node.input(first), cast(parameter(node.input(first + 1)), F32),
+          parameter(node.optionalInput(first + 2))};
+}
+
+// The scale and the optional zero point are the two inputs from `first` on.
+Value quantized(const Node& node, Value y, size_t first) {
+  const Value zeroPoint =
+      node.has(first + 1) ? reshape(node.input(first + 1), {}) : scalarLike(node.input(0), 0);
+  return quantize(y, cast(reshape(node.input(first), {}), F32), zeroPoint);
 }
 
 Value lowerQLinearMatMul(const Node& node) {
-  const Value sums = integerMatMul(node.input(kA), node.input(kB), node.input(kAZeroPoint),
-                                   node.input(kBZeroPoint));
-  const auto scale = [&](size_t index) {
-    const Value given = cast(node.input(index), F32);
-    if (product(given.shape()) == 1) return reshape(given, {});
-    return index == kAScale && given.rank() == 1 ? unsqueeze(given, 1) : given;
-  };
-  return requantize(node, sums, scale(kAScale) * scale(kBScale), kBinaryResultScale);
+  const Value y = quantizedMatMul(operandAt(node, kA), operandAt(node, kB));
+  return quantized(node, y, kBinaryResultScale);
 }
 
-// As a product with every window, so that it runs on the integer kernels and is exact.
-Value integerConv(const Node& node, Value x, Value weights, Value xZero, Value weightZero) {
+ops::Window windowOf(const Node& node, Value x, Value weights) {
   if (weights.rank() != x.rank())
     fail("weights {} don't suit the input {}", weights.type().toString(), x.type().toString());
-  const ops::Window window = readWindow(node, spatialShape(x), spatialShape(weights));
-  const Shape counts = windowCounts(window, spatialShape(x), spatialShape(weights));
-  xZero = xZero ? reshape(xZero, {}) : scalarLike(x, 0);
-  const Dim groups = node.integer("group", 1);
-  const Dim depth = product(std::span(weights.shape()).subspan(1));
-  const Dim filters = floorDiv(weights.extent(0), groups);
-  const Value patches = reshape(unfoldWindows(x, window, spatialShape(weights), counts, xZero),
-                                {x.extent(0), groups, depth, product(counts)});
-  if (weightZero) {
-    const bool isPerTensor = product(weightZero.shape()) == 1;
-    weightZero = reshape(weightZero, isPerTensor ? Shape() : Shape{groups, 1, filters});
-  }
-  const Value sums = integerMatMul(transposeMatrices(patches),
-                                   transposeMatrices(reshape(weights, {groups, filters, depth})),
-                                   xZero, weightZero);
-  return reshape(transposeMatrices(sums), concatShapes({x.extent(0), weights.extent(0)}, counts));
+  return readWindow(node, spatialShape(x), spatialShape(weights));
 }
 
 Value lowerConvInteger(const Node& node) {
-  return integerConv(node, node.input(0), node.input(1), node.optionalInput(2),
-                     node.optionalInput(3));
+  const Value x = node.input(0);
+  const Value weights = node.input(1);
+  const ops::IntegerConv op = {windowOf(node, x, weights), node.integer("group", 1)};
+  const Value xZero = node.has(2) ? reshape(node.input(2), {}) : scalarLike(x, 0);
+  const Value weightZero = node.has(3) ? node.input(3) : scalarLike(weights, 0);
+  return node.graph().add(op, {x, weights, xZero, alongAxis(weightZero, 1, x.rank())});
 }
 
 int64_t channelAxis(const Node& node) {
@@ -74,28 +64,22 @@ int64_t channelAxis(const Node& node) {
 Value lowerQLinearConv(const Node& node) {
   constexpr size_t kBias = 8;
   const int64_t channels = channelAxis(node);
-  const Value x = moveAxis(node.input(kA), channels, 1);
-  Value sums =
-      integerConv(node, x, node.input(kB), node.input(kAZeroPoint), node.input(kBZeroPoint));
-  const auto perChannel = [&](size_t index) {
-    return requireBroadcastable(alongAxis(node.input(index), 1, sums.rank()), sums.shape());
-  };
-  if (node.has(kBias)) sums = sums + perChannel(kBias);
-  const Value scale = reshape(node.input(kAScale), {}) * perChannel(kBScale);
-  return moveAxis(requantize(node, sums, scale, kBinaryResultScale), 1, channels);
+  const Quantized x = {moveAxis(node.input(kA), channels, 1), reshape(node.input(kAScale), {}),
+                       reshape(node.input(kAZeroPoint), {})};
+  const Quantized weights = operandAt(node, kB);
+  const ops::Window window = windowOf(node, x.values, weights.values);
+  Value y = quantizedConv(x, weights, window, node.integer("group", 1));
+  if (node.has(kBias)) {
+    const Value bias = dequantize({node.input(kBias), x.scale * weights.scale, {}});
+    y = y + requireBroadcastable(alongAxis(bias, 1, y.rank()), y.shape());
+  }
+  return moveAxis(quantized(node, y, kBinaryResultScale), 1, channels);
 }
 
-// The tensor, its scale and its optional zero point are the three inputs from `first` on.
+// One scale and one zero point serve the whole tensor.
 Value dequantized(const Node& node, size_t first) {
   const Value zeroPoint = node.has(first + 2) ? reshape(node.input(first + 2), {}) : Value();
   return dequantize({node.input(first), reshape(node.input(first + 1), {}), zeroPoint});
-}
-
-// The scale and the optional zero point are the two inputs from `first` on.
-Value quantized(const Node& node, Value y, size_t first) {
-  const Value zeroPoint =
-      node.has(first + 1) ? reshape(node.input(first + 1), {}) : scalarLike(node.input(0), 0);
-  return quantize(y, reshape(node.input(first), {}), zeroPoint);
 }
 
 Value lowerBinary(const Node& node, Function function) {
@@ -152,15 +136,18 @@ Value lowerGemm(const Node& node) {
   constexpr size_t kBias = 6;
   constexpr size_t kResultScale = 7;
   const auto matrix = [&](size_t index, const char* flag) {
-    return node.flag(flag) ? transposeMatrices(inputOfRank(node, index, 2))
-                           : inputOfRank(node, index, 2);
+    Quantized operand = operandAt(node, index);
+    inputOfRank(node, index, 2);
+    if (node.flag(flag)) operand.values = transposeMatrices(operand.values);
+    return operand;
   };
-  Value sums = integerMatMul(matrix(kA, "transA"), matrix(kB, "transB"), node.input(kAZeroPoint),
-                             node.input(kBZeroPoint));
-  if (node.has(kBias)) sums = sums + requireBroadcastable(node.input(kBias), sums.shape());
-  const Value scale = scaled(node.input(kAScale), node.number("alpha", 1)) * node.input(kBScale);
-  return node.has(kResultScale) ? requantize(node, sums, scale, kResultScale)
-                                : cast(sums, F32) * scale;
+  Quantized a = matrix(kA, "transA");
+  a.scale = scaled(a.scale, node.number("alpha", 1));
+  const Quantized b = matrix(kB, "transB");
+  Value y = quantizedMatMul(a, b);
+  if (node.has(kBias))
+    y = y + dequantize({requireBroadcastable(node.input(kBias), y.shape()), a.scale * b.scale, {}});
+  return node.has(kResultScale) ? quantized(node, y, kResultScale) : y;
 }
 
 }  // namespace

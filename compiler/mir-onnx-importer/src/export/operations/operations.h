@@ -1,6 +1,6 @@
 #pragma once
 
-#include "export/emitter.h"
+#include "export/formula_writer.h"
 
 namespace mir::onnx::exporting {
 
@@ -12,6 +12,12 @@ Name emit(Emitter& out, const ops::PackedProduct& op, const Operation& operation
 Name emit(Emitter& out, const ops::Attention& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Conv& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Pool& op, const Operation& operation);
+Name emit(Emitter& out, const ops::IntegerProduct& op, const Operation& operation);
+Name emit(Emitter& out, const ops::IntegerConv& op, const Operation& operation);
+
+/// A Conv of these two, which absorbs the bias that `epilogue` may add next.
+Name emitConv(Emitter& out, const Emitted& x, const Name& weights, const ops::Conv& op,
+              const Shape& result, FormulaWriter& epilogue);
 
 Name emit(Emitter& out, const ops::Gather& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Scatter& op, const Operation& operation);

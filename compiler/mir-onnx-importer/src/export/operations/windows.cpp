@@ -15,9 +15,10 @@ struct WindowedInput {
 };
 
 // Padding that depends on the input's size becomes a Pad with `filler`, if there is one.
-WindowedInput placeWindow(Emitter& out, Value x, const ops::Window& window,
+WindowedInput placeWindow(Emitter& out, const Emitted& x, const ops::Window& window,
                           std::optional<Scalar> filler) {
-  WindowedInput windowed = {out[x], {{"strides", window.strides}, {"dilations", window.dilations}}};
+  WindowedInput windowed = {x.name(out),
+                            {{"strides", window.strides}, {"dilations", window.dilations}}};
   std::vector<Dim> pads = window.padsBefore;
   pads.insert(pads.end(), window.padsAfter.begin(), window.padsAfter.end());
   if (const std::optional<Extents> known = staticExtents(pads)) {
@@ -25,7 +26,7 @@ WindowedInput placeWindow(Emitter& out, Value x, const ops::Window& window,
     return windowed;
   }
   if (!filler) fail("its padding depends on the input's size; fix that with --dim");
-  Tensor value(x.element(), {});
+  Tensor value(x.type.element, {});
   value.set(0, *filler);
   // The batch and channel axes get none, before or after.
   pads.insert(pads.begin() + std::ssize(window.padsBefore), 2, 0);
@@ -44,15 +45,21 @@ Dim wholeWindows(const ops::Pool& op, Value x, size_t axis) {
 
 }  // namespace
 
-Name emit(Emitter& out, const ops::Conv& op, const Operation& operation) {
-  auto [input, attributes] = placeWindow(out, operation.operand(0), op.window, Scalar());
+Name emitConv(Emitter& out, const Emitted& x, const Name& weights, const ops::Conv& op,
+              const Shape& result, FormulaWriter& epilogue) {
+  auto [input, attributes] = placeWindow(out, x, op.window, Scalar());
   attributes.push_back({"group", op.groups});
+  std::vector<Name> inputs = {input, weights};
+  if (Name bias = epilogue.absorbVector(Function::Add, result, 1); !bias.empty())
+    inputs.push_back(std::move(bias));
+  return out.node("Conv", inputs, attributes);
+}
+
+Name emit(Emitter& out, const ops::Conv& op, const Operation& operation) {
   const Shape& shape = operation.result().shape();
   FormulaWriter epilogue(out, op.epilogue, operation, /*firstExtra=*/2);
-  std::vector<Name> inputs = {input, out[operation.operand(1)]};
-  if (Name bias = epilogue.absorbVector(Function::Add, shape, 1); !bias.empty())
-    inputs.push_back(std::move(bias));
-  return epilogue.finish(out.node("Conv", inputs, attributes), shape);
+  const Emitted x = emitted(operation.operand(0));
+  return epilogue.finish(emitConv(out, x, out[operation.operand(1)], op, shape, epilogue), shape);
 }
 
 Name emit(Emitter& out, const ops::Pool& op, const Operation& operation) {
@@ -61,7 +68,7 @@ Name emit(Emitter& out, const ops::Pool& op, const Operation& operation) {
   std::optional<Scalar> filler;
   if (op.kind != ops::Pooling::Mean)
     filler = isMax ? identityOf(ops::Reduction::Max, x.element()) : Scalar();
-  auto [input, attributes] = placeWindow(out, x, op.window, filler);
+  auto [input, attributes] = placeWindow(out, emitted(x), op.window, filler);
   bool overhangs = false;
   for (size_t axis = 0; axis < op.kernel.size(); ++axis) {
     if (op.extents[axis] != wholeWindows(op, x, axis)) overhangs = true;

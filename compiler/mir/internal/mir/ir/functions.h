@@ -10,6 +10,9 @@ namespace mir {
 
 std::optional<Function> functionNamed(std::string_view name);
 bool isCommutative(Function function);
+inline bool isQuantization(Function function) {
+  return function == Function::Quantize || function == Function::Dequantize;
+}
 
 /// The element type that `function` gives; throws if it doesn't accept these. Not for Cast.
 ElementType resultElement(Function function, std::span<const ElementType> arguments);

@@ -14,6 +14,13 @@ inline int unpacked(std::span<const uint8_t> row, int64_t index, int64_t bits) {
   return (row[position / kBitsInByte] >> (position % kBitsInByte)) & ((1 << bits) - 1);
 }
 
+/// Puts the low bits of `number` in that place, which must hold zeros.
+inline void pack(std::span<uint8_t> row, int64_t index, int64_t bits, int number) {
+  constexpr int64_t kBitsInByte = 8;
+  const int64_t position = index * bits;
+  row[position / kBitsInByte] |= (number & ((1 << bits) - 1)) << (position % kBitsInByte);
+}
+
 /// The [columns, depth] floats for which a PackedProduct's weights, scales and zero points stand.
 /// `groups` may give the block whose scale and zero point each position of the depth takes.
 Tensor expandBlocks(const ops::PackedProduct& op, const Tensor& weights, const Tensor& scales,

@@ -20,6 +20,9 @@ struct Arithmetic {};
 /// Likewise, where the exact result is the operand.
 struct Conversion {};
 
+/// A value that lies close to the middle of two steps may be quantised to either.
+struct Quantization {};
+
 /// A function that each backend approximates in a way of its own.
 struct Approximation {
   Accuracy accuracy;
@@ -64,7 +67,7 @@ namespace mir {
 using Rounding = std::variant<rounding::Exact, rounding::Arithmetic, rounding::Conversion,
                               rounding::Approximation, rounding::Sum, rounding::DotProduct,
                               rounding::Convolution, rounding::Softmax, rounding::BackwardStable,
-                              rounding::AsUnfused>;
+                              rounding::Quantization, rounding::AsUnfused>;
 
 /// For an op without symbols, on operands of these shapes.
 Rounding roundingOf(const Op& op, std::span<const Extents> operands);

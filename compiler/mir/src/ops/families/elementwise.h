@@ -23,6 +23,7 @@ struct Facts<ops::Apply> : ElementwiseKernel {
   }
 
   static Rounding rounding(const ops::Apply& op, Shapes /*in*/) {
+    if (op.function == Function::Quantize) return rounding::Quantization{};
     const Accuracy accuracy = accuracyOf(op.function);
     if (accuracy == Accuracy::Exact) return rounding::Exact{};
     if (accuracy == Accuracy::CorrectlyRounded) return rounding::Arithmetic{};

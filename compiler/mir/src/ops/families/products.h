@@ -4,6 +4,7 @@
 
 #include "mir/builder.h"
 #include "mir/ir/axes.h"
+#include "mir/ir/quantization.h"
 #include "ops/facts.h"
 #include "ops/families/reductions.h"
 
@@ -58,8 +59,6 @@ struct Facts<ops::FullyConnected> : MultipliesMatrices {
   }
 
  private:
-  static bool isByte(ElementType type) { return isInteger(type) && bitsOf(type) == 8; }
-
   static Shape permutedIfAsked(const Shape& shape, const Axes& perm) {
     if (!perm.empty()) checkPermutation(perm, std::ssize(shape));
     return permuted(shape, perm);

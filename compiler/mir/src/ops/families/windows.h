@@ -82,29 +82,35 @@ struct Facts<ops::Conv> : SlidesWindow {
   static ElementType rawElement(ElementType first) { return first; }
 
   static Type type(const ops::Conv& op, TypeChecker& checker) {
-    using enum Requirement::Relation;
     const std::span<const Type> in = checker.takeAtLeast(2);
     checkFloat(in[0]);
     checkSameElement(in[0], in[1]);
-    checkWindow(op.window, in[0]);
+    const Shape shape = rawShape(op.window, op.groups, checker);
+    return checker.applyEpilogue({in[0].element, shape}, op.epilogue, kFirstExtraOperand);
+  }
+
+  static Shape rawShape(const ops::Window& window, int64_t groups, TypeChecker& checker) {
+    using enum Requirement::Relation;
+    const std::span<const Type> in = checker.operands();
+    checkWindow(window, in[0]);
     const Shape& x = in[0].shape;
     const Shape& weights = in[1].shape;
     const auto what = [&] {
       return fmt::format("weights {} in {} groups must suit the input {}", toString(weights),
-                         op.groups, toString(x));
+                         groups, toString(x));
     };
-    if (weights.size() != x.size() || op.groups < 1) throw Error(what());
-    checker.require(x[1], Equal, weights[1] * op.groups, what);
-    checker.require(floorDiv(weights[0], op.groups) * op.groups, Equal, weights[0], what);
+    if (weights.size() != x.size() || groups < 1) throw Error(what());
+    checker.require(x[1], Equal, weights[1] * groups, what);
+    checker.require(floorDiv(weights[0], groups) * groups, Equal, weights[0], what);
     Shape shape = {x[0], weights[0]};
     for (size_t i = 0; i + 2 < x.size(); ++i) {
-      const Dim padded = x[i + 2] + op.window.padsBefore[i] + op.window.padsAfter[i];
-      const Dim span = (weights[i + 2] - 1) * op.window.dilations[i] + 1;
+      const Dim padded = x[i + 2] + window.padsBefore[i] + window.padsAfter[i];
+      const Dim span = (weights[i + 2] - 1) * window.dilations[i] + 1;
       checker.require(1, AtMost, weights[i + 2], what);
-      checker.require(span, AtMost, padded + op.window.strides[i], what);
-      shape.push_back(floorDiv(padded - span, op.window.strides[i]) + 1);
+      checker.require(span, AtMost, padded + window.strides[i], what);
+      shape.push_back(floorDiv(padded - span, window.strides[i]) + 1);
     }
-    return checker.applyEpilogue({in[0].element, shape}, op.epilogue, kFirstExtraOperand);
+    return shape;
   }
 
   static Cost cost(const ops::Conv& /*op*/, const OpSizes& sizes) {
