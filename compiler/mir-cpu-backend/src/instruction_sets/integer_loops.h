@@ -9,10 +9,8 @@ namespace mir::cpu {
 
 inline constexpr uint8_t kSignBit = 0x80;
 
-/// Packing::ByteRuns multiplies only what lies in a window of this many values above its start...
+/// How far above its start a window of activations reaches. See integers/byte_runs.h.
 inline constexpr int kWindowWidth = 127;
-/// ...so that the positive weights of a run may add up to this, and so may the negative ones.
-inline constexpr int kLargestRunSum = INT16_MAX / kWindowWidth;
 
 /// How far one element of a row lies outside its window.
 struct Excess {
@@ -64,6 +62,8 @@ struct Requantization {
 ///
 ///   exact = sums - rowZeros * columnSums - rowSums * columnZeros + integerBias
 ///   real  = float(exact) * (rowFactors * factors) + addends...
+///
+/// Bytes are stored only if the row factors are all the same, and so are the rows of each addend.
 struct IntegerFinish {
   enum class Stores : uint8_t { Exact, Real, Bytes };
 
@@ -108,8 +108,9 @@ struct IntegerLoops {
   /// clamps. Both have room for a vector more.
   void (*clampToWindow)(uint8_t* to, uint8_t* outside, const uint8_t* from, int64_t count,
                         int start);
-  /// Whether these lines of a panel keep within kLargestRunSum.
-  bool (*runFits)(const std::byte* lines, int64_t steps);
+  /// Whether, in each 16-bit sum of these lines of a panel, the positive weights add up to at most
+  /// `limit`, and so do the negative ones.
+  bool (*runFits)(const std::byte* lines, int64_t steps, int limit);
   void (*addExcesses)(const ExcessBlock& block);
 
   void (*convolveDepthwise)(const DepthwiseBlock& block);

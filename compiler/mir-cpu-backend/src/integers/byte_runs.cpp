@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <climits>
+#include <cmath>
 #include <cstring>
 
 namespace mir::cpu {
@@ -15,53 +16,47 @@ struct Run {
   int8_t* lines;
   int64_t segment;
   int64_t firstStep;
+  int64_t steps;
 };
+
+// What the positive weights of a sum may add up to, and the negative ones.
+int limitOf(const Runs& runs) {
+  return INT16_MAX / (runs.needsWindow != 0 ? kWindowWidth : UINT8_MAX);
+}
 
 class RunArranger {
  public:
   RunArranger(const InstructionSet& isa, const PanelLayout& layout, const PanelLayout::Parts& parts)
       : isa_(isa), layout_(layout), parts_(parts) {}
 
-  // By a sample of the panels.
-  int64_t fastestRunSteps() const {
-    // In vector instructions, for one vector of one row.
-    constexpr double kCostOfLoneStep = 3;
-    constexpr double kCostOfStep = 2;
-    constexpr double kCostOfRun = 1.2;
-    constexpr double kCostOfOutlier = 5;
-    constexpr int64_t kSampledSteps = 1024;
-    const int64_t steps = layout_.segments() * layout_.segmentSteps();
-    const int64_t sampled = std::min(ceilDivide(kSampledSteps, steps), layout_.panels());
-    const int64_t vectors = sampled * steps * layout_.microkernel().panelWidth / isa_.lanes;
-    int64_t best = 1;
-    double leastCost = kCostOfLoneStep;
-    for (int64_t length = 2; length <= std::min(kLongestRun, layout_.segmentSteps()); length *= 2) {
-      int64_t outliers = 0;
-      for (int64_t i = 0; i < sampled; ++i) {
-        forEachOverflow(i * layout_.panels() / sampled, length,
-                        [&](const Run&, int64_t, int) { ++outliers; });
+  Runs fastest() const {
+    Runs best = {.steps = 1, .needsWindow = 1};
+    double leastCost = costOf(best);
+    for (const int needsWindow : {1, 0}) {
+      double last = HUGE_VAL;
+      for (int steps = 1; steps <= std::min(kLongestRun, layout_.segmentSteps()); steps *= 2) {
+        const double cost = costOf({steps, needsWindow});
+        if (cost >= last) break;
+        if (cost < leastCost) best = {steps, needsWindow};
+        leastCost = std::min(leastCost, cost);
+        last = cost;
       }
-      const double cost =
-          kCostOfStep + kCostOfRun / static_cast<double>(length) +
-          kCostOfOutlier * static_cast<double>(outliers) / static_cast<double>(vectors);
-      if (cost >= leastCost) break;
-      best = length;
-      leastCost = cost;
     }
     return best;
   }
 
   // Changes nothing, and returns false, if there is no room for them all.
-  bool tryTakeOutliers(int64_t length) {
+  bool tryTakeOutliers(const Runs& runs) {
     count_ = 0;
     bool hasRoom = true;
     for (int64_t panel = 0; panel < layout_.panels(); ++panel) {
-      forEachOverflow(panel, length, [&](const Run& run, int64_t pair, int sign) {
-        while (hasRoom && totalOf(run, length, pair, sign) > kLargestRunSum) {
-          hasRoom = count_ < std::ssize(parts_.outliers);
-          if (hasRoom) takeLargest(run, length, pair, sign);
-        }
-      });
+      forEachOverflow(panel, runs, layout_.segmentSteps(),
+                      [&](const Run& run, int64_t pair, int sign) {
+                        while (hasRoom && totalOf(run, pair, sign) > limitOf(runs)) {
+                          hasRoom = count_ < std::ssize(parts_.outliers);
+                          if (hasRoom) takeLargest(run, pair, sign);
+                        }
+                      });
       parts_.firstOutlierOfPanel[panel + 1] = static_cast<int32_t>(count_);
     }
     if (!hasRoom) putOutliersBack();
@@ -69,40 +64,65 @@ class RunArranger {
   }
 
  private:
+  // In vector instructions, for one vector of one row, by a sample of the weights.
+  double costOf(const Runs& runs) const {
+    constexpr double kCostOfStep = 2;
+    constexpr double kCostOfRun = 1.1;
+    constexpr double kCostOfOutlier = 5;
+    constexpr double kCostOfWindow = 0.4;
+    constexpr int64_t kSampledSteps = 128;
+    const int64_t steps = std::min(layout_.segmentSteps(), kSampledSteps / 4);
+    const int64_t panels =
+        std::min(ceilDivide(kSampledSteps, steps * layout_.segments()), layout_.panels());
+    double outliers = 0;
+    for (int64_t i = 0; i < panels; ++i) {
+      forEachOverflow(i * layout_.panels() / panels, runs, steps,
+                      [&](const Run&, int64_t, int) { ++outliers; });
+    }
+    const int64_t vectors =
+        panels * layout_.segments() * steps * layout_.microkernel().panelWidth / isa_.lanes;
+    return kCostOfStep + kCostOfRun / runs.steps + kCostOfWindow * runs.needsWindow +
+           kCostOfOutlier * outliers / static_cast<double>(vectors);
+  }
+
   int8_t* lineAt(int64_t panel, int64_t segment, int64_t step) const {
     return reinterpret_cast<int8_t*>(parts_.panels) + panel * layout_.panelBytes() +
            segment * layout_.segmentBytes() + step * layout_.lineBytes();
   }
 
-  int totalOf(const Run& run, int64_t length, int64_t pair, int sign) const {
+  int totalOf(const Run& run, int64_t pair, int sign) const {
     int total = 0;
-    for (int64_t step = 0; step < length; ++step) {
+    for (int64_t step = 0; step < run.steps; ++step) {
       const int8_t* weights = run.lines + step * layout_.lineBytes() + pair;
       total += std::max(sign * weights[0], 0) + std::max(sign * weights[1], 0);
     }
     return total;
   }
 
-  // Calls `visit(run, pair, sign)`. The steps that end a segment are runs of one, which always fit.
-  void forEachOverflow(int64_t panel, int64_t length, const auto& visit) const {
+  // Calls `visit(run, pair, sign)`, within the first `steps` of each segment. What is left of those
+  // after the whole runs is runs of one.
+  void forEachOverflow(int64_t panel, const Runs& runs, int64_t steps, const auto& visit) const {
+    const int limit = limitOf(runs);
     for (int64_t segment = 0; segment < layout_.segments(); ++segment) {
-      for (int64_t step = 0; length > 1 && step + length <= layout_.segmentSteps();
-           step += length) {
-        const Run run = {lineAt(panel, segment, step), segment, step};
-        if (isa_.integers.runFits(reinterpret_cast<const std::byte*>(run.lines), length)) continue;
+      for (int64_t step = 0; step < steps;) {
+        const Run run = {lineAt(panel, segment, step), segment, step,
+                         step + runs.steps <= steps ? runs.steps : 1};
+        step += run.steps;
+        if (isa_.integers.runFits(reinterpret_cast<const std::byte*>(run.lines), run.steps, limit))
+          continue;
         for (int64_t pair = 0; pair < layout_.lineBytes(); pair += 2) {
           for (const int sign : {1, -1}) {
-            if (totalOf(run, length, pair, sign) > kLargestRunSum) visit(run, pair, sign);
+            if (totalOf(run, pair, sign) > limit) visit(run, pair, sign);
           }
         }
       }
     }
   }
 
-  void takeLargest(const Run& run, int64_t length, int64_t pair, int sign) {
+  void takeLargest(const Run& run, int64_t pair, int sign) {
     const int64_t lineBytes = layout_.lineBytes();
     int64_t largest = pair;
-    for (int64_t step = 0; step < length; ++step) {
+    for (int64_t step = 0; step < run.steps; ++step) {
       for (const int64_t place : {step * lineBytes + pair, step * lineBytes + pair + 1}) {
         if (sign * run.lines[place] > sign * run.lines[largest]) largest = place;
       }
@@ -139,9 +159,11 @@ class RunArranger {
 void arrangeRuns(const InstructionSet& isa, const PanelLayout& layout,
                  const PanelLayout::Parts& parts) {
   RunArranger arranger(isa, layout, parts);
-  int64_t length = layout.depth() > 0 ? arranger.fastestRunSteps() : 1;
-  while (!arranger.tryTakeOutliers(length)) length /= 2;
-  *parts.runSteps = static_cast<int32_t>(length);
+  Runs runs = layout.depth() > 0 ? arranger.fastest() : Runs{.steps = 1, .needsWindow = 0};
+  // Runs of one step in a window have no outliers.
+  while (!arranger.tryTakeOutliers(runs))
+    runs = runs.needsWindow != 0 ? Runs{runs.steps / 2, 1} : Runs{runs.steps, 1};
+  *parts.runs = runs;
 }
 
 Excess* listExcesses(Excess* to, const PanelLayout& layout, const ClampedSegment& row) {

@@ -8,10 +8,11 @@
 /// unless both sides are small. Mostly they are: the extremes set a scale, and few values come near
 /// them. So the microkernel gets only what is safe, and the rest is multiplied apart:
 ///
-/// - Activations are clamped to a window of 128 values around their zero point. What one has beyond
-///   that is an Excess.
 /// - The sums are widened after each run of a few steps. A weight that could overflow a run is an
 ///   Outlier.
+/// - Unless the weights are small enough without it, activations are clamped to a window of 128
+/// values
+///   around their zero point. What one has beyond that is an Excess.
 namespace mir::cpu {
 
 /// Chooses the length of run that suits these packed weights, and takes out their outliers.

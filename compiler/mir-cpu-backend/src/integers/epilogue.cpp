@@ -78,7 +78,7 @@ class IntegerEpilogue::Matcher {
     }
     const std::optional<Bounds> bounds = takeClamp(cursor_);
     std::optional<Requantization> requantization;
-    if (isAlwaysFinite()) requantization = takeQuantize(cursor_, bounds.value_or(Bounds()));
+    if (suitsBytes()) requantization = takeQuantize(cursor_, bounds.value_or(Bounds()));
     fused_.stores = requantization ? Stores::Bytes : Stores::Real;
     fused_.clampsReal = bounds && !requantization;
     if (bounds) fused_.requantization = {.low = bounds->low, .high = bounds->high};
@@ -107,14 +107,15 @@ class IntegerEpilogue::Matcher {
     return true;
   }
 
-  // The fused requantisation has no thought for NaN.
-  bool isAlwaysFinite() const {
+  // The fused requantisation treats all rows alike, and has no thought for NaN.
+  bool suitsBytes() const {
     constexpr float kLargest = 1e12F;
     const auto isModest = [](float x) { return std::abs(x) <= kLargest; };
     const auto holdsModestNumbers = [&](int operand) {
       const Tensor* constant = request_.plan.constantBehind(viewOf(operand));
-      return constant != nullptr && std::all_of(constant->elements<float>().begin(),
-                                                constant->elements<float>().end(), isModest);
+      return constant != nullptr && isSameInEveryRow(viewOf(operand)) &&
+             std::all_of(constant->elements<float>().begin(), constant->elements<float>().end(),
+                         isModest);
     };
     std::vector<int> operands = fused_.addends;
     operands.insert(operands.end(), fused_.rowFactors.begin(), fused_.rowFactors.end());
@@ -130,10 +131,11 @@ class IntegerEpilogue::Matcher {
     return viewOf(leaf.operand).strides[columnAxis_].constant();
   }
 
-  // Contiguous, and the same in every row.
   bool isRowVector(const Instruction& leaf) const {
-    if (columnStrideOf(leaf) != 1) return false;
-    const View& view = viewOf(leaf.operand);
+    return columnStrideOf(leaf) == 1 && isSameInEveryRow(viewOf(leaf.operand));
+  }
+
+  bool isSameInEveryRow(const View& view) const {
     for (size_t axis = 0; axis < view.strides.size(); ++axis) {
       if (axis != columnAxis_ && view.strides[axis] != 0 && view.type.shape[axis] != 1)
         return false;

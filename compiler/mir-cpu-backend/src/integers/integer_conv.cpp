@@ -3,6 +3,7 @@
 
 #include "integers/integer_conv.h"
 
+#include "integers/choice.h"
 #include "integers/input_boxes.h"
 #include "integers/integer_gemm.h"
 #include "integers/packed_matrices.h"
@@ -29,8 +30,9 @@ class IntegerConvKernel : public ScheduledKernel<IntegerConvSchedule> {
       : machine_(request.machine),
         window_(op.window),
         groups_(op.groups),
-        microkernel_(
-            integerMicrokernel(machine_, request.step.operands[1].type.shape[1].estimate())),
+        microkernel_(integerMicrokernel(request,
+                                        extentOfWeights(request, 0) / static_cast<double>(groups_),
+                                        extentOfWeights(request, 1))),
         epilogue_(request, op.epilogue, 1),
         weights_(request, packing()) {}
 

@@ -49,7 +49,7 @@ struct IntegerGemm::Left {
   const std::byte* data;
   // In that form. Null if they are all 0.
   const int32_t* zeroPoints = nullptr;
-  // For Packing::ByteRuns.
+  // If they are clamped to windows.
   const Excess* excesses = nullptr;
   const int32_t* firstExcessOfRow = nullptr;
 };
@@ -75,12 +75,13 @@ size_t IntegerGemm::scratchBytes(int64_t rows, int64_t inputBytes) const {
          epilogue_.scratchBytes();
 }
 
-IntegerGemm::Left IntegerGemm::prepare(const ByteRows& rows, Scratch& scratch) const {
+IntegerGemm::Left IntegerGemm::prepare(const ByteRows& rows, bool needsWindow,
+                                       Scratch& scratch) const {
   const int64_t count = std::ssize(rows.rowStarts);
   auto* zeroPoints = scratch.take<int32_t>(count);
   Left left = {.data = reinterpret_cast<const std::byte*>(rows.data)};
   const ElementType type = layout_.microkernel().left;
-  if (layout_.hasRuns()) {
+  if (needsWindow) {
     clampToWindows(rows, left, scratch);
   } else if (type == ElementType::I8) {
     auto* flipped = scratch.take<uint8_t>(rows.bytes + kInputSlack);
@@ -91,10 +92,9 @@ IntegerGemm::Left IntegerGemm::prepare(const ByteRows& rows, Scratch& scratch) c
     isa_.integers.widen(widened, rows.data, rows.bytes, 0);
     left.data = reinterpret_cast<const std::byte*>(widened);
   }
-  const bool hasRuns = layout_.hasRuns();
   for (int64_t i = 0; i < count; ++i) {
     const int32_t given = rows.zeroPoints[i];
-    zeroPoints[i] = given - (hasRuns ? windowStartFor(given) : flipOf(type));
+    zeroPoints[i] = given - (needsWindow ? windowStartFor(given) : flipOf(type));
     if (zeroPoints[i] != 0) left.zeroPoints = zeroPoints;
   }
   return left;
@@ -159,7 +159,7 @@ void IntegerGemm::multiply(const ByteRows& rows, const Left& left,
                  .rows = slab.rows,
                  .steps = layout_.segmentSteps(),
                  .rowStarts = rows.rowStarts.data() + slab.row,
-                 .runSteps = *weights.runSteps};
+                 .runSteps = weights.runs->steps};
   const int64_t bytesPerCall = ceilDivide(width, microkernel.panelWidth) * layout_.segmentBytes();
   for (int64_t done = 0; done < columns; done += width) {
     block.c = reinterpret_cast<std::byte*>(slab.sums + done);
@@ -180,26 +180,32 @@ void IntegerGemm::addWhatRunsLeftOut(const ByteRows& rows, const Left& left,
   const int64_t width = layout_.microkernel().panelWidth;
   const int64_t firstPanel = slab.column / width;
   const int64_t panels = ceilDivide(slab.columns, width);
-  isa_.integers.addExcesses({.excesses = left.excesses,
-                             .firstOfRow = left.firstExcessOfRow + slab.row,
-                             .panels = weights.panels + firstPanel * layout_.panelBytes(),
-                             .panelPitch = layout_.panelBytes(),
-                             .sums = slab.sums,
-                             .sumPitch = slab.pitch,
-                             .rows = slab.rows,
-                             .columns = panels * width});
+  if (left.excesses != nullptr) {
+    isa_.integers.addExcesses({.excesses = left.excesses,
+                               .firstOfRow = left.firstExcessOfRow + slab.row,
+                               .panels = weights.panels + firstPanel * layout_.panelBytes(),
+                               .panelPitch = layout_.panelBytes(),
+                               .sums = slab.sums,
+                               .sumPitch = slab.pitch,
+                               .rows = slab.rows,
+                               .columns = panels * width});
+  }
+  const int64_t* rowStarts = rows.rowStarts.data() + slab.row;
+  std::array<int, kSlabRows> windowStarts;
   const int32_t* firsts = weights.firstOutlierOfPanel + firstPanel;
   if (firsts[panels] == firsts[0]) return;
-  for (int64_t i = 0; i < slab.rows; ++i) {
-    const uint8_t* row = rows.data + rows.rowStarts[slab.row + i];
-    const int windowStart = windowStartFor(rows.zeroPoints[slab.row + i]);
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      auto* sums = reinterpret_cast<uint32_t*>(slab.sums + i * slab.pitch + panel * width);
-      for (const Outlier& outlier :
-           weights.outliers.subspan(firsts[panel], firsts[panel + 1] - firsts[panel])) {
-        const int element = row[rows.segmentStarts[outlier.segment] + outlier.k] - windowStart;
-        sums[outlier.column] += element * outlier.weight;
-      }
+  for (int64_t i = 0; i < slab.rows; ++i)
+    windowStarts[i] = left.excesses != nullptr ? windowStartFor(rows.zeroPoints[slab.row + i]) : 0;
+  const int64_t count = slab.rows;
+  const int64_t pitch = slab.pitch;
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    for (const Outlier outlier :
+         weights.outliers.subspan(firsts[panel], firsts[panel + 1] - firsts[panel])) {
+      const uint8_t* elements = rows.data + rows.segmentStarts[outlier.segment] + outlier.k;
+      auto* sums = reinterpret_cast<uint32_t*>(slab.sums + panel * width + outlier.column);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < count; ++i)
+        sums[i * pitch] += (elements[rowStarts[i]] - windowStarts[i]) * outlier.weight;
     }
   }
 }
@@ -207,7 +213,7 @@ void IntegerGemm::addWhatRunsLeftOut(const ByteRows& rows, const Left& left,
 void IntegerGemm::run(const ByteRows& rows, const std::byte* packed, const IntegerTask& task,
                       Scratch scratch) const {
   const PanelLayout::Parts weights = layout_.partsOf(packed);
-  const Left left = prepare(rows, scratch);
+  const Left left = prepare(rows, weights.runs->needsWindow != 0, scratch);
   auto* weightZeroPoints = scratch.take<uint8_t>(task.columns);
   task.result.readWeightZeroPoints(weightZeroPoints, task.firstColumnOfMatrix + task.column,
                                    task.columns);

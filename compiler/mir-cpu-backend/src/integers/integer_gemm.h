@@ -66,7 +66,7 @@ class IntegerGemm {
   struct Left;
   struct Slab;
 
-  Left prepare(const ByteRows& rows, Scratch& scratch) const;
+  Left prepare(const ByteRows& rows, bool needsWindow, Scratch& scratch) const;
   void clampToWindows(const ByteRows& rows, Left& left, Scratch& scratch) const;
   const int32_t* sumRows(const ByteRows& rows, Scratch& scratch) const;
   void multiply(const ByteRows& rows, const Left& left, const PanelLayout::Parts& weights,

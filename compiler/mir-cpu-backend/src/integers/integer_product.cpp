@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "gemm/gemm.h"
+#include "integers/choice.h"
 #include "integers/integer_gemm.h"
 #include "integers/packed_matrices.h"
 
@@ -70,7 +71,7 @@ class IntegerProductKernel : public ScheduledKernel<IntegerProductSchedule> {
   IntegerProductKernel(const ops::IntegerProduct& op, const Request& request)
       : machine_(request.machine),
         microkernel_(
-            integerMicrokernel(machine_, request.step.operands[1].type.shape[0].estimate())),
+            integerMicrokernel(request, extentOfWeights(request, 1), extentOfWeights(request, 0))),
         epilogue_(request, op.epilogue, request.step.results[0].type.rank() - 1),
         weights_(request, packing()) {}
 

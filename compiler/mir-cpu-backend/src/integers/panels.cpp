@@ -33,8 +33,8 @@ int64_t PanelLayout::roomForOutliers() const {
 }
 
 int64_t PanelLayout::bytes() const {
-  const int64_t words = panels_ * microkernel_->panelWidth + 1 + (panels_ + 1);
-  return alignedSize(panels_ * panelBytes() + words * sizeof(int32_t) +
+  const int64_t words = panels_ * microkernel_->panelWidth + panels_ + 1;
+  return alignedSize(panels_ * panelBytes() + words * sizeof(int32_t) + sizeof(Runs) +
                      roomForOutliers() * sizeof(Outlier));
 }
 
@@ -46,8 +46,8 @@ std::string PanelLayout::name() const {
 PanelLayout::Parts PanelLayout::partsOf(const std::byte* packed) const {
   Parts parts = {.panels = const_cast<std::byte*>(packed)};
   parts.columnSums = reinterpret_cast<int32_t*>(parts.panels + panels_ * panelBytes());
-  parts.runSteps = parts.columnSums + panels_ * microkernel_->panelWidth;
-  parts.firstOutlierOfPanel = parts.runSteps + 1;
+  parts.runs = reinterpret_cast<Runs*>(parts.columnSums + panels_ * microkernel_->panelWidth);
+  parts.firstOutlierOfPanel = reinterpret_cast<int32_t*>(parts.runs + 1);
   parts.outliers = {reinterpret_cast<Outlier*>(parts.firstOutlierOfPanel + panels_ + 1),
                     static_cast<size_t>(roomForOutliers())};
   return parts;
@@ -122,20 +122,6 @@ void PanelLayout::pack(const InstructionSet& isa, std::byte* to, const ByteWeigh
                   pitch / microkernel_->depthStep, segments_ * segmentSteps_, width);
   }
   if (hasRuns()) arrangeRuns(isa, *this, parts);
-}
-
-const Microkernel& integerMicrokernel(const Machine& machine, double channels) {
-  // An input of fewer is usually an image, whose values fill their whole range.
-  constexpr double kLeastChannelsForRuns = 16;
-  const Microkernel* suitable = nullptr;
-  for (const Microkernel* microkernel : machine.microkernels) {
-    if (microkernel->sums != ElementType::I32) continue;
-    suitable = microkernel;
-    if (microkernel->packing != Packing::ByteRuns || channels >= kLeastChannelsForRuns) break;
-  }
-  if (suitable == nullptr)
-    fail("the instruction set {} has no microkernel for integers", machine.isa.name);
-  return *suitable;
 }
 
 }  // namespace mir::cpu

@@ -27,6 +27,12 @@ struct Outlier {
   int16_t weight;
 };
 
+/// What keeps the 16-bit sums of Packing::ByteRuns from overflowing. See byte_runs.h.
+struct Runs {
+  int32_t steps;
+  int32_t needsWindow;
+};
+
 /// How one matrix of 8-bit weights is packed, as signed numbers, for an integer microkernel.
 ///
 /// Its depth is cut into segments, each of which meets one stretch of the input, such as a line of
@@ -64,7 +70,7 @@ class PanelLayout {
   struct Parts {
     std::byte* panels;
     int32_t* columnSums;
-    int32_t* runSteps;
+    Runs* runs;
     int32_t* firstOutlierOfPanel;  ///< With one more for the end.
     std::span<Outlier> outliers;   ///< All the room for them.
   };
@@ -85,8 +91,5 @@ class PanelLayout {
   int64_t segments_;
   int64_t segmentSteps_;
 };
-
-/// The machine's best for an input of about this many channels.
-const Microkernel& integerMicrokernel(const Machine& machine, double channels);
 
 }  // namespace mir::cpu

@@ -39,36 +39,45 @@ MIR_INLINE Ints loadWidened(const uint8_t* p) {
 #endif
 }
 
-// Ties go to even. The floats must be small.
+// Ties go to even. The floats must be below 2^22, and those far below 0 only stay so.
 MIR_INLINE Ints nearestInts(Floats x) {
 #if defined(MIR_SIMD_AVX512)
   return reinterpret_cast<Ints>(_mm512_maskz_cvtps_epi32(0xFFFF, x));
 #elif defined(MIR_SIMD_AVX2)
   return reinterpret_cast<Ints>(_mm256_cvtps_epi32(x));
 #else
-  return bitsOf(x + kRounder) - bitsOf(splat(kRounder));
+  return bitsOf(larger(x, splat(INT16_MIN)) + kRounder) - bitsOf(splat(kRounder));
 #endif
 }
 
-// The lanes of four vectors, which must lie in [0, 255], as the bytes of one.
-MIR_INLINE Bytes narrowed(const Ints (&x)[kBundle]) {
+// The lanes of four vectors, plus the zero point, saturated to the bytes of one.
+MIR_INLINE Bytes narrowed(const Ints (&x)[kBundle], SignedShorts zeroPoint) {
 #if defined(MIR_SIMD_AVX512)
-  const auto at = [&](int i) { return reinterpret_cast<__m512i>(x[i]); };
-  const __m512i mixed =
-      _mm512_packus_epi16(_mm512_packs_epi32(at(0), at(1)), _mm512_packs_epi32(at(2), at(3)));
+  const auto shortsOf = [&](int i) {
+    const __m512i shorts =
+        _mm512_packs_epi32(reinterpret_cast<__m512i>(x[i]), reinterpret_cast<__m512i>(x[i + 1]));
+    return _mm512_adds_epi16(shorts, reinterpret_cast<__m512i>(zeroPoint));
+  };
+  const __m512i mixed = _mm512_packus_epi16(shortsOf(0), shortsOf(2));
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   return reinterpret_cast<Bytes>(_mm512_maskz_permutexvar_epi32(0xFFFF, order, mixed));
 #elif defined(MIR_SIMD_AVX2)
-  const auto at = [&](int i) { return reinterpret_cast<__m256i>(x[i]); };
-  const __m256i mixed =
-      _mm256_packus_epi16(_mm256_packs_epi32(at(0), at(1)), _mm256_packs_epi32(at(2), at(3)));
+  const auto shortsOf = [&](int i) {
+    const __m256i shorts =
+        _mm256_packs_epi32(reinterpret_cast<__m256i>(x[i]), reinterpret_cast<__m256i>(x[i + 1]));
+    return _mm256_adds_epi16(shorts, reinterpret_cast<__m256i>(zeroPoint));
+  };
+  const __m256i mixed = _mm256_packus_epi16(shortsOf(0), shortsOf(2));
   const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
   return reinterpret_cast<Bytes>(_mm256_permutevar8x32_epi32(mixed, order));
 #else
   int32_t lanes[kVectorBytes];
   __builtin_memcpy(lanes, x, sizeof lanes);
   uint8_t bytes[kVectorBytes];
-  for (int i = 0; i < kVectorBytes; ++i) bytes[i] = static_cast<uint8_t>(lanes[i]);
+  for (int i = 0; i < kVectorBytes; ++i) {
+    const int32_t shifted = lanes[i] + zeroPoint[0];
+    bytes[i] = static_cast<uint8_t>(shifted < 0 ? 0 : shifted);
+  }
   return loadAs<Bytes>(bytes);
 #endif
 }
@@ -77,21 +86,21 @@ MIR_INLINE Bytes narrowed(const Ints (&x)[kBundle]) {
 class Requantizer {
  public:
   MIR_INLINE explicit Requantizer(const Requantization& given)
-      : low_(splat(given.low)),
-        high_(splat(given.high)),
-        zeroPoint_(given.zeroPoint - Ints{}),
-        flip_(given.flip - Bytes{}) {}
+      : high_(splat(given.high)),
+        zeroPoint_(static_cast<int16_t>(given.zeroPoint) + SignedShorts{}),
+        lowest_(static_cast<uint8_t>(nearestInts(smaller(high_, splat(given.low)))[0] +
+                                     given.zeroPoint) +
+                Bytes{}),
+        flip_(given.flip + Bytes{}) {}
 
-  MIR_INLINE Floats clamped(Floats x) const { return smaller(high_, larger(low_, x)); }
-
-  // Stores the first `count` elements of a bundle or of one vector, which has had its factor.
+  // Stores the first `count` elements of these, which have had their factor.
   template <int kVectors>
   MIR_INLINE void store(void* to, const Floats (&x)[kVectors], int64_t count) const {
     Ints steps[kBundle];
-    MIR_UNROLL for (int i = 0; i < kBundle; ++i) {
-      steps[i] = nearestInts(clamped(x[i % kVectors])) + zeroPoint_;
-    }
-    const Bytes bytes = narrowed(steps) ^ flip_;
+    MIR_UNROLL for (int i = 0; i < kBundle; ++i) steps[i] =
+        nearestInts(smaller(high_, x[i % kVectors]));
+    const Bytes saturated = narrowed(steps, zeroPoint_);
+    const Bytes bytes = (saturated < lowest_ ? lowest_ : saturated) ^ flip_;
     if (count == kVectors * kLanes) {
       __builtin_memcpy(to, &bytes, kVectors * kLanes);
     } else {
@@ -100,19 +109,24 @@ class Requantizer {
   }
 
  private:
-  Floats low_;
   Floats high_;
-  Ints zeroPoint_;
+  SignedShorts zeroPoint_;
+  Bytes lowest_;
   Bytes flip_;
 };
 
-// Calls `visit<vectors>(index, count)` for each whole bundle of a row, and then for each vector.
+// Calls `visit<vectors>(index, count)` for each whole bundle of a row, and then for what is left.
 MIR_INLINE void forEachBundle(int64_t length, auto visit) {
   constexpr int64_t kStep = kBundle * kLanes;
   int64_t index = 0;
   for (; index + kStep <= length; index += kStep) visit.template operator()<kBundle>(index, kStep);
-  for (; index + kLanes <= length; index += kLanes) visit.template operator()<1>(index, kLanes);
-  if (index < length) visit.template operator()<1>(index, length - index);
+  if (index + 2 * kLanes <= length) {
+    visit.template operator()<2>(index, 2 * kLanes);
+    index += 2 * kLanes;
+  }
+  forEachVector(length - index, [&](int64_t more, int64_t count) {
+    visit.template operator()<1>(index + more, count);
+  });
 }
 
 void flipSigns(uint8_t* to, const uint8_t* from, int64_t count) {

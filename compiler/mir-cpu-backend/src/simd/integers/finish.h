@@ -53,39 +53,64 @@ MIR_INLINE void makeReal(Floats (&real)[kVectors], const Bits (&exact)[kVectors]
   }
 }
 
+// Each of these two takes a copy, because the stores could otherwise be thought to change it.
+
 template <Stores kStores>
-__attribute__((flatten)) void finishAs(const IntegerFinish& given) {
-  // A copy, because the stores could otherwise be thought to change it.
-  const IntegerFinish finish = given;
-  const Requantizer requantizer(finish.requantization);
-  const Floats factor = splat(finish.requantization.factor);
-  constexpr int64_t kWidth = kStores == Stores::Bytes ? 1 : kWordBytes;
+__attribute__((flatten)) void finishAsWords(const IntegerFinish finish) {
+  const Floats low = splat(finish.requantization.low);
+  const Floats high = splat(finish.requantization.high);
   for (int64_t row = 0; row < finish.rows; ++row) {
     forEachBundle(finish.columns, [&]<int kVectors>(int64_t column, int64_t elements) {
       const int64_t count = elements / kVectors;
-      std::byte* to = finish.result + (row * finish.resultPitch + column) * kWidth;
+      std::byte* to = finish.result + (row * finish.resultPitch + column) * kWordBytes;
       Bits exact[kVectors];
       loadExact(exact, finish, row, column, count);
       Floats values[kVectors];
       MIR_UNROLL for (int i = 0; i < kVectors; ++i) values[i] = asWords(exact[i]);
-      if constexpr (kStores != Stores::Exact) makeReal(values, exact, finish, row, column, count);
-      if constexpr (kStores == Stores::Bytes) {
-        MIR_UNROLL for (int i = 0; i < kVectors; ++i) values[i] *= factor;
-        requantizer.store(to, values, elements);
-      } else {
-        MIR_UNROLL for (int i = 0; i < kVectors; ++i) {
-          if (finish.clampsReal) values[i] = requantizer.clamped(values[i]);
-          storeSome(to + i * kVectorBytes, values[i], count);
-        }
+      if constexpr (kStores == Stores::Real) makeReal(values, exact, finish, row, column, count);
+      MIR_UNROLL for (int i = 0; i < kVectors; ++i) {
+        if (finish.clampsReal) values[i] = smaller(high, larger(low, values[i]));
+        storeSome(to + i * kVectorBytes, values[i], count);
       }
     });
   }
 }
 
+// The scales and addends of some columns become one product and one sum, and the rows then go by.
+__attribute__((flatten)) void finishAsBytes(const IntegerFinish finish) {
+  const Requantizer requantizer(finish.requantization);
+  const float factor = finish.requantization.factor;
+  forEachBundle(finish.columns, [&]<int kVectors>(int64_t column, int64_t elements) {
+    const int64_t count = elements / kVectors;
+    Floats slopes[kVectors];
+    Floats intercepts[kVectors] = {};
+    MIR_UNROLL for (int i = 0; i < kVectors; ++i) {
+      const int64_t first = column + i * kLanes;
+      slopes[i] = splat(*finish.rowFactors);
+      if (finish.factors != nullptr) slopes[i] *= loadSome(finish.factors + first, count);
+      for (const float* addend : finish.addends) {
+        if (addend != nullptr) intercepts[i] += loadSome(addend + first, count);
+      }
+      slopes[i] *= factor;
+      intercepts[i] *= factor;
+    }
+    for (int64_t row = 0; row < finish.rows; ++row) {
+      Bits exact[kVectors];
+      loadExact(exact, finish, row, column, count);
+      Floats values[kVectors];
+      MIR_UNROLL for (int i = 0; i < kVectors; ++i) {
+        const Floats sum = __builtin_convertvector(reinterpret_cast<Ints>(exact[i]), Floats);
+        values[i] = multiplyAdd(sum, slopes[i], intercepts[i]);
+      }
+      requantizer.store(finish.result + row * finish.resultPitch + column, values, elements);
+    }
+  });
+}
+
 void finishIntegers(const IntegerFinish& finish) {
-  if (finish.stores == Stores::Exact) finishAs<Stores::Exact>(finish);
-  if (finish.stores == Stores::Real) finishAs<Stores::Real>(finish);
-  if (finish.stores == Stores::Bytes) finishAs<Stores::Bytes>(finish);
+  if (finish.stores == Stores::Exact) finishAsWords<Stores::Exact>(finish);
+  if (finish.stores == Stores::Real) finishAsWords<Stores::Real>(finish);
+  if (finish.stores == Stores::Bytes) finishAsBytes(finish);
 }
 
 template <class Byte>

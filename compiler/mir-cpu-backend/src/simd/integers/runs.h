@@ -41,7 +41,7 @@ void clampToWindow(uint8_t* to, uint8_t* outside, const uint8_t* from, int64_t c
   clamp(index, last);
 }
 
-bool runFits(const std::byte* lines, int64_t steps) {
+bool runFits(const std::byte* lines, int64_t steps, int limit) {
   const Words ones = asWords(1 + Bytes{});
   SignedShorts largest = {};
   MIR_UNROLL for (int vector = 0; vector < kRunVectors; ++vector) {
@@ -57,7 +57,7 @@ bool runFits(const std::byte* lines, int64_t steps) {
     largest = positive > largest ? positive : largest;
     largest = negative > largest ? negative : largest;
   }
-  return allLanes(reinterpret_cast<Ints>(largest > kLargestRunSum) == 0);
+  return allLanes(reinterpret_cast<Ints>(largest > static_cast<int16_t>(limit)) == 0);
 }
 
 template <int kPanels>
