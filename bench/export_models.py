@@ -87,6 +87,12 @@ def encoder(name: str) -> Subject:
     return Subject(model, lambda **x: model(**x)[0], traced, [checked], text_axes(traced))
 
 
+def classifier(name: str) -> Subject:
+    model = hf.AutoModelForSequenceClassification.from_pretrained(name)
+    traced, checked = tokens(name, TRACED_TEXT), tokens(name, CHECKED_TEXT)
+    return Subject(model, lambda **x: model(**x).logits, traced, [checked], text_axes(traced))
+
+
 def decoder(name: str) -> Subject:
     model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     config = model.config
@@ -198,6 +204,12 @@ MODELS: dict[str, tuple[Callable[[str], Subject], str]] = {
     "detr": (vision("AutoModelForObjectDetection"), "facebook/detr-resnet-50"),
     "wav2vec2": (listener, "facebook/wav2vec2-base-960h"),
 }
+# These are exported only by name, for accuracy.py.
+MORE_MODELS: dict[str, tuple[Callable[[str], Subject], str]] = {
+    "minilm": (encoder, "sentence-transformers/all-MiniLM-L6-v2"),
+    "e5-small": (encoder, "intfloat/e5-small-v2"),
+    "sst-2": (classifier, "distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
+}
 
 
 def export(subject: Subject, exporter: str, path: Path) -> None:
@@ -234,7 +246,7 @@ def write_test_data(subject: Subject, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", action="append", choices=MODELS)
+    parser.add_argument("--model", action="append", choices=MODELS | MORE_MODELS)
     parser.add_argument("--exporter", action="append", choices=["torchscript", "dynamo"])
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
@@ -243,7 +255,7 @@ def main() -> None:
             folder = arguments.folder / f"{name}-{exporter}"
             if (folder / "data.json").exists():
                 continue
-            load, source = MODELS[name]
+            load, source = (MODELS | MORE_MODELS)[name]
             subject = load(source)
             folder.mkdir(parents=True, exist_ok=True)
             export(subject, exporter, folder / "model.onnx")

@@ -21,9 +21,13 @@ RACES: dict[str, Callable[[Path], Iterator[Workload]]] = {
     "sizes": workloads.other_sizes,
     "bf16": workloads.main_set,
     "int8": workloads.quantised,
+    "static-int8": workloads.calibrated,
+    "precision-int8": workloads.long_texts,
     "products": workloads.lone_products,
 }
-REDUCED = ("bf16", "int8")
+REDUCED = ("bf16", "int8", "static-int8", "precision-int8")
+# Where MIR alone rounds: its precision, and the least cosine with float32.
+PRECISIONS = {"bf16": ("bf16", 0.999), "precision-int8": ("int8", 0.995)}
 # Relative to the largest output.
 FLOAT32_TOLERANCE = 1e-4
 SECONDS_PER_TURN = 0.1
@@ -65,7 +69,7 @@ def fastest(forms: Forms) -> str:
 
 
 def contenders(race: str, workload: Workload, threads: int, folder: Path) -> dict[str, Forms]:
-    precision = "bf16" if race == "bf16" else "f32"
+    precision = PRECISIONS[race][0] if race in PRECISIONS else "f32"
     forms = {
         "MIR": engines.mir_forms(workload, threads, precision),
         "onnxruntime": engines.onnxruntime_forms(workload, threads, folder),
@@ -91,7 +95,8 @@ def check(race: str, workload: Workload, runs: dict[str, Run]) -> dict[str, floa
         expected = engines.onnxruntime_session(workload.original, 1).run(None, workload.feeds)[0]
     if race in REDUCED:
         cosines = {name: cosine(output, expected) for name, output in outputs.items()}
-        if not cosines["MIR"] >= (0.999 if race == "bf16" else cosines["onnxruntime"] - 0.02):
+        least = PRECISIONS[race][1] if race in PRECISIONS else cosines["onnxruntime"] - 0.02
+        if not cosines["MIR"] >= least:
             raise SystemExit(f"{workload.name}: the cosines with float32 are {cosines}")
         return cosines
     for name, output in outputs.items():

@@ -13,7 +13,13 @@ import onnx
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.quantization import (
+    CalibrationDataReader,
+    QuantFormat,
+    QuantType,
+    quantize_dynamic,
+    quantize_static,
+)
 from tokenizers import Tokenizer
 
 Feeds = dict[str, NDArray[Any]]
@@ -130,6 +136,35 @@ def quantised(folder: Path) -> Iterator[Workload]:
             if not model.exists():
                 quantize_dynamic(workload.model, model)
             yield replace(workload, model=model, original=workload.model)
+
+
+class Mirrorings(CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, image: NDArray[Any]) -> None:
+        self.images = (np.flip(image, axes).copy() for axes in ((), (2,), (3,), (2, 3)))
+
+    def get_next(self) -> Feeds | None:
+        return next(({"pixel_values": image} for image in self.images), None)
+
+
+def calibrated(folder: Path) -> Iterator[Workload]:
+    """ResNet-50, in each form that onnxruntime's static quantisation writes."""
+    (resnet,) = (each for each in classifiers(folder) if each.name == "ResNet-50")
+    for name, form, activations in (
+        ("QDQ", QuantFormat.QDQ, QuantType.QUInt8),
+        ("signed-QDQ", QuantFormat.QDQ, QuantType.QInt8),
+        ("QOperator", QuantFormat.QOperator, QuantType.QUInt8),
+    ):
+        model = folder / f"ResNet-50-{name}.onnx"
+        if not model.exists():
+            images = Mirrorings(resnet.feeds["pixel_values"])
+            quantize_static(
+                resnet.model, model, images, form, per_channel=True, activation_type=activations
+            )
+        yield replace(resnet, name=f"ResNet-50 {name}", model=model, original=resnet.model)
+
+
+def long_texts(folder: Path) -> Iterator[Workload]:
+    yield from encoders(folder, [(1, 128), (8, 128), (1, 512)], [(1, 128), (1, 384)])
 
 
 def lone_products(folder: Path) -> Iterator[Workload]:

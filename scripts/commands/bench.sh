@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Races onnxruntime and OpenVINO on published models (--help lists the choices); `gemm` races OpenBLAS
+# Races onnxruntime and OpenVINO on published models (--help lists the choices); `gemm` races OpenBLAS, and `accuracy` measures int8 and int4
 if [[ ${1:-} == gemm ]]; then
   build bench-gemm
   # A preset kernel would hold OpenBLAS back.
@@ -11,6 +11,11 @@ install_packages build $(test_lists scripts/packages)
 install_python bench models race $(test_lists scripts/requirements)
 cmake --preset release >&2
 build mir-python bench-limits
+if [[ ${1:-} == accuracy ]]; then
+  "$VENV/bin/python" bench/export_models.py "$folder" --exporter torchscript \
+    --model={minilm,e5-small,mpnet-base,bert-base,sst-2,vit-base,resnet-50,smollm2}
+  PYTHONPATH="$BUILD/python" exec "$VENV/bin/python" bench/accuracy.py "$folder" "${@:2}"
+fi
 "$VENV/bin/python" bench/export_models.py "$folder" --exporter torchscript \
   --model bert-base --model distilgpt2 --model vit-base --model resnet-50
 PYTHONPATH="$BUILD/python" "$VENV/bin/python" bench/race/race.py "$folder" "$BUILD/bin/bench-limits" "$@"

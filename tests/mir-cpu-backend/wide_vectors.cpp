@@ -17,9 +17,9 @@ struct I16PairsInSmallTiles : I16Pairs {
 };
 
 constexpr Microkernel kMicrokernels[] = {
-    describe<Bf16Pairs>(always),      describe<F32ByBf16Pairs>(),  describe<F32ByF32>(),
-    describe<ByteQuads>(always),      describe<ByteQuadsInRuns>(), describe<I16Pairs>(),
-    describe<I16PairsInSmallTiles>(),
+    describe<Bf16Pairs>(always),      describe<F32ByBf16Pairs>(),        describe<F32ByF32>(),
+    describe<ByteQuads>(always),      describe<ByteQuadsInRuns>(),       describe<I16Pairs>(),
+    describe<I16PairsInSmallTiles>(), describe<SignedByteQuads>(always),
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "mir/builder.h"
 #include "mir/cpu_backend.h"
 #include "mir/interpreter.h"
+#include "mir/ir/quantization.h"
 #include "mir/partial_backend.h"
 #include "mir/program.h"
 #include "mir/runtime/packed_weights.h"
@@ -86,6 +87,25 @@ TEST(Lowering, ReachesIntoBodies) {
   EXPECT_EQ(toText(program.graph()), toText(graph));
   const std::vector<Tensor> inputs = randomInputs(graph);
   expectAgreement(Context(program).run(inputs), interpret(graph, inputs));
+}
+
+TEST(Lowering, GivesABackendThatKnowsNoQuantisationPlainOperations) {
+  struct OlderBackend : Backend {
+    std::string_view name() const override { return "older"; }
+    std::unique_ptr<Kernel> compile(const Step& step, const Plan& /*plan*/) const override {
+      EXPECT_FALSE(callsQuantization(step.op));
+      EXPECT_THAT(step.kind, testing::Not(testing::StartsWith("Integer")));
+      return nullptr;
+    }
+  };
+  const Graph graph = graphOf(R"(
+    input %x: f32[2, 3, 8]
+    %q = Quantize %x, f32(0.01), i8(-4)
+    %c = IntegerConv %q, random u8[5, 3, 2], i8(-4), random u8[5, 1] {strides = [1], dilations = [1], pads_before = [1], pads_after = [0], epilogue = Quantize(f32($0), f32(8), u8(9))}
+    %y = IntegerProduct %c, random i8[8, 6], u8(9), random i8[6] {epilogue = Dequantize($0, f32(0.5), i32(0))})");
+  const Program program(graph.clone(), std::make_shared<OlderBackend>(), evaluateOp);
+  const std::vector<Tensor> inputs = randomInputs(graph);
+  expectAgreement(Context(program).run(inputs), interpret(graph, inputs), {0, 0});
 }
 
 // Fills its result with the length that it was bound for, by way of the workspace.

@@ -68,7 +68,7 @@ class RunArranger {
   double costOf(const Runs& runs) const {
     constexpr double kCostOfStep = 2;
     constexpr double kCostOfRun = 1.1;
-    constexpr double kCostOfOutlier = 5;
+    constexpr double kCostOfOutlier = 8;
     constexpr double kCostOfWindow = 0.4;
     constexpr int64_t kSampledSteps = 128;
     const int64_t steps = std::min(layout_.segmentSteps(), kSampledSteps / 4);

@@ -24,8 +24,8 @@ using enum ElementType;
 constexpr int64_t kLeastDepth = 32;
 constexpr int64_t kLeastColumns = 32;
 constexpr int64_t kLeastChannels = 16;
-// A smaller table, such as that of token types, adds little to a file.
-constexpr int64_t kLeastTableSize = 1 << 16;
+// A table of positions or token types adds little to a file, and its errors reach every input.
+constexpr int64_t kLeastTableRows = 1024;
 
 constexpr const char* kKeptByName = "it was named to be kept in float";
 constexpr const char* kNotFinite = "a weight is not finite";
@@ -129,7 +129,7 @@ class Quantizer {
       return noMatch();
     const std::optional<Tensor> weights = constantValue(table, evaluator_);
     if (!weights) return noMatch();
-    if (weights->size() < kLeastTableSize || weights->shape()[1] < kLeastDepth)
+    if (weights->shape()[0] < kLeastTableRows || weights->shape()[1] < kLeastDepth)
       return declined("the table is too small to gain");
     if (options_.keepsInFloat(root)) return declined(kKeptByName);
     const std::optional<Quantized> bytes = asBytes(table, *weights, false);

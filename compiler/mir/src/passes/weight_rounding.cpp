@@ -71,17 +71,28 @@ std::optional<ByteWeights> roundToBytes(const Tensor& weights, bool scalesLastAx
   const std::span<int8_t> values = rounded.values.elements<int8_t>();
   const int64_t length = scalesLastAxis ? shape[axis] : weights.size() / shape[axis];
   const int64_t rows = weights.size() / length;
+  // Calls `visit(index, channel)`.
   const auto forEachWeight = [&](auto visit) {
     for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t i = 0; i < length; ++i)
-        visit(row * length + i, scales[scalesLastAxis ? i : row]);
+      for (int64_t i = 0; i < length; ++i) visit(row * length + i, scalesLastAxis ? i : row);
     }
   };
-  forEachWeight(
-      [&](int64_t i, float& largest) { largest = std::max(largest, std::abs(given[i])); });
+  forEachWeight([&](int64_t i, int64_t channel) {
+    scales[channel] = std::max(scales[channel], std::abs(given[i]));
+  });
   for (float& scale : scales) scale = std::max(scale / INT8_MAX, FLT_MIN);
-  forEachWeight(
-      [&](int64_t i, float scale) { values[i] = static_cast<int8_t>(nearest(given[i] / scale)); });
+
+  // Activations share an offset, as after a GELU, which multiplies the sum of a channel's errors.
+  // So near ties are rounded in the way that keeps that sum small.
+  constexpr float kPull = 1.0F / 16;
+  std::vector<float> errors(scales.size());
+  forEachWeight([&](int64_t i, int64_t channel) {
+    const float exact = given[i] / scales[channel];
+    const float steps =
+        std::clamp<float>(nearest(exact + kPull * errors[channel]), -INT8_MAX, INT8_MAX);
+    errors[channel] += exact - steps;
+    values[i] = static_cast<int8_t>(steps);
+  });
   return rounded;
 }
 

@@ -55,15 +55,24 @@ Value fold(Generator& g, Value x);
 Value multiply(Generator& g, Value x);
 Value linear(Generator& g, Value x);
 Value projections(Generator& g, Value x);
-Value quantised(Generator& g, Value x);
+Value multiplyBytes(Generator& g, Value x);
 Value softmax(Generator& g, Value x);
 Value norm(Generator& g, Value x);
 Value rotary(Generator& g, Value x);
 Value attention(Generator& g, Value x);
 
 // windows.cpp
+/// An image for a window to slide over.
+Value image(Generator& g, Value x);
+/// Half are the plain windows that have kernels of their own. Every window fits.
+ops::Window window(Generator& g, Value x, Extents& kernel);
 Value convolve(Generator& g, Value x);
 Value pool(Generator& g, Value x);
+
+// quantised.cpp
+Value quantisedLinear(Generator& g, Value x);
+Value quantisedConv(Generator& g, Value x);
+Value requantise(Generator& g, Value x);
 
 // data_extents.cpp
 /// The positions along an axis that a mask selects.

@@ -61,7 +61,7 @@ Value projections(Generator& g, Value x) {
 }
 
 // A dynamically quantised layer: bytes times bytes, less their zero points, and then scaled.
-Value quantised(Generator& g, Value x) {
+Value multiplyBytes(Generator& g, Value x) {
   need(x.rank() >= 2);
   x = real(x);
   const Value rounded = apply(Round, {x * 50 + 128});

@@ -7,34 +7,6 @@ namespace {
 
 using enum Function;
 
-// An image for a window to slide over.
-Value image(Generator& g, Value x) {
-  if (x.rank() >= 3 && x.extent(1).isConstant() && provablyAtMost(1, x.extent(1))) return real(x);
-  Shape shape = {g.oneIn(2) ? 1 : g.extent(), g.number()};
-  for (int64_t rank = g.pick({1, 2, 2, 2}); rank > 0; --rank)
-    shape.push_back(g.oneIn(2) ? g.extent() : 3 + g.below(g.recipe().largest / 8 + 6));
-  return g.input(shape, real(x).element());
-}
-
-// Half are the plain windows that have kernels of their own. Every window fits.
-ops::Window window(Generator& g, Value x, Extents& kernel) {
-  const bool isPlain = g.oneIn(2);
-  const int64_t size = g.pick({1, 3, 3});
-  ops::Window result;
-  for (int64_t axis = 2; axis < x.rank(); ++axis) {
-    kernel.push_back(isPlain ? size : 1 + g.below(4));
-    result.strides.push_back(isPlain ? 1 : 1 + g.below(3));
-    result.dilations.push_back(isPlain || !g.oneIn(4) ? 1 : 2);
-    const int64_t reach = (kernel.back() - 1) * result.dilations.back();
-    const int64_t before = isPlain ? size / 2 : g.below(reach + 1);
-    const int64_t after = isPlain ? size / 2 : g.below(reach + 1);
-    const bool fits = provablyAtMost(reach + 1, x.extent(axis) + before + after);
-    result.padsBefore.emplace_back(before);
-    result.padsAfter.emplace_back(fits ? after : reach - before);
-  }
-  return result;
-}
-
 // A layer of a real network: with enough channels for Winograd's algorithm to pay, or with more
 // filters than one block of a product holds.
 Value convolveWidely(Generator& g, ElementType element) {
@@ -56,6 +28,32 @@ Value convolveWidely(Generator& g, ElementType element) {
 }
 
 }  // namespace
+
+Value image(Generator& g, Value x) {
+  if (x.rank() >= 3 && x.extent(1).isConstant() && provablyAtMost(1, x.extent(1))) return real(x);
+  Shape shape = {g.oneIn(2) ? 1 : g.extent(), g.number()};
+  for (int64_t rank = g.pick({1, 2, 2, 2}); rank > 0; --rank)
+    shape.push_back(g.oneIn(2) ? g.extent() : 3 + g.below(g.recipe().largest / 8 + 6));
+  return g.input(shape, real(x).element());
+}
+
+ops::Window window(Generator& g, Value x, Extents& kernel) {
+  const bool isPlain = g.oneIn(2);
+  const int64_t size = g.pick({1, 3, 3});
+  ops::Window result;
+  for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    kernel.push_back(isPlain ? size : 1 + g.below(4));
+    result.strides.push_back(isPlain ? 1 : 1 + g.below(3));
+    result.dilations.push_back(isPlain || !g.oneIn(4) ? 1 : 2);
+    const int64_t reach = (kernel.back() - 1) * result.dilations.back();
+    const int64_t before = isPlain ? size / 2 : g.below(reach + 1);
+    const int64_t after = isPlain ? size / 2 : g.below(reach + 1);
+    const bool fits = provablyAtMost(reach + 1, x.extent(axis) + before + after);
+    result.padsBefore.emplace_back(before);
+    result.padsAfter.emplace_back(fits ? after : reach - before);
+  }
+  return result;
+}
 
 Value convolve(Generator& g, Value x) {
   if (g.recipe().largest > 6 && g.oneIn(3)) return convolveWidely(g, real(x).element());
