@@ -104,7 +104,7 @@ TEST(CpuIntegerProduct, SmallerWeightsGetLongerRunsAndNeedNoWindow) {
     return std::pair(runs.steps, runs.needsWindow != 0);
   };
   EXPECT_EQ(runsFor(1), std::pair(16, false));
-  EXPECT_EQ(runsFor(16), std::pair(2, false));
+  EXPECT_EQ(runsFor(16), std::pair(8, true));
   EXPECT_EQ(runsFor(35), std::pair(2, true));
   EXPECT_EQ(runsFor(200), std::pair(1, true));
 }

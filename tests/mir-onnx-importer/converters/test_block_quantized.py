@@ -35,7 +35,7 @@ def test_four_bit_weights_stay_packed_in_a_file_and_are_exported_as_floats(tmp_p
     inputs = {"x": random(3, 256)}
     path = save(make_model([product], inputs, constants=constants), tmp_path)
     (expected,) = run(path, inputs)
-    for form, name in (("binary", "packed.mir"), ("onnx", "floats.onnx")):
+    for form, name in (("mir", "packed.mir"), ("onnx", "floats.onnx")):
         tool("onnx2mir", path, "--emit", form, "-o", tmp_path / name)
         np.testing.assert_allclose(run(tmp_path / name, inputs)[0], expected, 1e-4, 1e-4)
     assert (tmp_path / "packed.mir").stat().st_size < 1.1 * path.stat().st_size

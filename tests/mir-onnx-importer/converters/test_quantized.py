@@ -4,6 +4,7 @@ from onnx import TensorProto, helper
 from onnx_models import make_model, random, run, save
 from onnxruntime import InferenceSession, quantization
 from parts import fallbacks, microsoft, node
+from quantised_models import Calibration
 
 
 def integers(low, high, shape, dtype):
@@ -150,14 +151,6 @@ def test_an_lstm_that_quantizes_as_it_goes(check, direction, dtype, columns):
         direction=direction,
     )
     assert not fallbacks(check(layer, runs, constants=constants))
-
-
-class Calibration(quantization.CalibrationDataReader):
-    def __init__(self, inputs):
-        self.left = [inputs]
-
-    def get_next(self):
-        return self.left.pop() if self.left else None
 
 
 @pytest.mark.parametrize("form", [quantization.QuantFormat.QOperator, quantization.QuantFormat.QDQ])

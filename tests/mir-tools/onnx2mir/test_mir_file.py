@@ -89,6 +89,27 @@ def test_is_laid_out_as_documented(converted):
     assert offset % 64 == 0 and data[offset : offset + length] == W.tobytes()
 
 
+@pytest.mark.parametrize(
+    ("kind", "values", "packed"),
+    [
+        (onnx.TensorProto.INT4, [1, -2, 7], [0xE1, 0x07]),
+        (onnx.TensorProto.UINT2, [1, 2, 3, 0, 3], [0b00111001, 0b11]),
+    ],
+)
+def test_types_narrower_than_a_byte_are_packed_lowest_bits_first(tmp_path, kind, values, packed):
+    weights = np.array(values + [0] * 8 + values * 20, helper.tensor_dtype_to_np_dtype(kind))
+    inputs = {"scale": np.float32(2)}
+    nodes = [helper.make_node("DequantizeLinear", ["w", "scale"], ["y"])]
+    path = save(make_model(nodes, inputs, constants={"w": weights}, opset=25), tmp_path)
+    tool("onnx2mir", path, "-O0")
+    data = path.with_suffix(".mir").read_bytes()
+    offset, length, _ = struct.unpack_from("<QQ16s", data, 56)
+    assert length == len(onnx.numpy_helper.from_array(weights).raw_data) < len(weights)
+    assert list(data[offset : offset + 2]) == packed
+    (y,) = run(path.with_suffix(".mir"), inputs)
+    np.testing.assert_array_equal(y, 2 * weights.astype(np.float32))
+
+
 def test_is_reproducible_and_round_trips_through_text(model, converted, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     moved = Path(shutil.copy(model, tmp_path / "elsewhere/other.onnx"))

@@ -11,8 +11,7 @@
 /// - The sums are widened after each run of a few steps. A weight that could overflow a run is an
 ///   Outlier.
 /// - Unless the weights are small enough without it, activations are clamped to a window of 128
-/// values
-///   around their zero point. What one has beyond that is an Excess.
+///   values around their zero point. What one has beyond that is an Excess.
 namespace mir::cpu {
 
 /// Chooses the length of run that suits these packed weights, and takes out their outliers.

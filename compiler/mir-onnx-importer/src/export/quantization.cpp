@@ -26,8 +26,10 @@ Name asParameter(Emitter& out, const Emitted& given, const std::optional<Dim>& c
   return out.constant(parameter);
 }
 
-Name spelledOut(Emitter& out, Function function, const Emitted& x, const Emitted& scale,
-                const Emitted& zeroPoint) {
+}  // namespace
+
+Name spellOutQuantization(Emitter& out, Function function, const Emitted& x, const Emitted& scale,
+                          const Emitted& zeroPoint) {
   const ElementType integers = zeroPoint.type.element;
   const Name zero = out.cast(zeroPoint.name(out), integers, F32);
   if (function == Function::Dequantize)
@@ -40,14 +42,12 @@ Name spelledOut(Emitter& out, Function function, const Emitted& x, const Emitted
   return out.cast(clamped, F32, integers);
 }
 
-}  // namespace
-
 Name emitQuantization(Emitter& out, Function function, const Emitted& x, const Emitted& scale,
                       const Emitted& zeroPoint) {
   const Shape parameters = broadcastShapes(scale.type.shape, zeroPoint.type.shape);
   const int64_t rank = x.type.rank();
   if (!isByte(zeroPoint.type.element) || broadcastShapes(x.type.shape, parameters) != x.type.shape)
-    return spelledOut(out, function, x, scale, zeroPoint);
+    return spellOutQuantization(out, function, x, scale, zeroPoint);
   const auto emitNode = [&](const std::optional<Dim>& count, const Attributes& attributes) {
     return out.node(
         function == Function::Quantize ? "QuantizeLinear" : "DequantizeLinear",
@@ -59,7 +59,7 @@ Name emitQuantization(Emitter& out, Function function, const Emitted& x, const E
     if (variesOnlyAlong(parameters, rank, {axis, axis + 1}))
       return emitNode(x.type.shape[axis], {{"axis", axis}});
   }
-  return spelledOut(out, function, x, scale, zeroPoint);
+  return spellOutQuantization(out, function, x, scale, zeroPoint);
 }
 
 }  // namespace mir::onnx::exporting

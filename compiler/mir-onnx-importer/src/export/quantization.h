@@ -22,4 +22,8 @@ inline Emitted emitted(Value value) { return {value.type(), value}; }
 Name emitQuantization(Emitter& out, Function function, const Emitted& x, const Emitted& scale,
                       const Emitted& zeroPoint);
 
+/// The same in plain arithmetic.
+Name spellOutQuantization(Emitter& out, Function function, const Emitted& x, const Emitted& scale,
+                          const Emitted& zeroPoint);
+
 }  // namespace mir::onnx::exporting

@@ -56,7 +56,11 @@ std::array<Name, 2> dequantizeOperands(Emitter& out, const Operation& layer, con
     parameter.type.shape = shape;
     return parameter;
   };
-  return {emitQuantization(out, Function::Dequantize, operand(0), scales.ofInput, operand(2)),
+  // onnxruntime would fuse a DequantizeLinear by rows into a product that then refuses to run.
+  const bool isByRow =
+      product(scales.ofInput.type.shape) != 1 || product(layer.operand(2).shape()) != 1;
+  const auto emitInput = isByRow ? spellOutQuantization : emitQuantization;
+  return {emitInput(out, Function::Dequantize, operand(0), scales.ofInput, operand(2)),
           emitQuantization(out, Function::Dequantize, operand(1), alongWeights(scales.ofWeights),
                            alongWeights(operand(3)))};
 }
