@@ -1,11 +1,15 @@
 """Measures what --precision int8 and int4 cost published models, against float32."""
 
 import argparse
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import mir
 import numpy as np

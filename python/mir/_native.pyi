@@ -43,7 +43,13 @@ class Model:
 
 class Session:
     def __init__(
-        self, model: Model, backend: Backend, optimize: bool, dimensions: dict[str, int], keep_float: list[str], /
+        self,
+        model: Model,
+        backend: Backend,
+        optimize: bool,
+        dimensions: dict[str, int],
+        keep_float: list[str],
+        /,
     ) -> None: ...
     @property
     def input_names(self) -> list[str]: ...

@@ -113,7 +113,9 @@ class InferenceSession:
             settings.backend, settings.threads, settings.precision, settings.stream
         )
         source = _values.open_model(model)
-        self._session = _native.Session(source, backend, settings.optimize, settings.dimensions, list(settings.keep_float))
+        self._session = _native.Session(
+            source, backend, settings.optimize, settings.dimensions, list(settings.keep_float)
+        )
         self._settings = settings
         self._stream = settings.stream or _values.DEFAULT_STREAM
         self._overridable = self._declared_inputs(self._session.overridable_names)

@@ -43,7 +43,8 @@ KERNELS = {
         "kCountsPadding.",
         8,
         "input %x: f16[1, 4, 4, 8]\n%t = Transpose %x {perm = [0, 3, 1, 2]}\n"
-        f"%p = Pool %t {{kind = max, kernel = [3, 3], strides = [1, 1], {WINDOW}, extents = [4, 4]}}\n"
+        f"%p = Pool %t {{kind = max, kernel = [3, 3], strides = [1, 1], {WINDOW}, "
+        "extents = [4, 4]}\n"
         "%y = Transpose %p {perm = [0, 2, 3, 1]}",
     ),
     "One row times 4-bit weights, f16, for each weight": (
@@ -59,7 +60,7 @@ def kernel_text(build, graph, mark, folder):
     (folder / "model.txt").write_text(f'mir 1\n{graph}\noutput "y" = %y\n')
     variables = {"MIR_EMULATED_CUDA_RECORD": str(folder), "MIR_CUDA_NO_CUDNN": "1"}
     command = [build / "emulated-cuda/run", build / "bin/mir", "bench", folder / "model.txt"]
-    command += [ "--backend", "cuda", "--seconds", "0.01"]
+    command += ["--backend", "cuda", "--seconds", "0.01"]
     subprocess.run(command, check=True, env=os.environ | variables, stdout=subprocess.DEVNULL)
     (path,) = [path for path in folder.glob("*.cu") if mark in path.read_text()]
     return path
@@ -107,7 +108,9 @@ def main():
     for title, (mark, elements, graph) in KERNELS.items():
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            cubin, log = compile_with_nvrtc(nvrtc, kernel_text(Path(sys.argv[1]), graph, mark, folder), "sm_90")
+            cubin, log = compile_with_nvrtc(
+                nvrtc, kernel_text(Path(sys.argv[1]), graph, mark, folder), "sm_90"
+            )
             if set(re.findall(r"(\d+) bytes spill", log)) != {"0"}:
                 sys.exit(f"{title}:\n{log}")
             (folder / "kernel.cubin").write_bytes(cubin)

@@ -1,5 +1,9 @@
 """Small float models, and what onnxruntime's quantisers make of them."""
 
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import numpy as np
 from onnx import TensorProto, helper
 from onnx_models import make_model, random, save

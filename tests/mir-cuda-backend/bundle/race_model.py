@@ -7,6 +7,7 @@ import argparse
 import ctypes
 import functools
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -14,6 +15,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import torch
 import torch_models

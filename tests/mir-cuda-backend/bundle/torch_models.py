@@ -1,5 +1,10 @@
 """The models of write_models.py, in PyTorch."""
 
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
 import torch
 from torch.nn import functional
 

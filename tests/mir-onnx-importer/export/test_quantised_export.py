@@ -45,9 +45,15 @@ def test_a_statically_quantised_model(tmp_path, form):
 
 @pytest.mark.parametrize("shape", [(2, 7), (7,)])
 def test_a_model_that_we_quantised(tmp_path, shape):
-    source, inputs = save(encoder(axes=["batch", "sequence"][: len(shape)]), tmp_path), tokens(*shape)
+    source = save(encoder(axes=["batch", "sequence"][: len(shape)]), tmp_path)
+    inputs = tokens(*shape)
     exported = export(source, "--precision", "int8")
     assert exported.stat().st_size < 0.3 * source.stat().st_size
     want = run(source, inputs, "--precision", "int8")[0]
-    for outputs in onnxruntime.InferenceSession(exported).run(None, inputs), run(exported, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    literal = onnxruntime.InferenceSession(exported, options)
+    for outputs in literal.run(None, inputs), run(exported, inputs):
         assert cosines(outputs[0], want).min() > 0.99999
+    # Its optimiser quantises each product's input a second time.
+    assert cosines(onnxruntime.InferenceSession(exported).run(None, inputs)[0], want).min() > 0.999

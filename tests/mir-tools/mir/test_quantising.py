@@ -71,7 +71,9 @@ def test_verify_reports_the_loss_and_the_layer_that_causes_it(tmp_path):
     np.savez(tmp_path / "inputs.npz", **inputs)
 
     def report(*flags):
-        return tool("mir", "verify", path, "--inputs", tmp_path / "inputs.npz", *INT8, *flags).stdout
+        return tool(
+            "mir", "verify", path, "--inputs", tmp_path / "inputs.npz", *INT8, *flags
+        ).stdout
 
     def worst_cosine(text):
         return float(re.search(r"output 'y': relative error.* ([\d.]+) at worst", text)[1])

@@ -42,7 +42,7 @@ TEST(PackedProduct, TakesAnEpilogueAndRunsOnTheCpu) {
   const std::string text =
       "input %x: f32[n, 20]\n%p = " + packedLayer(5) + "%b = Add %p, random f32[5]\n%y = Relu %b";
   EXPECT_EQ(outline(rewritten(text, sizes({{"n", 3}}))),
-            "PackedProduct {depth = 20, epilogue = Relu(Add($0, $1))}");
+            "PackedProduct {depth = 20, block = 16, epilogue = Relu(Add($0, $1))}");
   expectBackendAgrees(createCpuBackend(), text, {sizes({{"n", 1}}), sizes({{"n", 9}})});
 }
 

@@ -80,6 +80,15 @@ TEST(DelayDequantize, ATableIsReadBeforeItIsScaled) {
   EXPECT_EQ(kinds(graph), "Cast Gather Gather Dequantize");
 }
 
+TEST(DelayDequantize, SettlesWithTheSqueezeAfterAProduct) {
+  EXPECT_EQ(kinds(rewritten(R"(
+    input %a: f32[1, 3]
+    %p = FullyConnected %a, random f32[3, 4] {epilogue = Quantize($0, f32(0.025), u8(148))}
+    %d = Dequantize %p, f32(0.025), u8(148)
+    %y = Reshape %d {shape = [4]})")),
+            "FullyConnected Dequantize");
+}
+
 TEST(PackBlockWeights, SignedOrNotAndEitherWayRound) {
   for (const char* type : {"i4", "u4", "i8", "u2"}) {
     EXPECT_EQ(kinds(rewritten(fmt::format(R"(

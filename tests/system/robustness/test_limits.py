@@ -286,14 +286,14 @@ def test_folding_neither_inflates_a_model_nor_stalls_on_it(tmp_path, name):
     assert path.with_suffix(".mir").stat().st_size < path.stat().st_size + graph_text
 
 
-def test_a_converted_integer_product_keeps_its_column_sums(tmp_path):
+def test_a_converted_integer_product_stays_one_operation(tmp_path):
     node = make_node("MatMulInteger", ["x", "w", "zero"], "y")
     inputs = {"x": np.ones((2, 300), np.uint8), "zero": np.uint8(3)}
     path = save(
         make_model([node], inputs, constants={"w": (50 * WEIGHT).astype(np.int8)}), tmp_path
     )
     capped("onnx2mir", path)
-    assert operations(path.with_suffix(".mir"), "-O0")["FullyConnected"] == 1
+    assert operations(path.with_suffix(".mir"), "-O0")["IntegerProduct"] == 1
 
 
 def test_narrow_weights_are_widened_once_at_the_start_or_in_the_file(tmp_path):

@@ -145,10 +145,12 @@ class NoisyInterpreter {
   Tensor compute(rounding::Quantization /*kind*/, const Call& call) {
     if (call.isFixed) return call.exact();
     constexpr double kStepsOfTerms = 64;
-    const Tensor steps = evaluateOp(ops::Apply{Function::Div}, call.in.first(2))[0];
-    const std::array operands = {
-        jitter(steps, F32, [](int64_t /*index*/, double size) { return size + kStepsOfTerms; }),
-        Tensor::ofReals(F32, {}, std::array{1.0}), call.in[2]};
+    const Tensor exact = evaluateOp(ops::Apply{Function::Div}, call.in.first(2))[0];
+    Tensor steps =
+        jitter(exact, F32, [](int64_t /*index*/, double size) { return size + kStepsOfTerms; });
+    // Equal values at a tie all go the same way, and a sum of them then moves much further.
+    if (random_() % 2 == 0) alignErrors(steps.elements<float>(), exact.elements<float>());
+    const std::array operands = {steps, Tensor::ofReals(F32, {}, std::array{1.0}), call.in[2]};
     return evaluateOp(call.op, operands)[0];
   }
 
@@ -247,6 +249,14 @@ class NoisyInterpreter {
       values[i] = cancels ? 0 : std::clamp(values[i] + draw() * error, -largest, largest);
     }
     return Tensor::ofReals(type, x.shape(), values);
+  }
+
+  // Gives them all one sign.
+  void alignErrors(std::span<float> values, std::span<const float> exact) {
+    const auto sign = static_cast<float>(draw());
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (std::isfinite(exact[i])) values[i] = exact[i] + std::copysign(values[i] - exact[i], sign);
+    }
   }
 
   // What needed no rounding stays as it is: a mask's 1 - 1 is 0 however it is fused.

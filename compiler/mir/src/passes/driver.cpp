@@ -8,6 +8,7 @@
 #include "mir/passes/lowering.h"
 #include "mir/support/format.h"
 #include "ops/attributes.h"
+#include "passes/near_misses.h"
 
 namespace mir {
 namespace {
@@ -51,8 +52,7 @@ class Driver {
     // A change wakes only its neighbours, but a rule may look further, so sweep until all is quiet.
     while (sweep(firingLimit)) {
     }
-    if (remarks_ != nullptr)
-      remarks_->insert(remarks_->end(), nearMisses_.begin(), nearMisses_.end());
+    if (remarks_ != nullptr) nearMisses_.appendTo(*remarks_);
   }
 
  private:
@@ -65,7 +65,7 @@ class Driver {
   // Offers every operation to the rules. Returns whether any fired.
   bool sweep(size_t firingLimit) {
     const size_t firingsBefore = firings_;
-    nearMisses_.clear();
+    nearMisses_.startSweep();
     for (Operation* operation : graph_.operations()) enqueue(*operation);
     while (step()) {
       if (firings_ > firingLimit)
@@ -108,13 +108,14 @@ class Driver {
     const size_t firstNew = graph_.nextId();
     Rewrite rewrite = propose_(rule, root);
     if (rewrite.replacements.empty()) {
-      if (!rewrite.reason.empty())
-        nearMisses_.push_back({rule.name, root.sources(), std::move(rewrite.reason)});
+      if (remarks_ != nullptr && !rewrite.reason.empty())
+        nearMisses_.note(rule, root, std::move(rewrite.reason));
       eraseUnusedSince(graph_, firstNew);
       return false;
     }
     ++firings_;
     lastFired_ = rule.name;
+    if (remarks_ != nullptr) nearMisses_.noteFiring(rule, root);
     commit(rule, rewrite, firstNew);
     return true;
   }
@@ -188,7 +189,7 @@ class Driver {
   std::vector<Remark>* remarks_;
   std::map<int, Tier, std::greater<>> tiers_;
   std::unordered_map<size_t, size_t> positions_;  // By id.
-  std::vector<Remark> nearMisses_;
+  NearMisses nearMisses_;
   size_t current_ = 0;
   size_t firings_ = 0;
   std::string lastFired_;

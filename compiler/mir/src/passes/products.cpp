@@ -182,7 +182,8 @@ std::optional<KeptAxes> matchSqueeze(const Shape& from, const Shape& to) {
 // f(Reshape(FullyConnected), ...)  ->  Reshape(f(FullyConnected, Reshape(...))), if the Reshape
 // only drops axes of extent 1, as it does after a product with a vector.
 Rewrite sinkSqueezeBelowElementwise(Operation& root) {
-  if (root.as<ops::Apply>() == nullptr) return noMatch();
+  // delay-dequantize moves a Reshape the other way.
+  if (root.as<ops::Apply>() == nullptr || root.is(Function::Dequantize)) return noMatch();
   const Shape& shape = root.result().shape();
   for (const Value squeezed : root.operands()) {
     if (squeezed.definedBy<ops::Reshape>() == nullptr || squeezed.soleUser() != &root ||

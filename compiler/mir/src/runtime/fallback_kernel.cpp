@@ -51,14 +51,31 @@ class HostWindow {
   std::shared_ptr<std::byte> copy_;
 };
 
+// A step broadcasts an integer layer's zero points to its result, but the operation's type rule
+// asks which axes they vary along.
+bool isZeroPoint(const Op& op, size_t operand) {
+  const bool isIntegerLayer = std::holds_alternative<ops::IntegerProduct>(op) ||
+                              std::holds_alternative<ops::IntegerConv>(op);
+  return isIntegerLayer && (operand == 2 || operand == 3);
+}
+
+BoundView withoutRepeats(BoundView view) {
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = std::min<int64_t>(view.shape[axis], 1);
+  }
+  return view;
+}
+
 class FallbackKernel : public Kernel {
  public:
   FallbackKernel(Op op, Evaluator evaluator) : op_(std::move(op)), evaluator_(evaluator) {}
 
   void run(const Launch& launch) const override {
     std::vector<Tensor> operands;
-    for (const BoundView& view : launch.operands)
-      operands.push_back(copyToHost(view, launch.device));
+    for (const BoundView& view : launch.operands) {
+      const bool isRepeated = isZeroPoint(op_, operands.size());
+      operands.push_back(copyToHost(isRepeated ? withoutRepeats(view) : view, launch.device));
+    }
     const std::vector<Tensor> results = evaluator_(substitute(op_, launch.bindings), operands);
     for (size_t i = 0; i < results.size(); ++i)
       HostWindow(launch.results[i], launch.device).write(results[i]);
