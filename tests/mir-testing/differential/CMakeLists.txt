@@ -18,7 +18,7 @@ set_tests_properties(differential-rare-trait PROPERTIES
                      PASS_REGULAR_EXPRESSION "only 0 of 1 graphs have the trait 'Loop'")
 add_test(NAME differential-interpreter
          COMMAND mir-differential --backend interpreter --seed 3000 --count 1000 ${reproducers})
-# Sums that cancel to zero, overflow or all lie at a tie, which a backend may round either way.
+# Sums that cancel to zero or overflow, which a correct backend may round either way.
 foreach(seed 35402 219879 219914 226697)
   add_test(NAME differential-${seed} COMMAND mir-differential --seed ${seed} --count 1)
 endforeach()

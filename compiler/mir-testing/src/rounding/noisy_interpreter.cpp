@@ -145,12 +145,14 @@ class NoisyInterpreter {
   Tensor compute(rounding::Quantization /*kind*/, const Call& call) {
     if (call.isFixed) return call.exact();
     constexpr double kStepsOfTerms = 64;
-    const Tensor exact = evaluateOp(ops::Apply{Function::Div}, call.in.first(2))[0];
-    Tensor steps =
-        jitter(exact, F32, [](int64_t /*index*/, double size) { return size + kStepsOfTerms; });
-    // Equal values at a tie all go the same way, and a sum of them then moves much further.
-    if (random_() % 2 == 0) alignErrors(steps.elements<float>(), exact.elements<float>());
-    const std::array operands = {steps, Tensor::ofReals(F32, {}, std::array{1.0}), call.in[2]};
+    const Tensor steps = evaluateOp(ops::Apply{Function::Div}, call.in.first(2))[0];
+    Tensor moved =
+        jitter(steps, F32, [](int64_t /*index*/, double size) { return size + kStepsOfTerms; });
+    // Clamping hides that a sum overflowed, which each may have done in either direction.
+    for (float& value : moved.elements<float>()) {
+      if (hasOverflowedSum_ && !std::isfinite(value)) value = draw() < 0 ? -HUGE_VALF : HUGE_VALF;
+    }
+    const std::array operands = {moved, Tensor::ofReals(F32, {}, std::array{1.0}), call.in[2]};
     return evaluateOp(call.op, operands)[0];
   }
 
@@ -251,14 +253,6 @@ class NoisyInterpreter {
     return Tensor::ofReals(type, x.shape(), values);
   }
 
-  // Gives them all one sign.
-  void alignErrors(std::span<float> values, std::span<const float> exact) {
-    const auto sign = static_cast<float>(draw());
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (std::isfinite(exact[i])) values[i] = exact[i] + std::copysign(values[i] - exact[i], sign);
-    }
-  }
-
   // What needed no rounding stays as it is: a mask's 1 - 1 is 0 however it is fused.
   Tensor roundEitherWay(const Tensor& exact, ElementType type) {
     Tensor result(type, exact.shape());
@@ -301,7 +295,9 @@ class NoisyInterpreter {
     for (int64_t i = 0; i < y.size(); ++i) {
       const double limit =
           std::isinf(y.at(i).real()) ? std::min(nearOverflow, largestOf(type) / 4) : nearOverflow;
-      if (termsOf(i) > limit) y.set(i, Scalar::ofReal(overflow_));
+      const bool overflows = termsOf(i) > limit;
+      if (overflows) y.set(i, Scalar::ofReal(overflow_));
+      hasOverflowedSum_ |= overflows;
     }
     return y;
   }
@@ -314,6 +310,7 @@ class NoisyInterpreter {
   Noise noise_;
   std::mt19937_64 random_;
   double overflow_;
+  bool hasOverflowedSum_ = false;
 };
 
 }  // namespace
