@@ -1,21 +1,21 @@
-from collections.abc import Collection, Mapping, Sequence
+import operator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from . import _native, _options, _unheeded, _values
 from ._values import ModelLike, NodeArg
 
 
-def _ties_by_name(inputs: Sequence[NodeArg], outputs: Sequence[NodeArg]) -> dict[str, str]:
-    names = {each.name for each in inputs}
-    ties = {
-        output.name: past
-        for output in outputs
-        for word in ("past", "past_key_values")
-        if "present" in output.name and (past := output.name.replace("present", word)) in names
-    }
-    if not ties:
-        raise _native.Error("no 'present' output matches a 'past' input by name; give `ties`")
-    return ties
+def _token_ids(ids: Any) -> list[int]:
+    """Tokenisers give one sequence as a list, or as a batch of one."""
+    array = np.asarray(ids)
+    if array.ndim > 2 or (array.ndim == 2 and len(array) != 1):
+        raise ValueError(f"generate takes one sequence of token ids, not the shape {array.shape}")
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"token ids are integers, not {array.dtype}; a tokeniser makes them of text")
+    return [int(each) for each in array.flat]
 
 
 class Decoder:
@@ -23,7 +23,8 @@ class Decoder:
 
     `ties` maps each cache's output to its input. By default, an output with "present" in its name
     is tied to the input that has "past" or "past_key_values" there. The caches start empty, and
-    `run` neither takes nor returns them. The other arguments are InferenceSession's.
+    `run` neither takes nor returns them. `cache_precision="f16"` keeps float32 caches in float16.
+    The other arguments are InferenceSession's.
     `copy.copy` gives a decoder that goes on from here with caches of its own.
     """
 
@@ -36,17 +37,63 @@ class Decoder:
         threads: int | None = None,
         precision: str | None = None,
         keep_float: Collection[str] = (),
+        cache_precision: str | None = None,
     ) -> None:
-        options = _options.native_backend(backend, threads, precision)
-        kept = list(_options.layer_names(keep_float))
-        graph = _native.Graph(_values.open_model(path), options, kept)
-        inputs, outputs = map(_values.node_args, graph.signature())
-        ties = _ties_by_name(inputs, outputs) if ties is None else ties
-        self._decoder = _native.Decoder(graph, options, list(ties), list(ties.values()))
+        if cache_precision not in (None, "f32", "f16"):
+            raise ValueError(f'cache_precision is "f32" or "f16", not {cache_precision!r}')
+        self._decoder = _native.Decoder(
+            _values.open_model(path),
+            _options.native_backend(backend, threads, precision),
+            list(_options.layer_names(keep_float)),
+            None if ties is None else list(ties),
+            [] if ties is None else list(ties.values()),
+            cache_precision == "f16",
+        )
+        inputs, outputs = map(_values.node_args, self._decoder.signature())
         by_name = {each.name: each for each in inputs}
         self._caches = [by_name.pop(name) for name in self._decoder.tied]
         self._inputs = list(by_name.values())
-        self._outputs = [each for each in outputs if each.name not in ties]
+        presents = set(self._decoder.tied_outputs)
+        self._outputs = [each for each in outputs if each.name not in presents]
+
+    def generate(
+        self,
+        ids: Any,
+        max_new_tokens: int,
+        *,
+        stop: Collection[int] | int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        run_options: Any = None,
+    ) -> Iterator[int]:
+        """Adds `ids` to the sequence in the caches, and yields each token that the model adds.
+
+        It is greedy unless `temperature`, `top_k` or `top_p` is given. It ends after yielding one
+        of `stop`, which by default comes from the configuration beside the model. Nothing runs
+        until the first token is asked for.
+        """
+        if operator.index(max_new_tokens) < 0:
+            raise ValueError(f"max_new_tokens can't be {max_new_tokens}")
+        _unheeded.check_run_options(run_options)
+        prompt = _token_ids(ids)
+        if stop is None:
+            stop = self._decoder.stop_tokens()
+        last = _token_ids(list(stop) if isinstance(stop, Collection) else stop)
+        bits = None if seed is None else operator.index(seed) % 2**64
+        sampling = _native.Sampling(temperature, top_k, top_p, bits)
+
+        def tokens() -> Iterator[int]:
+            if max_new_tokens == 0:
+                self._decoder.generate(prompt, 0, sampling, run_options)
+            for made in range(max_new_tokens):
+                (token,) = self._decoder.generate([] if made else prompt, 1, sampling, run_options)
+                yield token
+                if token in last:
+                    return
+
+        return tokens()
 
     def run(
         self,

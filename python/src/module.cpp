@@ -17,11 +17,9 @@
 #include "gil.h"
 #include "gpu_tensors.h"
 #include "mir/cuda_packages.h"
-#include "mir/decoder.h"
-#include "mir/interpreter.h"
+#include "mir/decoder_session.h"
 #include "mir/loading.h"
 #include "mir/open_model.h"
-#include "mir/plan/memory_plan.h"
 #include "mir/session.h"
 #include "mir/support/denormals.h"
 #include "mir/support/fork.h"
@@ -108,15 +106,16 @@ LoadOptions loadOptions(bool optimize, const std::map<std::string, int64_t>& dim
 // Python's threads may meet in one Decoder, because its calls release the GIL.
 class LockedDecoder {
  public:
-  explicit LockedDecoder(const Program& program) : program_(program), decoder_(program) {
-    for (const NamedValue& input : program.graph().inputs()) untied_.push_back(input.name);
-    for (const MemoryPlan::Cache& cache : memoryOf(program.plan()).caches) {
-      tied_.push_back(program.graph().inputs()[cache.input].name);
-      std::erase(untied_, tied_.back());
+  explicit LockedDecoder(DecoderSession decoder) : decoder_(std::move(decoder)) {
+    for (const NamedValue& input : decoder_.graph().inputs()) untied_.push_back(input.name);
+    for (const Tie& tie : decoder_.ties()) {
+      tied_.push_back(tie.input);
+      std::erase(untied_, tie.input);
     }
   }
 
-  const Program& program() const { return program_; }
+  // Only for what doesn't touch the caches.
+  const DecoderSession& model() const { return decoder_; }
   const Names& tied() const { return tied_; }
   const Names& untied() const { return untied_; }
 
@@ -143,8 +142,7 @@ class LockedDecoder {
     forks_ = forkCount();
   }
 
-  Program program_;
-  Decoder decoder_;
+  DecoderSession decoder_;
   Names tied_;
   Names untied_;
   std::recursive_mutex mutex_;
@@ -226,57 +224,83 @@ void bindSession(nb::module_& module) {
            [](const Session& self) { withoutGil([&] { self.releaseMemory(); }); });
 }
 
+DecoderSession openDecoder(const ModelSource& model, const BackendOptions& backend,
+                           const Names& keptInFloat, const std::optional<Names>& outputs,
+                           const Names& inputs, bool usesFloat16Caches) {
+  DecoderOptions options = {.usesFloat16Caches = usesFloat16Caches};
+  if (outputs) {
+    std::vector<Tie> ties;
+    for (const std::string& output : *outputs) ties.push_back({output, inputs.at(ties.size())});
+    options.ties = ties;
+  }
+  return withoutGil(
+      [&] { return DecoderSession(model, backend, {.keepInFloat = keptInFloat}, options); });
+}
+
 void bindDecoder(nb::module_& module) {
-  nb::class_<Graph>(module, "Graph")
-      .def("__init__",
-           [](Graph* self, const ModelSource& model, const BackendOptions& backend,
-              const Names& keptInFloat) {
-             const LoadOptions load =
-                 withPrecision({.keepInFloat = keptInFloat}, backend.precision);
-             withoutGil([&] { new (self) Graph(loadGraph(model, load)); });
-           })
-      .def("signature", [](const Graph& self) { return signatureOf(&self); });
+  nb::class_<GenerateOptions>(module, "Sampling")
+      .def(
+          "__init__",
+          [](GenerateOptions* self, std::optional<double> temperature, std::optional<int64_t> topK,
+             std::optional<double> topP, std::optional<uint64_t> seed) {
+            new (self) GenerateOptions{temperature, topK, topP, seed, std::vector<int64_t>()};
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
 
   nb::class_<LockedDecoder>(module, "Decoder")
-      .def("__init__",
-           [](LockedDecoder* self, const Graph& graph, const BackendOptions& backend,
-              const Names& outputs, const Names& inputs) {
-             std::vector<Tie> ties;
-             for (size_t i = 0; i < outputs.size(); ++i) ties.push_back({outputs[i], inputs.at(i)});
-             const auto compile = [&] {
-               return Program(graph.clone(), createBackend(backend), evaluateOp, ties);
-             };
-             new (self) LockedDecoder(withoutGil(compile));
-           })
-      .def("fresh", [](const LockedDecoder& self) { return new LockedDecoder(self.program()); })
+      .def(
+          "__init__",
+          [](LockedDecoder* self, const ModelSource& model, const BackendOptions& backend,
+             const Names& keptInFloat, const std::optional<Names>& outputs, const Names& inputs,
+             bool usesFloat16Caches) {
+            new (self) LockedDecoder(
+                openDecoder(model, backend, keptInFloat, outputs, inputs, usesFloat16Caches));
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("fresh",
+           [](const LockedDecoder& self) { return new LockedDecoder(self.model().fresh()); })
+      .def("signature",
+           [](const LockedDecoder& self) { return signatureOf(&self.model().graph()); })
+      .def("stop_tokens", [](const LockedDecoder& self) { return self.model().stopTokens(); })
       .def_prop_ro("tied", &LockedDecoder::tied)
+      .def_prop_ro("tied_outputs",
+                   [](const LockedDecoder& self) {
+                     Names names;
+                     for (const Tie& tie : self.model().ties()) names.push_back(tie.output);
+                     return names;
+                   })
       .def(
           "run",
           [](LockedDecoder& self, const nb::list& values, nb::handle runOptions) {
             const std::vector<Tensor> inputs = readInputs(values, self.untied());
             return toPython(
-                self.use([&](Decoder& decoder) { return decoder.run(inputs); }, runOptions));
+                self.use([&](DecoderSession& decoder) { return decoder.run(inputs); }, runOptions));
           },
           nb::arg(), nb::arg().none())
+      .def(
+          "generate",
+          [](LockedDecoder& self, const std::vector<int64_t>& ids, int64_t count,
+             const GenerateOptions& options, nb::handle runOptions) {
+            return self.use(
+                [&](DecoderSession& decoder) { return decoder.generate(ids, count, options); },
+                runOptions);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("length",
            [](LockedDecoder& self) {
-             return self.use([](const Decoder& decoder) { return decoder.length(); });
+             return self.use([](const DecoderSession& decoder) { return decoder.length(); });
            })
       .def("rewind",
            [](LockedDecoder& self, int64_t length) {
-             self.use([&](Decoder& decoder) { decoder.rewind(length); });
+             self.use([&](DecoderSession& decoder) { decoder.rewind(length); });
            })
       .def("caches",
            [](LockedDecoder& self) {
-             return toPython(self.use([&](Decoder& decoder) {
-               std::vector<Tensor> caches;
-               for (size_t i = 0; i < self.tied().size(); ++i) caches.push_back(decoder.cache(i));
-               return caches;
-             }));
+             return toPython(self.use([](DecoderSession& decoder) { return decoder.caches(); }));
            })
       .def("set_caches", [](LockedDecoder& self, const nb::list& values) {
         const std::vector<Tensor> caches = readInputs(values, self.tied());
-        self.use([&](Decoder& decoder) { decoder.setCaches(caches); });
+        self.use([&](DecoderSession& decoder) { decoder.setCaches(caches); });
       });
 }
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Races onnxruntime and OpenVINO on published models (--help lists the choices); `gemm` races OpenBLAS, and `accuracy` measures int8 and int4
+# Races onnxruntime and OpenVINO on published models (--help lists the choices); `gemm` races OpenBLAS, `decoders` llama.cpp, and `accuracy` measures int8 and int4
 if [[ ${1:-} == gemm ]]; then
   build bench-gemm
   # A preset kernel would hold OpenBLAS back.
@@ -11,6 +11,13 @@ install_packages build $(test_lists scripts/packages)
 install_python bench models race $(test_lists scripts/requirements)
 cmake --preset release >&2
 build mir-python bench-limits
+if [[ ${1:-} == decoders ]]; then
+  # The builder of the ONNX files needs a newer onnx-ir than PyTorch's exporter takes.
+  VENV=$PWD/build/venv-decoders
+  install_python decoders
+  "$VENV/bin/python" bench/decoders/prepare.py "$folder/decoders"
+  PYTHONPATH="$BUILD/python" exec "$VENV/bin/python" bench/decoders/race.py "$folder/decoders" "${@:2}"
+fi
 if [[ ${1:-} == accuracy ]]; then
   "$VENV/bin/python" bench/export_models.py "$folder" --exporter torchscript \
     --model={minilm,e5-small,mpnet-base,bert-base,sst-2,vit-base,resnet-50,smollm2}

@@ -25,6 +25,25 @@ TEST(CudaDecoder, TheCacheGrowsInPlaceOnTheDevice) {
   expectAgreement({decoder.cache(0)}, {past});
 }
 
+TEST(CudaDecoder, RowsUpdateTheirCacheFromStartsOfTheirOwn) {
+  const Graph graph = graphOf(R"(input %x: f16[2, 3, new, 8]
+      input %starts: i64[2]
+      input %past: f16[2, 3, old, 8]
+      %all = UpdateCache %past, %x, %starts {extent = old + new}
+      output "present" = %all)");
+  Decoder decoder(Program(graph.clone(), gpu(), evaluateOp, std::array{Tie{"present", "past"}}));
+  Tensor past(F16, {2, 3, 0, 8});
+  for (const int64_t length : {62, 1, 1, 5}) {
+    const int64_t old = past.shape()[2];
+    const std::vector inputs = {randomTensor(F16, {2, 3, length, 8}, old),
+                                integers({2}, {old, old - 2}), past};
+    expectBackendAgrees(gpu(), graph, {inputs});
+    decoder.run(std::span(inputs).first(2));
+    past = interpret(graph, inputs)[0];
+    expectAgreement({decoder.cache(0)}, {past});
+  }
+}
+
 // A mask, positions, packed and float weights, two caches, and a token.
 constexpr std::string_view kDecoder = R"(input %ids: i64[1, new]
     input %mask: i64[1, total]

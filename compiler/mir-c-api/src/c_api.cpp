@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "mir/decoder_session.h"
 #include "mir/session.h"
 #include "mir/support/format.h"
 
@@ -20,6 +21,11 @@ struct mir_session {
   mir::Session value;
   std::vector<std::string> inputTypes = {};
   std::vector<std::string> outputTypes = {};
+};
+
+struct mir_decoder {
+  mir::DecoderSession value;
+  mir::GenerateOptions options = {};
 };
 
 struct mir_run_options {
@@ -73,13 +79,22 @@ mir::RunOptions valueOf(const mir_run_options* options) {
           .overrides = options->overrides};
 }
 
-mir_session* open(const mir::ModelSource& model, const char* backend, int threads,
-                  const char* precision) {
+mir::BackendOptions backendOptions(const char* backend, int threads, const char* precision) {
   if (threads < 0) fail("there can't be {} threads", threads);
   mir::BackendOptions options = {.threads = threads};
   if (backend != nullptr) options.name = backend;
   if (precision != nullptr) options.precision = precision;
-  mir_session session = {mir::Session(model, options)};
+  return options;
+}
+
+std::vector<int64_t> tokensAt(const int64_t* tokens, size_t count) {
+  if (count > 0) required(tokens, "a list of tokens");
+  return {tokens, tokens + count};
+}
+
+mir_session* open(const mir::ModelSource& model, const char* backend, int threads,
+                  const char* precision) {
+  mir_session session = {mir::Session(model, backendOptions(backend, threads, precision))};
   if (const mir::Graph* graph = session.value.graph()) {
     for (const mir::NamedValue& input : graph->inputs())
       session.inputTypes.push_back(input.value.type().toString());
@@ -225,3 +240,60 @@ mir_error* mir_session_run_into_with(const mir_session* session, const mir_run_o
 }
 
 void mir_session_release_memory(const mir_session* session) { session->value.releaseMemory(); }
+
+mir_error* mir_decoder_open(const char* path, const char* backend, int threads,
+                            const char* precision, const char* cache_precision,
+                            mir_decoder** decoder) {
+  return guarded([&] {
+    *required(decoder, "decoder") = nullptr;
+    const std::string caches = cache_precision != nullptr ? cache_precision : "f32";
+    if (caches != "f32" && caches != "f16")
+      fail("the caches can be f32 or f16, not {}", mir::quote(caches));
+    *decoder = new mir_decoder{mir::DecoderSession(required(path, "path"),
+                                                   backendOptions(backend, threads, precision), {},
+                                                   {.usesFloat16Caches = caches == "f16"})};
+  });
+}
+
+mir_error* mir_decoder_fresh(const mir_decoder* decoder, mir_decoder** other) {
+  return guarded([&] {
+    *required(other, "other") = nullptr;
+    *other = new mir_decoder{required(decoder, "decoder")->value.fresh()};
+  });
+}
+
+void mir_decoder_free(mir_decoder* decoder) { delete decoder; }
+
+mir_error* mir_decoder_set_sampling(mir_decoder* decoder, double temperature, int64_t top_k,
+                                    double top_p, uint64_t seed) {
+  return guarded([&] {
+    mir::GenerateOptions options = required(decoder, "decoder")->options;
+    options.temperature = temperature;
+    options.topK = top_k != 0 ? std::optional(top_k) : std::nullopt;
+    options.topP = top_p;
+    options.seed = seed;
+    decoder->options = options;
+  });
+}
+
+mir_error* mir_decoder_set_stop(mir_decoder* decoder, const int64_t* tokens, size_t count) {
+  return guarded([&] { required(decoder, "decoder")->options.stop = tokensAt(tokens, count); });
+}
+
+mir_error* mir_decoder_generate(mir_decoder* decoder, const mir_run_options* options,
+                                const int64_t* ids, size_t id_count, int64_t max_new_tokens,
+                                mir_token_callback on_token, void* user_data) {
+  return guarded([&] {
+    required(on_token, "on_token");
+    mir::GenerateOptions settings = required(decoder, "decoder")->options;
+    settings.onToken = [&](int64_t token) { return on_token(token, user_data) != 0; };
+    settings.shouldStop = valueOf(options).shouldStop;
+    decoder->value.generate(tokensAt(ids, id_count), max_new_tokens, settings);
+  });
+}
+
+int64_t mir_decoder_length(const mir_decoder* decoder) { return decoder->value.length(); }
+
+mir_error* mir_decoder_rewind(mir_decoder* decoder, int64_t length) {
+  return guarded([&] { required(decoder, "decoder")->value.rewind(length); });
+}

@@ -5,6 +5,7 @@
 #include "kernels.h"
 #include "mir/cpu_backend.h"
 #include "mir/ops/traits.h"
+#include "packed/packed_product.h"
 #include "windows/sliding_window.h"
 #include "windows/winograd.h"
 
@@ -44,7 +45,7 @@ class CpuBackend : public Backend {
   }
 
   bool runsQuantized(const Operation& operation) const override {
-    return operation.as<ops::PackedProduct>() == nullptr;
+    return operation.as<ops::PackedProduct>() == nullptr || hasPackedKernel(operation);
   }
 
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,

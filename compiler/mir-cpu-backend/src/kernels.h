@@ -53,21 +53,22 @@ KernelRow kernelFor(KernelPointer (*make)(const T& op, const Request& request),
 
 // Each file of kernels exports its table.
 std::vector<KernelRow> attentionKernels();
+std::vector<KernelRow> cacheKernels();
 std::vector<KernelRow> convolutionKernels();
 std::vector<KernelRow> elementwiseKernels();
 std::vector<KernelRow> indexingKernels();
 std::vector<KernelRow> integerConvKernels();
 std::vector<KernelRow> integerProductKernels();
+std::vector<KernelRow> packedProductKernels();
 std::vector<KernelRow> poolKernels();
 std::vector<KernelRow> productKernels();
 std::vector<KernelRow> reductionKernels();
 std::vector<KernelRow> rowKernels();
 
-inline constexpr std::array kKernelTables = {attentionKernels,   convolutionKernels,
-                                             elementwiseKernels, indexingKernels,
-                                             integerConvKernels, integerProductKernels,
-                                             poolKernels,        productKernels,
-                                             reductionKernels,   rowKernels};
+inline constexpr std::array kKernelTables = {
+    attentionKernels,   cacheKernels,    packedProductKernels, convolutionKernels,
+    elementwiseKernels, indexingKernels, integerConvKernels,   integerProductKernels,
+    poolKernels,        productKernels,  reductionKernels,     rowKernels};
 
 /// A kernel that works out its loops, blocks and tasks when a shape is bound, so that a run only
 /// follows them. A Schedule may refer to the launch's views, and has a member `workspaceBytes`.
@@ -88,6 +89,8 @@ class ScheduledKernel : public Kernel {
   /// The views have no addresses yet.
   virtual Schedule schedule(const Launch& launch) const = 0;
   virtual void follow(const Schedule& schedule, const Launch& launch) const = 0;
+  /// Only if `schedule` never reads the launch's bindings.
+  virtual bool dependsOnViewsAlone() const { return false; }
 
   class Bound final : public BoundKernel {
    public:
@@ -95,6 +98,7 @@ class ScheduledKernel : public Kernel {
         : kernel_(kernel), schedule_(kernel.schedule(launch)) {}
 
     size_t workspaceBytes() const override { return schedule_.workspaceBytes; }
+    bool dependsOnViewsAlone() const override { return kernel_.dependsOnViewsAlone(); }
     void run(const Launch& launch) override { kernel_.follow(schedule_, launch); }
 
    private:

@@ -113,7 +113,8 @@ class CudaBackend : public Backend {
     if (operation.as<ops::Attention>() != nullptr && operand < 3 &&
         !isBlasMatrix(view, matrixAxes(rank, {})))
       return identityPermutation(rank);
-    if (operation.as<ops::Conv>() != nullptr) return orderForConv(operation, operand, view);
+    if (operation.as<ops::Conv>() != nullptr && operand < 2)
+      return orderForConv(operation, operand, view);
     return std::nullopt;
   }
 

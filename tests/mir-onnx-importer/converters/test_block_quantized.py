@@ -42,7 +42,7 @@ def test_four_bit_weights_stay_packed_in_a_file_and_are_exported_as_floats(tmp_p
     tool("mir", "verify", path)
 
 
-def test_weights_that_are_quantized_in_blocks_are_expanded_once(check):
+def test_weights_that_are_quantized_in_blocks_stay_packed(check):
     generator = np.random.default_rng(0)
     nibbles = helper.tensor_dtype_to_np_dtype(TensorProto.UINT4)
     constants = {
@@ -55,7 +55,7 @@ def test_weights_that_are_quantized_in_blocks_are_expanded_once(check):
         node("MatMul", "x wide"),
     ]
     plan = check(nodes, [{"x": random(n, 100)} for n in (1, 3)], constants=constants, opset=21)
-    assert kinds(plan) == ["FullyConnected"]
+    assert kinds(plan) == ["PackedProduct"]
 
 
 def test_weights_that_are_packed_for_a_gpu_are_refused(tmp_path):

@@ -20,6 +20,9 @@ typedef struct mir_error mir_error;
 typedef struct mir_tensor mir_tensor;
 typedef struct mir_session mir_session;
 typedef struct mir_run_options mir_run_options;
+typedef struct mir_decoder mir_decoder;
+/* Is given each new token. Nonzero goes on, and 0 ends the generation. */
+typedef int (*mir_token_callback)(int64_t token, void* user_data);
 /* NOLINTEND(modernize-use-using) */
 
 MIR_API const char* mir_version(void);
@@ -88,6 +91,29 @@ MIR_API mir_error* mir_session_run_into_with(const mir_session* session,
 
 /* Frees the working memory of finished runs. */
 MIR_API void mir_session_release_memory(const mir_session* session);
+
+/* A language model with its caches, which start empty. Not for use by two threads at once. The
+ * arguments are those of mir_session_open; `cache_precision` is "f32", "f16" or NULL. */
+MIR_API mir_error* mir_decoder_open(const char* path, const char* backend, int threads,
+                                    const char* precision, const char* cache_precision,
+                                    mir_decoder** decoder);
+/* Another with empty caches and default settings, which shares the compiled model. */
+MIR_API mir_error* mir_decoder_fresh(const mir_decoder* decoder, mir_decoder** other);
+MIR_API void mir_decoder_free(mir_decoder* decoder);
+/* A temperature of 0, which is the default, is greedy. A top_k of 0 and a top_p of 1 leave every
+ * token in. */
+MIR_API mir_error* mir_decoder_set_sampling(mir_decoder* decoder, double temperature, int64_t top_k,
+                                            double top_p, uint64_t seed);
+/* In place of the stop tokens of the configuration beside the model. There may be none. */
+MIR_API mir_error* mir_decoder_set_stop(mir_decoder* decoder, const int64_t* tokens, size_t count);
+/* Adds `ids` to the sequence so far, and then up to `max_new_tokens` of the model's own, with the
+ * stop token if it meets one. `options` may be NULL, and only its `terminate` counts. */
+MIR_API mir_error* mir_decoder_generate(mir_decoder* decoder, const mir_run_options* options,
+                                        const int64_t* ids, size_t id_count, int64_t max_new_tokens,
+                                        mir_token_callback on_token, void* user_data);
+/* How many tokens the sequence has, and forgetting all after the first `length`. */
+MIR_API int64_t mir_decoder_length(const mir_decoder* decoder);
+MIR_API mir_error* mir_decoder_rewind(mir_decoder* decoder, int64_t length);
 
 #ifdef __cplusplus
 }

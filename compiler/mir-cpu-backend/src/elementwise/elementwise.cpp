@@ -24,6 +24,8 @@ class ElementwiseKernel : public ScheduledKernel<ElementwiseSchedule> {
         workPerElement_(kWorkOfFunction * static_cast<double>(formula.instructions().size())) {}
 
  private:
+  bool dependsOnViewsAlone() const override { return true; }
+
   ElementwiseSchedule schedule(const Launch& launch) const override {
     ElementwiseSchedule s = {.planes = LoopNest(launch.operands, launch.results[0])};
     for (const int64_t axis : order_) s.planes.push(s.planes.along(static_cast<int>(axis)));

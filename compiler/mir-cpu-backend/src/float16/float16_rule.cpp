@@ -73,8 +73,8 @@ enum class Role : uint8_t { Computes, Moves, NeedsItsType };
 
 Role roleOf(const Operation& operation) {
   if (isView(operation.op())) return Role::Moves;
-  if (kindOf(operation.op()) != OpKind::Kernel || isOneOf<ops::Bitcast>(operation) ||
-      updatesCache(operation))
+  if (kindOf(operation.op()) != OpKind::Kernel ||
+      isOneOf<ops::Bitcast, ops::UpdateCache>(operation) || updatesCache(operation))
     return Role::NeedsItsType;
   const auto* scatter = operation.as<ops::Scatter>();
   if (scatter != nullptr && !scatter->reduces) return Role::Moves;
@@ -210,8 +210,8 @@ class Computation {
   bool hasConvertingKernel(const InstructionSet& isa) const {
     const auto hasLane = [](Value value) { return laneOf(value.element()).has_value(); };
     const Formula* formula = formulaHeldBy(op_);
-    return isOneOf<ops::FullyConnected, ops::Conv, ops::Attention, ops::Norm, ops::Softmax,
-                   ops::Reduce, ops::Cumulative, ops::Pool>(root_) &&
+    return isOneOf<ops::FullyConnected, ops::PackedProduct, ops::Conv, ops::Attention, ops::Norm,
+                   ops::Softmax, ops::Reduce, ops::Cumulative, ops::Pool>(root_) &&
            std::all_of(root_.operands().begin(), root_.operands().end(), hasLane) &&
            (formula == nullptr || FormulaRunner::supports(isa, *formula));
   }
@@ -252,6 +252,22 @@ class Computation {
   size_t ownOperands_ = 0;  // Those before the operands of its formula.
 };
 
+// Whether it reaches nothing but an attention's keys or values, through views.
+bool isOnlyAttendedTo(Value value) {
+  return std::all_of(value.uses().begin(), value.uses().end(), [](const Use& use) {
+    if (use.user == nullptr) return false;
+    if (isOneOf<ops::Attention>(*use.user)) return use.index == 1 || use.index == 2;
+    return isView(use.user->op()) && isOnlyAttendedTo(use.user->result());
+  });
+}
+
+// A float32 model's cache may be kept in float16. A step for this Cast would copy all of it.
+bool isWideningCache(const Operation& cast) {
+  return cast.algorithm() == nullptr && cast.result().element() == F32 &&
+         isOneOf<ops::Concat, ops::UpdateCache>(cast.operand(0).producer()) &&
+         isOnlyAttendedTo(cast.result());
+}
+
 bool touchesFloat16(const Operation& operation) {
   const Formula* formula = formulaHeldBy(operation.op());
   return std::any_of(operation.operands().begin(), operation.operands().end(), isFloat16) ||
@@ -265,6 +281,7 @@ Rewrite widenFloat16(const InstructionSet& isa, Operation& root) {
   if (!touchesFloat16(root)) return noMatch();
   const bool hasWideOperand = readsUnrounded(root);
   if (const auto* conversion = root.as<ops::Cast>()) {
+    if (isWideningCache(root)) return replaced(root, convertedOnLoad(root.operand(0), F32));
     if (!hasWideOperand) return noMatch();
     return replaced(root, cast(unrounded(root.operand(0)), conversion->to));
   }

@@ -80,6 +80,7 @@ struct InstructionSet {
   /// For tiles of 2 and of 4.
   WinogradTransforms winograd[2];
   IntegerLoops integers;
+  PackedLoops packed;
 };
 
 const InstructionSet& portableInstructionSet();

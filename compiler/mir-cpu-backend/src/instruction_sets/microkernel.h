@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "instruction_sets/packed_loops.h"
 #include "mir/element_type.h"
 
 /// The innermost part of a matrix product, c = a @ b, as the code around it sees it.
@@ -85,6 +86,9 @@ struct Microkernel {
   /// Copies a row-major b of the type `right` into panels.
   void (*packRowMajor)(std::byte* panels, const std::byte* b, int64_t bPitch, int64_t depth,
                        int64_t columns);
+
+  /// Set only if it multiplies bytes.
+  void (*multiplyRounded)(const RoundedBlock& block);
 };
 
 }  // namespace mir::cpu

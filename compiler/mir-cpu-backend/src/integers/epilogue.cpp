@@ -16,14 +16,9 @@ const uint8_t* bytesIn(const Plane& plane) { return reinterpret_cast<const uint8
 }  // namespace
 
 ResultMatrix::ResultMatrix(const Launch& launch, int columnAxis)
-    : outer_(launch.operands.subspan(kFirstZeroPoint), launch.results[0]),
-      columns_(outer_.along(columnAxis)),
+    : StackedRows(launch.operands.subspan(kFirstZeroPoint), launch.results[0], columnAxis),
       inputFlip_(flipOf(launch.operands[0].element)),
-      weightFlip_(flipOf(launch.operands[1].element)) {
-  outer_.pushAxes(0, columnAxis);
-  outer_.pushAxes(columnAxis + 1, launch.results[0].rank);
-  rows_ = outer_.pop();
-}
+      weightFlip_(flipOf(launch.operands[1].element)) {}
 
 void ResultMatrix::readInputZeroPoints(int32_t* to, int64_t row, int64_t rows) const {
   forEachStretch(row, rows, 0, [&](const LoopNest::Planes& planes, int64_t done, int64_t count) {

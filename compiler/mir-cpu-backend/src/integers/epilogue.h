@@ -3,7 +3,7 @@
 #include "elementwise/formula_runner.h"
 #include "elementwise/requantization.h"
 #include "kernels.h"
-#include "loops/loop_nest.h"
+#include "loops/stacked_rows.h"
 
 namespace mir::cpu {
 
@@ -16,35 +16,15 @@ inline constexpr int64_t kWidestSlab = 1024;
 
 /// The result of an integer layer as one matrix, beside its two zero points and the extra operands
 /// of its epilogue.
-class ResultMatrix {
+class ResultMatrix : public StackedRows {
  public:
-  /// Its rows are all the other axes, in order.
   ResultMatrix(const Launch& launch, int columnAxis);
-
-  int64_t rows() const { return outer_.size() * rows_.extent; }
-  int64_t columns() const { return columns_.extent; }
-
-  /// Calls `visit(planes, done, count)` for each stretch of the rows that one stride walks.
-  void forEachStretch(int64_t row, int64_t rows, int64_t column, const auto& visit) const {
-    LoopNest::Planes planes;
-    for (int64_t done = 0; done < rows;) {
-      const int64_t within = (row + done) % rows_.extent;
-      const int64_t count = std::min(rows - done, rows_.extent - within);
-      outer_.locate((row + done) / rows_.extent, rows_, columns_, planes);
-      outer_.shift(planes, within, column);
-      visit(planes, done, count);
-      done += count;
-    }
-  }
 
   /// As those of unsigned bytes.
   void readInputZeroPoints(int32_t* to, int64_t row, int64_t rows) const;
   void readWeightZeroPoints(uint8_t* to, int64_t column, int64_t columns) const;
 
  private:
-  LoopNest outer_;
-  Loop rows_;
-  Loop columns_;
   uint8_t inputFlip_;
   uint8_t weightFlip_;
 };

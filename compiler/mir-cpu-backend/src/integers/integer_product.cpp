@@ -100,6 +100,8 @@ class IntegerProductKernel : public ScheduledKernel<IntegerProductSchedule> {
         .pack = pack};
   }
 
+  bool dependsOnViewsAlone() const override { return true; }
+
   Schedule schedule(const Launch& launch) const override {
     Schedule s = {.input = InputRows(launch.operands[0]),
                   .result = ResultMatrix(launch, launch.results[0].rank - 1),

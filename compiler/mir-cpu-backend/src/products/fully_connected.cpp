@@ -71,6 +71,8 @@ class FullyConnectedKernel : public ScheduledKernel<ProductSchedule> {
   bool readsOperand(size_t index) const override { return index != 1 || !choice_.panels; }
 
  private:
+  bool dependsOnViewsAlone() const override { return true; }
+
   ProductSchedule schedule(const Launch& launch) const override {
     ProductSchedule schedule = {.matrices = Matrices(launch, 1)};
     const Matrices& matrices = schedule.matrices;

@@ -41,6 +41,8 @@ class RowKernel : public ScheduledKernel<RowSchedule> {
   const InstructionSet& isa() const { return machine_.isa; }
 
  private:
+  bool dependsOnViewsAlone() const final { return true; }
+
   RowSchedule schedule(const Launch& launch) const final {
     RowSchedule s = {.planes = LoopNest(launch.operands, launch.results[0])};
     s.planes.pushAxes(0, axis_);

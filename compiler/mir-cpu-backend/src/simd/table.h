@@ -10,6 +10,8 @@
 #include "simd/microkernels/blocks.h"
 #include "simd/microkernels/dots.h"
 #include "simd/microkernels/packing.h"
+#include "simd/packed/floats.h"
+#include "simd/packed/rounded.h"
 #include "simd/rows.h"
 #include "simd/winograd.h"
 
@@ -38,6 +40,8 @@ constexpr Microkernel describe(bool (*isAvailable)() = nullptr) {
     microkernel.multiplyByDots = multiplyByDots;
     microkernel.packRowMajor = packRowMajor<kPanelWidth<Inner>>;
   }
+  if constexpr (Inner::kRight == ElementType::I8)
+    microkernel.multiplyRounded = multiplyRounded<Inner>;
   return microkernel;
 }
 
@@ -69,6 +73,7 @@ constexpr InstructionSet makeInstructionSet(const char* name,
                    .convolveDepthwise = convolveDepthwise,
                    .finish = finishIntegers,
                    .addBytes = addBytes},
+      .packed = {.roundRow = roundRow, .multiplyRow = multiplyFloatRow, .unpack = unpackFloats},
   };
 }
 

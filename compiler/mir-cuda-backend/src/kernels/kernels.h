@@ -11,6 +11,7 @@ std::unique_ptr<QueuedKernel> makeKernel(const ops::Elementwise& op, const Step&
 std::unique_ptr<QueuedKernel> makeKernel(const ops::Bitcast& op, const Step& step);
 std::unique_ptr<QueuedKernel> makeKernel(const ops::Gather& op, const Step& step);
 std::unique_ptr<QueuedKernel> makeKernel(const ops::Scatter& op, const Step& step);
+std::unique_ptr<QueuedKernel> makeKernel(const ops::UpdateCache& op, const Step& step);
 std::unique_ptr<QueuedKernel> makeKernel(const ops::Reduce& op, const Step& step);
 std::unique_ptr<QueuedKernel> makeKernel(const ops::Cumulative& op, const Step& step);
 std::unique_ptr<QueuedKernel> makeKernel(const ops::TopK& op, const Step& step);

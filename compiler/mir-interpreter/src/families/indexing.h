@@ -66,6 +66,26 @@ inline Tensor compute(const ops::Gather& op, const Call& call) {
   return result;
 }
 
+inline Tensor compute(const ops::UpdateCache& /*op*/, const Call& call) {
+  Tensor result(call.in[0].element(), call.shape);
+  if (result.size() == 0) return result;
+  const int64_t extent = call.shape[2];
+  const size_t bytes = call.shape[3] * bytesOf(result.element());
+  const auto place = [&](const Tensor& part, int64_t head, int64_t start, int64_t end) {
+    const int64_t length = part.shape()[2];
+    for (int64_t i = std::max<int64_t>(start, 0); i < std::min(start + length, end); ++i) {
+      std::memcpy(result.data() + (head * extent + i) * bytes,
+                  part.data() + (head * length + i - start) * bytes, bytes);
+    }
+  };
+  for (int64_t head = 0; head < call.shape[0] * call.shape[1]; ++head) {
+    const int64_t start = std::min(call.in[2].at(head / call.shape[1]).integer(), extent);
+    place(call.in[0], head, 0, start);
+    place(call.in[1], head, start, extent);
+  }
+  return result;
+}
+
 inline Tensor compute(const ops::Scatter& op, const Call& call) {
   Tensor result = broadcast(call.in[0], call.in[0].shape());
   const Tensor& updates = call.in[1];

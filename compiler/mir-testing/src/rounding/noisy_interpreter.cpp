@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "mir/interpreter.h"
+#include "mir/ir/packed_blocks.h"
 #include "mir/ops/rounding.h"
 #include "mir/support/format.h"
 
@@ -96,6 +97,12 @@ class NoisyInterpreter {
       const auto isFixed = [&](Value value) { return fixed.contains(&value.producer()); };
       if (std::all_of(operation.operands().begin(), operation.operands().end(), isFixed))
         fixed.insert(&operation);
+      if (const auto* packed = std::get_if<ops::PackedProduct>(&op);
+          packed && packed->mayRoundInput) {
+        Tensors rounded(operands.begin(), operands.end());
+        rounded[0] = jitterByByteSteps(operands[0], roundedRunLength(*packed));
+        return runUnfused(op, rounded);
+      }
       if (isFused(op)) return runUnfused(op, operands);
       const ElementType type = operation.result().element();
       if (!isRounded(type) && !operation.is(Function::Quantize)) return evaluateOp(op, operands);
@@ -251,6 +258,24 @@ class NoisyInterpreter {
       values[i] = cancels ? 0 : std::clamp(values[i] + draw() * error, -largest, largest);
     }
     return Tensor::ofReals(type, x.shape(), values);
+  }
+
+  // Moves each element by up to half a step of 8 bits, whose range is that of its run in the row.
+  Tensor jitterByByteSteps(const Tensor& x, int64_t run) {
+    constexpr double kLeastStep = 0x1p-100;
+    const int64_t depth = x.shape().back();
+    const double largest = largestOf(x.element());
+    std::vector<double> values = x.toReals();
+    for (int64_t first = 0; first < x.size();) {
+      const auto part = std::span(values).subspan(first, std::min(run, depth - first % depth));
+      double range = 0;
+      for (const double value : part)
+        range = std::isfinite(value) ? std::max(range, std::abs(value)) : NAN;
+      const double step = std::isnan(range) ? NAN : std::max(range / INT8_MAX, kLeastStep);
+      for (double& value : part) value = std::clamp(value + draw() * step / 2, -largest, largest);
+      first += std::ssize(part);
+    }
+    return Tensor::ofReals(x.element(), x.shape(), values);
   }
 
   // What needed no rounding stays as it is: a mask's 1 - 1 is 0 however it is fused.

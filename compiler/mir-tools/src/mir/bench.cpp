@@ -7,6 +7,8 @@
 #include "common/json.h"
 #include "common/model_options.h"
 #include "example_inputs.h"
+#include "mir/decoder_session.h"
+#include "mir/language_model.h"
 #include "mir/support/format.h"
 
 namespace mir::tools {
@@ -36,12 +38,49 @@ std::vector<double> timeRuns(const Session& session, const std::vector<Tensor>& 
   return times;
 }
 
+bool isLanguageModel(const Graph* graph) {
+  if (graph == nullptr) return false;
+  const std::vector<Tie> ties = tiesByName(*graph);
+  return !ties.empty() && LanguageModel::find(*graph, ties).has_value();
+}
+
+double medianOf(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+// The prompt's time includes the choice of the first token, which the other speed leaves out.
+Json timeGeneration(DecoderSession decoder, int promptTokens, int newTokens, double seconds) {
+  const std::vector<int64_t> prompt(promptTokens, 0);
+  const GenerateOptions endless = {.stop = std::vector<int64_t>()};
+  std::vector<double> ofPrompts;
+  std::vector<double> ofTokens;
+  const Clock::time_point began = Clock::now();
+  while (ofPrompts.size() < 2 || secondsSince(began) < seconds) {
+    decoder.rewind(0);
+    Clock::time_point start = Clock::now();
+    decoder.generate(prompt, 1, endless);
+    ofPrompts.push_back(promptTokens / secondsSince(start));
+    start = Clock::now();
+    decoder.generate({}, newTokens, endless);
+    ofTokens.push_back(newTokens / secondsSince(start));
+  }
+  return {{"prompt_tokens", promptTokens},
+          {"new_tokens", newTokens},
+          {"prompt_tokens_per_second", medianOf(ofPrompts)},
+          {"generated_tokens_per_second", medianOf(ofTokens)}};
+}
+
 class BenchCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
     arguments.option("MODEL", model_, "The model");
     arguments.flag("--json", json_, "Print JSON");
     arguments.option("--seconds", seconds_, "How long to repeat the run (default: 2)");
+    arguments.option("--prompt", promptTokens_, 1, INT_MAX,
+                     "For a language model, the tokens of the prompt (default: 128)");
+    arguments.option("--generate", newTokens_, 1, INT_MAX,
+                     "For a language model, the tokens to generate after it (default: 32)");
     inputs_.declare(arguments);
     load_.declare(arguments);
     declareBackendFlags(arguments, backend_);
@@ -70,6 +109,7 @@ class BenchCommand : public Command {
                    {"peak_memory_bytes", peakResidentBytes()}};
     for (size_t i = 0; i < inputs.size(); ++i)
       result["inputs"][session.inputNames()[i]] = inputs[i].shape();
+    if (isLanguageModel(session.graph())) result["generation"] = measureGeneration();
     if (json_) {
       printJson(result);
     } else {
@@ -79,6 +119,27 @@ class BenchCommand : public Command {
   }
 
  private:
+  // A model whose single run works may still have caches that can't be tied, or a short context.
+  Json measureGeneration() const try {
+    return timeGeneration(DecoderSession(model_, backend_, load_.options()), promptTokens_,
+                          newTokens_, seconds_);
+  } catch (const Error& error) {
+    return {{"error", error.what()}};
+  }
+
+  static void printGeneration(const Json& generation) {
+    if (generation.contains("error")) {
+      std::cout << fmt::format("Generation:  not measured: {}\n",
+                               generation["error"].get<std::string>());
+      return;
+    }
+    const auto number = [&](const char* key) { return generation[key].get<double>(); };
+    std::cout << fmt::format("Prompt:      {:.1f} tokens a second, for {} tokens\n",
+                             number("prompt_tokens_per_second"), number("prompt_tokens"));
+    std::cout << fmt::format("Generation:  {:.1f} tokens a second, for {} more\n",
+                             number("generated_tokens_per_second"), number("new_tokens"));
+  }
+
   static void printAsText(const Json& result) {
     for (const auto& [name, shape] : result["inputs"].items()) {
       std::cout << fmt::format("Input {}: {}\n", quote(name), listOf(shape.get<Extents>()));
@@ -90,11 +151,14 @@ class BenchCommand : public Command {
         "Latency:     {:.3f} ms (median of {}; least {:.3f}, 90th percentile {:.3f})\n",
         number("median_ms"), number("runs"), number("min_ms"), number("p90_ms"));
     std::cout << fmt::format("Peak memory: {}\n", humanBytes(number("peak_memory_bytes")));
+    if (result.contains("generation")) printGeneration(result["generation"]);
   }
 
   std::string model_;
   bool json_ = false;
   double seconds_ = 2;
+  int promptTokens_ = 128;
+  int newTokens_ = 32;
   ExampleInputFlags inputs_;
   LoadFlags load_;
   BackendOptions backend_;

@@ -24,6 +24,12 @@ void printRows(const Profile& profile, std::string_view heading, std::span<const
   }
 }
 
+// Of the bandwidth over the most memory, which is what bounds a decoder's step.
+double percentOfBandwidth(const Profile& profile) {
+  if (profile.bandwidths.empty()) return 0;
+  return 100 * profile.total.bytes / profile.plainSeconds / profile.bandwidths.rbegin()->second;
+}
+
 void printAsText(const Profile& profile, size_t top) {
   std::cout << fmt::format(
       "{}\nA run takes {:.3f} ms, and its kernels one by one {:.3f} ms (medians of {}).\n"
@@ -33,6 +39,8 @@ void printAsText(const Profile& profile, size_t top) {
   for (const auto& [bytes, rate] : profile.bandwidths)
     std::cout << fmt::format(", {:.1f} GB/s over {}", rate / 1e9, humanBytes(bytes));
   std::cout << fmt::format(".\nThe run reaches {:.0f}% of it.\n", profile.total.percentOfLimit());
+  std::cout << fmt::format("It reads and writes {}, at {:.0f}% of the last bandwidth.\n",
+                           humanBytes(profile.total.bytes), percentOfBandwidth(profile));
   printRows(profile, "kind", profile.kinds);
 
   std::vector<Work> rows = profile.layers;
@@ -73,6 +81,7 @@ Json toJson(const Profile& profile) {
                {"run_ms", 1e3 * profile.plainSeconds},
                {"peak_gflops", profile.peakFlops / 1e9},
                {"bandwidths", Json::array()},
+               {"percent_of_bandwidth", percentOfBandwidth(profile)},
                {"kinds", Json::array()},
                {"layers", Json::array()},
                {"kernels", Json::array()}};

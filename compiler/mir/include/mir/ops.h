@@ -151,6 +151,15 @@ struct Scatter {
   void fields(auto&& f) { f("axis", axis), f("reduces", reduces), f("reduction", kind); }
 };
 
+/// (past: [batch, heads, old, width], fresh: [batch, heads, new, width], starts: i64[batch]) ->
+/// `extent` positions of each row: the past's before its start, then the fresh ones, and zeros
+/// wherever neither has any.
+struct UpdateCache {
+  static constexpr std::string_view kName = "UpdateCache";
+  Dim extent;
+  void fields(auto&& f) { f("extent", extent); }
+};
+
 // Reductions
 
 /// The reduced axes, in ascending order, stay with extent 1.
@@ -233,9 +242,12 @@ struct PackedProduct {
   int64_t depth = 0;
   int64_t bits = 4;
   int64_t block = 32;
+  /// Lets a backend round a to 8 bits, with a scale for each run of gcd(block, 32) elements.
+  bool mayRoundInput = false;
   Formula epilogue = {};
   void fields(auto&& f) {
-    f("depth", depth), f("bits", bits), f("block", block), f("epilogue", epilogue);
+    f("depth", depth), f("bits", bits), f("block", block);
+    f("may_round_input", mayRoundInput), f("epilogue", epilogue);
   }
 };
 
@@ -433,7 +445,7 @@ using Op =
                  ops::Cumulative, ops::TopK, ops::Fourier, ops::Determinant, ops::Measure,
                  ops::NonZero, ops::Unique, ops::NonMaxSuppression, ops::Pack, ops::Splice,
                  ops::Length, ops::Item, ops::Join, ops::Scan, ops::If, ops::Loop,
-                 ops::PackedProduct, ops::IntegerProduct, ops::IntegerConv>;
+                 ops::PackedProduct, ops::IntegerProduct, ops::IntegerConv, ops::UpdateCache>;
 
 std::string_view nameOf(const Op& op);
 

@@ -119,8 +119,11 @@ std::optional<Projection> matchProjection(const Operation& operation, Value inpu
 
 // The op of a linear layer, without what is its own: its bias and the layout of its weights.
 Op plainProductOf(const Operation& layer) {
-  if (const auto* packed = layer.as<ops::PackedProduct>())
-    return ops::PackedProduct{.depth = packed->depth, .bits = packed->bits, .block = packed->block};
+  if (const auto* packed = layer.as<ops::PackedProduct>()) {
+    ops::PackedProduct plain = *packed;
+    plain.epilogue = {};
+    return plain;
+  }
   return ops::FullyConnected{.scale = layer.as<ops::FullyConnected>()->scale};
 }
 

@@ -65,10 +65,18 @@ class Quantizer {
     if (const auto* op = root.as<ops::FullyConnected>()) return quantizeProduct(*op, root);
     if (const auto* op = root.as<ops::Conv>()) return quantizeConv(*op, root);
     if (const auto* op = root.as<ops::Gather>()) return quantizeTable(*op, root);
+    if (const auto* op = root.as<ops::PackedProduct>()) return roundInput(*op, root);
     return noMatch();
   }
 
  private:
+  Rewrite roundInput(ops::PackedProduct op, Operation& root) const {
+    if (op.mayRoundInput) return noMatch();
+    if (options_.keepsInFloat(root)) return declined(kKeptByName);
+    op.mayRoundInput = true;
+    return replaced(root, root.graph().add(op, root.operands()));
+  }
+
   Rewrite quantizeProduct(const ops::FullyConnected& op, Operation& root) {
     if (root.operand(1).rank() != 2 || !isFloatLayer(root.operand(1))) return noMatch();
     const Matrix b(root.operand(1), op.permB);
@@ -99,8 +107,10 @@ class Quantizer {
     if (!nibbles) return declined(kNotFinite);
     releasePages(storageOf(weights));
     Graph& graph = root.graph();
-    const ops::PackedProduct op = {
-        .depth = columns.shape()[1], .bits = 4, .block = NibbleWeights::kBlock};
+    const ops::PackedProduct op = {.depth = columns.shape()[1],
+                                   .bits = 4,
+                                   .block = NibbleWeights::kBlock,
+                                   .mayRoundInput = true};
     return replacedByRaw(root, graph.add(op, {a, constant(graph, spilled(nibbles->numbers)),
                                               constant(graph, nibbles->scales),
                                               constant(graph, nibbles->zeroPoints)}));

@@ -114,16 +114,21 @@ class Planner {
     const Value past = graph.inputs()[input].value;
     const Value present = graph.outputs()[output].value;
     const auto* concat = present.definedBy<ops::Concat>();
-    if (concat == nullptr || present.producer().operand(0) != past) {
+    const bool grows = concat != nullptr || present.definedBy<ops::UpdateCache>() != nullptr;
+    if (!grows || present.producer().operand(0) != past) {
       fail("output {} can't be tied to input {}, because it is not that input with more appended",
            quote(tie.output), quote(tie.input));
     }
     for (const MemoryPlan::Cache& cache : plan_.caches) {
       if (cache.input == input) fail("input {} is tied twice", quote(tie.input));
     }
-    plan_.caches.push_back({input, output, concat->axis});
-    Type room = past.type();
-    room.shape[concat->axis] = Dim::symbol(std::string(kCapacitySymbol));
+    // An update may overwrite the past.
+    if (concat == nullptr && !past.hasOneUse())
+      fail("input {} can't be tied, because more than its update reads it", quote(tie.input));
+    const int64_t axis = concat != nullptr ? concat->axis : 2;
+    plan_.caches.push_back({input, output, axis});
+    Type room = present.type();
+    room.shape[axis] = Dim::symbol(std::string(kCapacitySymbol));
     View view = denseView(viewOf(past).buffer, room, rowMajor(room));
     view.type = past.type();
     views_[past.output()] = view;
@@ -257,7 +262,9 @@ class Planner {
       const Value result = operation.result(i);
       const Axes order = i == 0 ? policy_.resultOrder(operation, suggestOrder(operation))
                                 : rowMajor(result.type());
-      views_[result.output()] = allocate(storedFormOf(result).type(), order);
+      // A cache already has its view.
+      if (!views_.contains(result.output()))
+        views_[result.output()] = allocate(storedFormOf(result).type(), order);
       step.results.push_back(viewOf(result));
     }
     normalise(step);

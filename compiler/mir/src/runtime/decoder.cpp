@@ -40,6 +40,11 @@ std::vector<Tensor> emptyCaches(const Program& program, std::span<const Tensor> 
   for (const MemoryPlan::Cache& cache : memoryOf(program.plan()).caches) {
     const NamedValue& past = declared[cache.input];
     Shape shape = past.value.shape();
+    // A model may name an extent, such as a head's width, that only what it appends tells.
+    const Shape& present = program.graph().outputs()[cache.output].value.shape();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (present[axis].isConstant()) shape[axis] = present[axis];
+    }
     shape[cache.axis] = 0;
     caches.emplace_back(past.value.element(),
                         withErrorContext([&] { return "the cache " + quote(past.name); },

@@ -89,17 +89,13 @@ Results lowerGroupQueryAttention(const Node& node) {
 
   const Dim pastLength = node.has(kPastKey) ? inputOfRank(node, kPastKey, 4).extent(2) : 0;
   const Value slots = iota(graph, max(total, pastLength));
-  const Value offsets = slots - starts;
-  const Value isFilled = less(offsets, dimValue(graph, newLength));
-  const Value source =
-      select(less(slots, starts), slots,
-             minimum(offsets, dimValue(graph, newLength - 1)) + dimValue(graph, pastLength));
+  if (node.has(kPastKey)) {
+    graph.require({total, Requirement::Relation::AtMost, pastLength + newLength,
+                   "the cache must hold all the tokens before the new ones"});
+  }
   const auto present = [&](size_t past, Value heads) {
-    const Shape shape = {q.extent(0), kvHeads, slots.extent(0)};
-    const std::vector<Value> coordinates =
-        coordinatesAlong(broadcastTo(unsqueeze(source, 1), shape), 2);
-    const Value taken = gather(withPast(node.optionalInput(past), heads), coordinates, 0);
-    return select(unsqueeze(unsqueeze(isFilled, 1), 3), taken, scalarLike(taken, 0));
+    const Value earlier = node.has(past) ? node.input(past) : slice(heads, 2, 0, 0);
+    return graph.add(ops::UpdateCache{slots.extent(0)}, {earlier, heads, squeeze(starts, 1)});
   };
   const Value keys = present(kPastKey, k);
   const Value values = present(kPastValue, v);

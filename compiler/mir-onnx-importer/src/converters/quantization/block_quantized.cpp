@@ -1,6 +1,7 @@
 // Weights and tables of a few bits each, with a scale for each block.
 
 #include <algorithm>
+#include <numeric>
 
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
@@ -63,6 +64,31 @@ Extents groupIndices(const Node& node, size_t input, int64_t depth, int64_t bloc
   return {};
 }
 
+// The positions of the depth in the order of their groups. It is empty unless that puts each in the
+// block of its group, as it does for GPTQ's.
+Extents orderByGroup(const Extents& groups, int64_t block) {
+  Extents order(groups.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return groups[a] < groups[b]; });
+  for (int64_t k = 0; k < std::ssize(order); ++k) {
+    if (groups[order[k]] != k / block) return {};
+  }
+  return order;
+}
+
+Tensor reordered(const Tensor& packed, const Extents& order, int64_t bits) {
+  Tensor result(U8, packed.shape());
+  const int64_t rowBytes = packed.size() / packed.shape()[0];
+  for (int64_t start = 0; start < packed.size(); start += rowBytes) {
+    const std::span<const uint8_t> from = packed.elements<uint8_t>().subspan(start);
+    const std::span<uint8_t> to = result.elements<uint8_t>().subspan(start);
+    for (int64_t k = 0; k < std::ssize(order); ++k)
+      pack(to, k, bits, unpacked(from, order[k], bits));
+  }
+  return spilled(std::move(result));
+}
+
 Value lowerMatMulNBits(const Node& node) {
   enum Input : uint8_t { kA, kWeights, kScales, kZeroPoints, kGroupIndices, kBias };
   refuseFlags(node, {"weight_prepacked"});
@@ -82,14 +108,27 @@ Value lowerMatMulNBits(const Node& node) {
   if (a.rank() == 0) fail("A must have at least one axis");
 
   Graph& graph = node.graph();
-  const ops::PackedProduct op = {.depth = depth, .bits = bits, .block = block};
+  constexpr int64_t kAccuracyOfInt8 = 4;
+  const ops::PackedProduct op = {
+      .depth = depth,
+      .bits = bits,
+      .block = block,
+      .mayRoundInput = node.integer("accuracy_level", 0) == kAccuracyOfInt8};
   const Tensor zeros = blockZeroPoints(node, kZeroPoints, columns, blocks, bits);
   const Extents groups = groupIndices(node, kGroupIndices, depth, block, blocks);
+  const auto multiply = [&](Value x, const Tensor& weights) {
+    const Value y =
+        graph.add(op, {withRank(x, std::max<int64_t>(x.rank(), 2)), constant(graph, weights),
+                       constant(graph, scales), constant(graph, zeros)});
+    return x.rank() == 1 ? squeeze(y, 0) : y;
+  };
   Value y;
   if (groups.empty()) {
-    y = graph.add(op, {a.rank() == 1 ? unsqueeze(a, 0) : a, constant(graph, packed),
-                       constant(graph, scales), constant(graph, zeros)});
-    if (a.rank() == 1) y = squeeze(y, 0);
+    y = multiply(a, packed);
+  } else if (const Extents order = orderByGroup(groups, block); !order.empty()) {
+    requireEqual(node, a.extent(-1), depth, "the last axis of A must be K long");
+    const Value positions = constant(graph, Tensor::ofIntegers(I64, {depth}, order));
+    y = multiply(gather(a, {positions}, a.rank() - 1), reordered(packed, order, bits));
   } else {
     const Value weights = constant(graph, spilled(expandBlocks(op, packed, scales, zeros, groups)));
     y = matMul(a, transposeMatrices(weights));

@@ -55,6 +55,27 @@ Name emit(Emitter& out, const ops::Scatter& op, const Operation& operation) {
   return out.reshape(result, {size}, shape);
 }
 
+// Each position is picked from the past, the fresh ones and one of zeros, laid end to end.
+Name emit(Emitter& out, const ops::UpdateCache& op, const Operation& operation) {
+  const Value past = operation.operand(0);
+  const Value fresh = operation.operand(1);
+  const Value starts = operation.operand(2);
+  const Name both = out.node("Concat", {out[past], out[fresh]}, {{"axis", 2}});
+  const Name padded = out.node("Pad", {both, out.integers({0, 0, 0, 0, 0, 0, 1, 0})});
+  const Name pastLength = out.extent(past.extent(2));
+  const Name zeros = out.extent(past.extent(2) + fresh.extent(2));
+
+  const Name range = out.node("Range", {out.extent(0), out.extent(op.extent), out.extent(1)});
+  const Name slots = out.reshape(range, {op.extent}, {op.extent, 1});
+  const Name start = out.reshape(out[starts], starts.shape(), {starts.extent(0), 1, 1, 1});
+  const Name ofPast = out.node("Where", {out.node("Less", {slots, pastLength}), slots, zeros});
+  const Name shifted = out.node("Add", {out.node("Sub", {slots, start}), pastLength});
+  const Name ofFresh = out.node("Min", {shifted, zeros});
+  const Name source = out.node("Where", {out.node("Less", {slots, start}), ofPast, ofFresh});
+  const Name sources = out.node("Expand", {source, out.extents(operation.result().shape())});
+  return out.node("GatherElements", {padded, sources}, {{"axis", 2}});
+}
+
 Name emit(Emitter& out, const ops::TopK& op, const Operation& operation) {
   const std::vector<Name> valuesAndIndices =
       out.node("TopK", {out[operation.operand(0)], out.extents({&op.count, 1})},

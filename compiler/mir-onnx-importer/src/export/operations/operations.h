@@ -21,6 +21,7 @@ Name emitConv(Emitter& out, const Emitted& x, const Name& weights, const ops::Co
 
 Name emit(Emitter& out, const ops::Gather& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Scatter& op, const Operation& operation);
+Name emit(Emitter& out, const ops::UpdateCache& op, const Operation& operation);
 Name emit(Emitter& out, const ops::TopK& op, const Operation& operation);
 Name emit(Emitter& out, const ops::Measure& op, const Operation& operation);
 Name emit(Emitter& out, const ops::NonZero& op, const Operation& operation);

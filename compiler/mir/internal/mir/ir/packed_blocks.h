@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <optional>
 #include <span>
 
@@ -20,6 +21,9 @@ inline void pack(std::span<uint8_t> row, int64_t index, int64_t bits, int number
   const int64_t position = index * bits;
   row[position / kBitsInByte] |= (number & ((1 << bits) - 1)) << (position % kBitsInByte);
 }
+
+/// How many elements of the input share a scale, if a backend rounds it.
+inline int64_t roundedRunLength(const ops::PackedProduct& op) { return std::gcd(op.block, 32); }
 
 /// The [columns, depth] floats for which a PackedProduct's weights, scales and zero points stand.
 /// `groups` may give the block whose scale and zero point each position of the depth takes.

@@ -53,6 +53,35 @@ struct Facts<ops::Concat> : MovesElements {
 };
 
 template <>
+struct Facts<ops::UpdateCache> : MovesElements {
+  static constexpr OpKind kKind = OpKind::Kernel;
+  static constexpr ResultLayout kLayout = ResultLayout::RowMajor;
+
+  static Type type(const ops::UpdateCache& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.take(3);
+    const Type& past = in[0];
+    const Type& fresh = in[1];
+    const Type& starts = in[2];
+    const auto what = [&] {
+      return fmt::format("{} and {} must have 4 axes, and agree except on axis 2", past.toString(),
+                         fresh.toString());
+    };
+    if (past.element != fresh.element || past.rank() != 4 || fresh.rank() != 4) throw Error(what());
+    Type result = fresh;
+    for (const size_t axis : {0, 1, 3})
+      result.shape[axis] = checker.unify(past.shape[axis], fresh.shape[axis], what);
+    result.shape[2] = op.extent;
+    checker.requireNonNegative(result.shape);
+    const auto whatStarts = [&] {
+      return fmt::format("the starts {} must be one i64 for each row", starts.toString());
+    };
+    if (starts.element != ElementType::I64 || starts.rank() != 1) throw Error(whatStarts());
+    checker.unify(starts.shape[0], result.shape[0], whatStarts);
+    return result;
+  }
+};
+
+template <>
 struct Facts<ops::Gather> {
   static constexpr OpKind kKind = OpKind::Kernel;
   static constexpr ResultLayout kLayout = ResultLayout::RowMajor;
