@@ -156,7 +156,9 @@ def main() -> None:
         for threads in options.threads or (1, 2)
         for ratio in race(options.folder, size, threads, options)
     ]
-    for peer, rows in zip(("onnxruntime-genai", "llama.cpp"), np.moveaxis(ratios, 0, 2), strict=True):
+    for peer, rows in zip(
+        ("onnxruntime-genai", "llama.cpp"), np.moveaxis(ratios, 0, 2), strict=True
+    ):
         prompt, new = (f"{statistics.geometric_mean(row):.2f} ({min(row):.2f})" for row in rows)
         print(f"Over {peer}, in geometric mean (and at worst): prompts {prompt}, generation {new}")
 

@@ -14,7 +14,9 @@ def _token_ids(ids: Any) -> list[int]:
     if array.ndim > 2 or (array.ndim == 2 and len(array) != 1):
         raise ValueError(f"generate takes one sequence of token ids, not the shape {array.shape}")
     if array.size and array.dtype.kind not in "iu":
-        raise TypeError(f"token ids are integers, not {array.dtype}; a tokeniser makes them of text")
+        raise TypeError(
+            f"token ids are integers, not {array.dtype}; a tokeniser makes them of text"
+        )
     return [int(each) for each in array.flat]
 
 

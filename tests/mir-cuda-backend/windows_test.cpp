@@ -94,7 +94,8 @@ TEST(CudaWindows, NaNStaysInItsWindowsAndSurvivesRelu) {
 TEST(CudaConv, AnEpilogueOfLowerRank) {
   check(R"(input %x: f32[1, 2, 5]
       input %gain: f32[]
-      %y = Conv %x, random f32[8, 2, 3], %gain {strides = [1], dilations = [1], pads_before = [1], pads_after = [1], epilogue = Mul($0, $1)})");
+      %y = Conv %x, random f32[8, 2, 3], %gain {strides = [1], dilations = [1], pads_before = [1], pads_after = [1], epilogue = Mul($0, $1)})",
+        {{1, 1}});
 }
 
 }  // namespace

@@ -3,6 +3,7 @@ import json
 
 import mir
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from language_models import HEAD, KV_HEADS, VOCABULARY, built_decoder, exported_decoder
@@ -55,8 +56,8 @@ def test_a_converted_file_keeps_one_packed_table(tmp_path):
     path = built_decoder(tmp_path, accuracy_level=4)
     tool("onnx2mir", path)
     converted = path.with_suffix(".mir")
-    text = tool("onnx2mir", converted, "--emit", "text", "-O0").stdout
-    assert text.count("Constant {value = u8[50,") == 2  # The weights, and their zero points.
+    (table,) = (x for x in onnx.load(path).graph.initializer if x.name == "head")
+    assert converted.read_bytes().count(table.raw_data) == 1
     assert [each["kind"] for each in kernels(converted)].count("PackedProduct") == 3
     expect_greedy(path, PROMPT, list(mir.Decoder(converted).generate(PROMPT, 20)), slack=0.1)
     tool("mir", "verify", converted)

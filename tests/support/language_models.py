@@ -19,7 +19,7 @@ def built_decoder(folder, accuracy_level=0, **attention):
     angles = np.outer(np.arange(600), 0.5 ** np.arange(HEAD // 2))
     constants = {"cos": np.float32(np.cos(angles)), "sin": np.float32(np.sin(angles))}
     constants |= {"one": np.int64(1), "axes": np.int64([1]), "rows": np.int64([VOCABULARY, -1])}
-    constants["gain"] = 1 + random(WIDTH) / 2
+    constants["gain"] = 8 + random(WIDTH)
 
     def linear(x, y, name, columns):
         constants[name] = generator.integers(0, 256, (columns, WIDTH // 32, 16), np.uint8)
@@ -49,7 +49,8 @@ def built_decoder(folder, accuracy_level=0, **attention):
         ),
         linear("mixed", "out", "output", WIDTH),
         node("SimplifiedLayerNormalization", "out gain", "normal"),
-        linear("normal", "logits", "head", VOCABULARY),
+        node("Sin", "normal", "hidden"),  # It keeps greedy tokens from repeating.
+        linear("hidden", "logits", "head", VOCABULARY),
     ]
     ids, cache = np.zeros((1, 1), np.int64), random(1, 1, 1, 1)
     inputs = {"input_ids": ids, "attention_mask": ids} | dict.fromkeys(pasts, cache)
@@ -87,4 +88,6 @@ def exported_decoder(folder):
     inputs["past.0"] = random(1, 1, 1)
     shapes = {name: ["batch", "new"] for name in ("input_ids", "position_ids")}
     shapes |= {"attention_mask": ["batch", "total"], "past.0": ["batch", "old", 16]}
-    return save(make_model(nodes, inputs, ["logits", "present.0"], constants, shapes=shapes), folder)
+    return save(
+        make_model(nodes, inputs, ["logits", "present.0"], constants, shapes=shapes), folder
+    )

@@ -80,7 +80,14 @@ def reordered_product(inputs):
 def test_group_indices_choose_the_block_of_each_row(check, zero_points):
     constants = {**REORDERED, "z": 8 * abs(random(5, 3))}
     runs = [{"x": random(n, 48)} for n in (1, 3)]
-    check(reordered_product(f"x w s {zero_points} g"), runs, constants=constants)
+    plan = check(reordered_product(f"x w s {zero_points} g"), runs, constants=constants)
+    assert kinds(plan) == ["Gather", "PackedProduct"]
+
+
+def test_groups_of_unequal_sizes_are_expanded(check):
+    constants = REORDERED | {"g": np.int32(np.arange(48) % 5 % 3)}
+    plan = check(reordered_product("x w s _ g"), [{"x": random(2, 48)}], constants=constants)
+    assert kinds(plan) == ["FullyConnected"]
 
 
 def test_group_indices_choose_packed_zero_points_too(check):

@@ -44,6 +44,17 @@ struct WinogradTransforms {
   bool (*output)(const Block* lines, int64_t lineCount, const float* from, int64_t pitch);
 };
 
+/// Some of an attention's keys or values, as rows of floats, and the rows to prefetch meanwhile.
+struct KeyChunk {
+  const float* data;
+  int64_t pitch;
+  int64_t count;
+  int64_t width;
+  const std::byte* ahead = nullptr;
+  int64_t aheadPitch = 0;  ///< This and the next count bytes.
+  int64_t aheadBytes = 0;
+};
+
 /// The inner loops, as compiled for one kind of CPU.
 struct InstructionSet {
   const char* name;
@@ -77,6 +88,10 @@ struct InstructionSet {
   /// out[c] = the sum over t of inputs[t][c] * weights[t * channels + c]
   void (*weightedSum)(float* out, const float* const* inputs, const float* weights, int64_t taps,
                       int64_t channels);
+  /// scores = scale * queries @ transpose(keys), and sums += weights @ values, for a few rows.
+  void (*scoreKeys)(const Plane& scores, const Plane& queries, int64_t rows, float scale,
+                    const KeyChunk& keys);
+  void (*addValues)(const Plane& sums, const Plane& weights, int64_t rows, const KeyChunk& values);
   /// For tiles of 2 and of 4.
   WinogradTransforms winograd[2];
   IntegerLoops integers;

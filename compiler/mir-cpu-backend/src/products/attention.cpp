@@ -3,13 +3,12 @@
 // so a row that is wholly masked gets exactly the answer that its spelling gives.
 
 #include <cmath>
-#include <numeric>
 
 #include "gemm/choice.h"
 #include "gemm/gemm.h"
 #include "kernels.h"
+#include "products/few_query_attention.h"
 #include "products/matrices.h"
-#include "products/partial_softmaxes.h"
 
 namespace mir::cpu {
 namespace {
@@ -52,15 +51,14 @@ Gemm productForValues(const Request& request) {
 
 struct AttentionSchedule {
   Matrices heads;
+  /// If it is set, the rest is not.
+  std::optional<FewQueryAttention::Schedule> fewQueries = {};
   int64_t keys = 0;
   int64_t depth = 0;
   int64_t blockRows = 0;
   int64_t scorePitch = 0;
   bool packs = false;
   int64_t partsPerHead = 0;
-  /// Above 1, the keys are split and not the queries, which are then one block.
-  int64_t keyParts = 1;
-  PartialSoftmaxes partials = {};
   double workPerPart = 0;
   size_t bytesPerWorker = 0;
   size_t workspaceBytes = 0;
@@ -72,17 +70,22 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
       : machine_(request.machine),
         queryWidth_(widthOf(request.element(0))),
         resultWidth_(widthOf(request.resultElement())),
-        keyWidth_(widthOf(request.element(1))),
-        valueWidth_(widthOf(request.element(2))),
         zeroNaN_(op.zeroNaN),
         scores_(productForScores(op, request)),
-        values_(productForValues(request)) {}
+        values_(productForValues(request)),
+        fewQueries_(op, widened(op.scores, request.declaredElement(), request.extras(kFirstMask)),
+                    request) {}
 
  private:
   bool dependsOnViewsAlone() const override { return true; }
 
   AttentionSchedule schedule(const Launch& launch) const override {
     AttentionSchedule s = {.heads = Matrices(launch, 2)};
+    s.fewQueries = fewQueries_.schedule(launch, s.heads);
+    if (s.fewQueries) {
+      s.workspaceBytes = s.fewQueries->workspaceBytes;
+      return s;
+    }
     const int64_t queries = s.heads.rows();
     s.keys = lastExtent(launch.operands[1], 2);
     s.depth = lastExtent(launch.operands[0]);
@@ -106,23 +109,10 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
     // A head is split only if there are too few, since each part packs the keys and values again.
     s.partsPerHead =
         std::min(machine_.tasksForEach(s.heads.count(), work), ceilDivide(queries, s.blockRows));
-    if (!s.packs && launch.results[0].element == F32) s.keyParts = keyPartsFor(s);
     s.workPerPart = work / static_cast<double>(s.partsPerHead);
     s.bytesPerWorker = bytesPerWorker(s);
-    s.partials = {.parts = s.keyParts, .rows = queries, .columns = s.heads.columns()};
     s.workspaceBytes = machine_.workspaceFor(s.bytesPerWorker);
-    if (s.keyParts > 1) s.workspaceBytes += s.heads.count() * s.partials.floats() * sizeof(float);
     return s;
-  }
-
-  // A decoder's step may have too few heads to share evenly.
-  int64_t keyPartsFor(const AttentionSchedule& s) const {
-    constexpr int64_t kLeastKeys = 64;
-    constexpr int64_t kEnoughHeadsPerThread = 4;
-    const int64_t threads = machine_.pool.threads();
-    if (s.heads.count() >= kEnoughHeadsPerThread * threads) return 1;
-    const int64_t evenParts = threads / std::gcd(threads, s.heads.count());
-    return std::clamp<int64_t>(s.keys / kLeastKeys, 1, evenParts);
   }
 
   size_t bytesPerWorker(const AttentionSchedule& s) const {
@@ -133,16 +123,12 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
       bytes += Scratch::bytesFor(scores_.packer().packedBytes(s.depth, s.keys));
       bytes += Scratch::bytesFor(values_.packer().packedBytes(s.keys, columns));
     }
-    size_t ofProducts = 0;
-    for (const int64_t keys : {s.keys / s.keyParts, ceilDivide(s.keys, s.keyParts)}) {
-      ofProducts = std::max({ofProducts, scores_.scratchBytes(s.blockRows, keys, s.depth, s.packs),
-                             values_.scratchBytes(s.blockRows, columns, keys, s.packs)});
-    }
-    return bytes + ofProducts;
+    return bytes + std::max(scores_.scratchBytes(s.blockRows, s.keys, s.depth, s.packs),
+                            values_.scratchBytes(s.blockRows, columns, s.keys, s.packs));
   }
 
   void follow(const AttentionSchedule& s, const Launch& launch) const override {
-    if (s.keyParts > 1) return followByKeys(s, launch);
+    if (s.fewQueries) return fewQueries_.follow(*s.fewQueries, launch, s.heads);
     const auto attendParts = [&](int64_t first, int64_t last, int worker) {
       const Scratch scratch(launch.workspace, s.bytesPerWorker, worker);
       LoopNest::Planes planes;
@@ -188,56 +174,6 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
     }
   }
 
-  void followByKeys(const AttentionSchedule& s, const Launch& launch) const {
-    const auto partialsOf = [&](int64_t head) {
-      std::byte* first = launch.workspace + machine_.workspaceFor(s.bytesPerWorker);
-      PartialSoftmaxes partials = s.partials;
-      partials.data = reinterpret_cast<float*>(first) + head * partials.floats();
-      return partials;
-    };
-    machine_.pool.run(s.heads.count() * s.keyParts, [&](int64_t task, int worker) {
-      LoopNest::Planes planes;
-      s.heads.locate(task / s.keyParts, planes);
-      attendToPart(launch, s, planes, task % s.keyParts, partialsOf(task / s.keyParts),
-                   Scratch(launch.workspace, s.bytesPerWorker, worker));
-    });
-    LoopNest::Planes planes;
-    for (int64_t head = 0; head < s.heads.count(); ++head) {
-      s.heads.locate(head, planes);
-      partialsOf(head).merge(planes[launch.operands.size()], zeroNaN_);
-    }
-  }
-
-  void attendToPart(const Launch& launch, const AttentionSchedule& s, LoopNest::Planes& planes,
-                    int64_t part, const PartialSoftmaxes& partials, Scratch scratch) const {
-    const size_t count = launch.operands.size();
-    const int64_t first = s.keys * part / s.keyParts;
-    const int64_t keys = s.keys * (part + 1) / s.keyParts - first;
-    for (size_t i = kFirstMask; i < count; ++i)
-      planes[i] = offset(planes[i], widthOf(launch.operands[i].element), 0, first);
-    const Plane weights =
-        rowMajorPlane(scratch.take<float>(s.blockRows * s.scorePitch), s.scorePitch);
-    scores_.run({.rows = partials.rows,
-                 .columns = keys,
-                 .depth = s.depth,
-                 .a = planes[0],
-                 .b = transposed(offset(planes[1], keyWidth_, first, 0)),
-                 .result = weights,
-                 .extras = std::span(planes).subspan(kFirstMask, count - kFirstMask)},
-                scratch);
-    partials.exponentiate(machine_.isa, part, weights, keys, zeroNaN_);
-    float one = 1;
-    const Plane factor = {.data = reinterpret_cast<std::byte*>(&one)};
-    values_.run({.rows = partials.rows,
-                 .columns = partials.columns,
-                 .depth = keys,
-                 .a = weights,
-                 .b = offset(planes[2], valueWidth_, first, 0),
-                 .result = partials.resultsOf(part),
-                 .extras = {&factor, 1}},
-                scratch);
-  }
-
   static const std::byte* packInto(Scratch& scratch, const Packer& packer, const Product& product) {
     std::byte* panels = scratch.take(packer.packedBytes(product.depth, product.columns));
     packer.packRight(panels, product.b, product.depth, product.columns);
@@ -257,11 +193,10 @@ class AttentionKernel : public ScheduledKernel<AttentionSchedule> {
   const Machine& machine_;
   int64_t queryWidth_;
   int64_t resultWidth_;
-  int64_t keyWidth_;
-  int64_t valueWidth_;
   bool zeroNaN_;
   Gemm scores_;
   Gemm values_;
+  FewQueryAttention fewQueries_;
 };
 
 KernelPointer makeAttention(const ops::Attention& op, const Request& request) {

@@ -3,6 +3,7 @@
 // Define MIR_SIMD_LANES and MIR_SIMD_REGISTERS, and then include this, to compile every inner loop
 // for one vector width.
 
+#include "simd/few_queries.h"
 #include "simd/integers/depthwise.h"
 #include "simd/integers/finish.h"
 #include "simd/integers/runs.h"
@@ -62,6 +63,8 @@ constexpr InstructionSet makeInstructionSet(const char* name,
       .normalise = normaliseRow,
       .reduce = reduceRow,
       .weightedSum = weightedSum,
+      .scoreKeys = scoreKeys,
+      .addValues = addValues,
       .winograd = {{transformInputs<2>, transformOutputs<2>},
                    {transformInputs<4>, transformOutputs<4>}},
       .integers = {.flipSigns = flipSigns,

@@ -115,6 +115,14 @@ MIR_INLINE T opaque(T value) {
   return value;
 }
 
+// Has a vector computed here, and not later beside its use, where more registers would be live.
+MIR_INLINE Floats pinned(Floats x) {
+#if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+  asm volatile("" : "+v"(x));
+#endif
+  return x;
+}
+
 // If either is NaN these give b, as the instructions do.
 MIR_INLINE Floats larger(Floats a, Floats b) {
 #if defined(MIR_SIMD_AVX512)

@@ -58,14 +58,19 @@ Sampler::Sampler(const GenerateOptions& options)
 }
 
 int64_t Sampler::choose(std::span<const float> logits, int64_t position) const {
-  if (std::any_of(logits.begin(), logits.end(), [](float logit) { return std::isnan(logit); }))
-    fail("the logits for position {} hold NaN", position);
-  const auto best = std::max_element(logits.begin(), logits.end());
-  if (temperature_ == 0 || std::isinf(*best)) return best - logits.begin();
+  int64_t best = 0;
+  float largest = -HUGE_VALF;
+  for (int64_t token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] <= largest) continue;
+    if (std::isnan(logits[token])) fail("the logits for position {} hold NaN", position);
+    best = token;
+    largest = logits[token];
+  }
+  if (temperature_ == 0 || std::isinf(largest)) return best;
 
   std::vector<Candidate> candidates;
   for (int64_t token = 0; token < std::ssize(logits); ++token) {
-    const double weight = std::exp((static_cast<double>(logits[token]) - *best) / temperature_);
+    const double weight = std::exp((static_cast<double>(logits[token]) - largest) / temperature_);
     if (weight > 0) candidates.push_back({weight, token});
   }
   if (topK_ < std::ssize(candidates)) {

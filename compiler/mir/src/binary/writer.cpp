@@ -44,7 +44,13 @@ class Writer {
     std::multimap<Digest, uint64_t> shareable;
     for (uint64_t row = 0; row < table_.size(); ++row) shareable.emplace(table_[row].checksum, row);
     std::vector<uint64_t> rows;
-    for (const MappedFile& tensor : part.tensors) rows.push_back(rowFor(tensor, shareable));
+    // One weight under two shapes, such as a table that is also the last layer, is stored once.
+    std::map<std::pair<const char*, size_t>, uint64_t> byAddress;
+    for (const MappedFile& tensor : part.tensors) {
+      const auto [entry, isNew] = byAddress.try_emplace({tensor.bytes.data(), tensor.bytes.size()});
+      if (isNew) entry->second = rowFor(tensor, shareable);
+      rows.push_back(entry->second);
+    }
     const PartHeader header = {.kind = static_cast<uint64_t>(part.kind),
                                .tensorCount = rows.size(),
                                .bytes = part.bytes.bytes.size()};

@@ -72,12 +72,15 @@ MIR_INLINE NibbleGrid gridOf(const PackedPanel& panel, int64_t block, int vector
   return {16 * whole.scale, upper};
 }
 
-// The zero point is taken off while the sums are still exact.
 template <class Inner>
-MIR_INLINE Floats addRun(Floats total, Words sums, const NibbleGrid& grid, const RoundedRun& run) {
+MIR_INLINE Floats sumsAsFloats(Words sums) {
   if constexpr (Inner::kPacking == Packing::ByteRuns) sums = widenPairs(sums);
-  const Floats centred = multiplyAdd(-grid.zero, loadSplat(&run.sum), floatsOf(bitsOf(sums)));
-  return multiplyAdd(centred * grid.scale, loadSplat(&run.scale), total);
+  return floatsOf(bitsOf(sums));
+}
+
+// The zero point is taken off while the sums are still exact.
+MIR_INLINE Floats centred(Floats sums, Floats zero, Floats sumOfInput) {
+  return multiplyAdd(-zero, sumOfInput, sums);
 }
 
 template <class Inner, int kBits>
@@ -99,7 +102,9 @@ __attribute__((flatten)) void multiplyRoundedRow(const RoundedBlock& given, int6
           }
         }
         MIR_UNROLL for (int v = 0; v < kPackedVectors; ++v) {
-          totals[v] = addRun<Inner>(totals[v], sums[v], gridOf<kBits>(panel, block, v, half), *run);
+          const NibbleGrid grid = gridOf<kBits>(panel, block, v, half);
+          const Floats sum = centred(sumsAsFloats<Inner>(sums[v]), grid.zero, loadSplat(&run->sum));
+          totals[v] = multiplyAdd(sum * grid.scale, loadSplat(&run->scale), totals[v]);
         }
       }
     }
@@ -140,32 +145,54 @@ void unpackRuns(UnpackedRuns& to, const RoundedBlock& given, int64_t firstRun, i
   }
 }
 
-// The integer sums fill the registers, so the totals stay in memory.
+// The integer sums fill the registers, so the totals stay in memory, and each pass over the sums
+// needs only the few registers that are left.
+template <int kRows, int kVectors>
+MIR_INLINE void addRun(float* totals, Floats (&sums)[kRows][kVectors], const NibbleGrid* grids,
+                       const RoundedRun* input) {
+  Floats ofColumns[kVectors];
+  MIR_UNROLL for (int j = 0; j < kVectors; ++j) ofColumns[j] = grids[j].zero;
+  MIR_UNROLL for (int i = 0; i < kRows; ++i) {
+    const Floats sumOfInput = loadSplat(&input[i].sum);
+    MIR_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] =
+        pinned(centred(sums[i][j], ofColumns[j], sumOfInput));
+  }
+  MIR_UNROLL for (int j = 0; j < kVectors; ++j) ofColumns[j] = grids[j].scale;
+  MIR_UNROLL for (int i = 0; i < kRows; ++i) {
+    const Floats scale = loadSplat(&input[i].scale);
+    MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
+      float* total = totals + i * kPackedColumns + j * kLanes;
+      store(total, multiplyAdd(sums[i][j] * ofColumns[j], scale, load(total)));
+    }
+  }
+}
+
 template <class Inner, int kRows>
 __attribute__((noinline, flatten)) void addTile(float* totals, const RoundedRun* input,
                                                 const UnpackedRuns& weights, int firstVector) {
   constexpr int kVectors = Inner::kPanelVectors;
   const int64_t steps = weights.steps;
+  totals = opaque(totals + firstVector * kLanes);
   for (int64_t r = 0; r < weights.count; ++r, input += kRoundedTileRows) {
-    const UnpackedRuns::Run& run = weights.runs[r];
+    const Words* line = opaque(weights.runs[r].nibbles[0] + firstVector);
     Words sums[kRows][kVectors] = {};
     int64_t k = 0;
     do {
       Words nibbles[kVectors];
-      MIR_UNROLL for (int j = 0; j < kVectors; ++j) nibbles[j] = run.nibbles[k][firstVector + j];
+      MIR_UNROLL for (int j = 0; j < kVectors; ++j) nibbles[j] = load(line + j);
       MIR_UNROLL for (int i = 0; i < kRows; ++i) {
         const Words values = loadSplat(input[i].values + k * kPackedStep);
         MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
           sums[i][j] = Inner::multiplyAdd(sums[i][j], nibbles[j], values);
         }
       }
+      line += kPackedVectors;
     } while (++k < steps);
     MIR_UNROLL for (int i = 0; i < kRows; ++i) {
-      MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
-        float* total = opaque(totals) + i * kPackedColumns + (firstVector + j) * kLanes;
-        store(total, addRun<Inner>(load(total), sums[i][j], run.grids[firstVector + j], input[i]));
-      }
+      MIR_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] =
+          pinned(sumsAsFloats<Inner>(sums[i][j]));
     }
+    addRun(totals, sums, opaque(weights.runs[r].grids + firstVector), input);
   }
 }
 
