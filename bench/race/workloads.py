@@ -138,7 +138,7 @@ def quantised(folder: Path) -> Iterator[Workload]:
             yield replace(workload, model=model, original=workload.model)
 
 
-class Mirrorings(CalibrationDataReader):  # type: ignore[misc]
+class Mirrorings(CalibrationDataReader):
     def __init__(self, image: NDArray[Any]) -> None:
         self.images = (np.flip(image, axes).copy() for axes in ((), (2,), (3,), (2, 3)))
 

@@ -18,7 +18,8 @@ def _at_address(on_gpu: bool, element_type: Any, shape: Sequence[int], address: 
     size = math.prod(shape) * dtype.itemsize
     if size > 0 and not address:
         raise _native.Error("the address is null")
-    return OrtValue(np.ndarray(shape, dtype, (ctypes.c_byte * size).from_address(address)))
+    memory = memoryview((ctypes.c_byte * size).from_address(address))
+    return OrtValue(np.ndarray(shape, dtype, memory))
 
 
 class IOBinding:

@@ -16,7 +16,7 @@ if [[ ${1:-} == decoders ]]; then
   VENV=$PWD/build/venv-decoders
   install_python decoders
   "$VENV/bin/python" bench/decoders/prepare.py "$folder/decoders"
-  PYTHONPATH="$BUILD/python" exec "$VENV/bin/python" bench/decoders/race.py "$folder/decoders" "${@:2}"
+  PYTHONPATH="$BUILD/python" exec "$VENV/bin/python" bench/decoders/race_decoders.py "$folder/decoders" "${@:2}"
 fi
 if [[ ${1:-} == accuracy ]]; then
   "$VENV/bin/python" bench/export_models.py "$folder" --exporter torchscript \

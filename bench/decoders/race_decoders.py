@@ -96,7 +96,7 @@ def speeds_of(engine: Engine, prompt: list[int]) -> tuple[float, float]:
 
 
 def race(folder: Path, size: str, threads: int, options: argparse.Namespace) -> Iterator[Any]:
-    """For each prompt, MIR's speeds over each peer's. llama.cpp counts with its faster attention."""
+    """For each prompt, MIR's speeds over each peer's. llama.cpp has its faster attention."""
     model = folder / f"onnx-{size}"
     engines = [
         mir_engine(model, threads, options.cache_precision),
@@ -108,7 +108,7 @@ def race(folder: Path, size: str, threads: int, options: argparse.Namespace) -> 
         next(engine(tokens[:8]))
     for length in options.prompt or PROMPTS:
         turns = [[speeds_of(e, tokens[:length]) for e in engines] for _ in range(options.rounds)]
-        ours, theirs, plain, flash = np.moveaxis(turns, 1, 0)
+        ours, theirs, plain, flash = np.moveaxis(np.array(turns), 1, 0)
         llama = np.where(np.median(plain, 0) > np.median(flash, 0), plain, flash)
         medians = (np.median(each, 0) for each in (ours, theirs, llama))
         cells = [f"{prompt:.0f}, {new:.1f}" for prompt, new in medians]
@@ -157,7 +157,7 @@ def main() -> None:
         for ratio in race(options.folder, size, threads, options)
     ]
     for peer, rows in zip(
-        ("onnxruntime-genai", "llama.cpp"), np.moveaxis(ratios, 0, 2), strict=True
+        ("onnxruntime-genai", "llama.cpp"), np.moveaxis(np.array(ratios), 0, 2), strict=True
     ):
         prompt, new = (f"{statistics.geometric_mean(row):.2f} ({min(row):.2f})" for row in rows)
         print(f"Over {peer}, in geometric mean (and at worst): prompts {prompt}, generation {new}")
