@@ -151,8 +151,8 @@ TEST(CpuIntegerProduct, FusingItsEpilogueChangesNoBit) {
            "Quantize(Relu(Add(Mul(f32($0), f32(0.5)), f32(4))), f32(128), i8(-9))",
            "Quantize(Min(Max(f32($0), f32(-999)), f32(5000)), f32(64), i8(3))",
            "Quantize(Mul(f32($0), $7), f32(64), u8(3))",
-           "Quantize(Abs(Dequantize(Quantize(f32($0), f32(512), u8(128)), f32(2), u8(128))), "
-           "f32(1), u8(0))",
+           ("Quantize(Abs(Dequantize(Quantize(f32($0), f32(512), u8(128)), f32(2), u8(128))), "
+            "f32(1), u8(0))"),
        }) {
     SCOPED_TRACE(epilogue);
     Graph graph = graphOf(fmt::format(R"(

@@ -42,11 +42,12 @@ def test_four_bit_weights_stay_packed_in_a_file_and_are_exported_as_floats(tmp_p
     tool("mir", "verify", path)
 
 
-def test_weights_that_are_quantized_in_blocks_stay_packed(check):
+@pytest.mark.parametrize(("depth", "kind"), [(128, "PackedProduct"), (100, "FullyConnected")])
+def test_weights_that_are_quantized_in_whole_blocks_stay_packed(check, depth, kind):
     generator = np.random.default_rng(0)
     nibbles = helper.tensor_dtype_to_np_dtype(TensorProto.UINT4)
     constants = {
-        "w": generator.integers(0, 16, (100, 96)).astype(nibbles),
+        "w": generator.integers(0, 16, (depth, 96)).astype(nibbles),
         "s": random(4, 96),
         "z": generator.integers(0, 16, (4, 96)).astype(nibbles),
     }
@@ -54,8 +55,8 @@ def test_weights_that_are_quantized_in_blocks_stay_packed(check):
         node("DequantizeLinear", "w s z", "wide", axis=0, block_size=32),
         node("MatMul", "x wide"),
     ]
-    plan = check(nodes, [{"x": random(n, 100)} for n in (1, 3)], constants=constants, opset=21)
-    assert kinds(plan) == ["PackedProduct"]
+    plan = check(nodes, [{"x": random(n, depth)} for n in (1, 3)], constants=constants, opset=21)
+    assert kinds(plan) == [kind]
 
 
 def test_weights_that_are_packed_for_a_gpu_are_refused(tmp_path):

@@ -22,7 +22,7 @@ TEST(PackedProduct, ReadsTheLowestBitsFirst) {
 }
 
 TEST(PackedProduct, RefusesPartsThatDoNotFit) {
-  const auto parsing = [](std::string operands, std::string_view packing = kPacking) {
+  const auto parsing = [](const std::string& operands, std::string_view packing = kPacking) {
     return [=] {
       graphOf("input %x: f32[2, 20]\n%y = PackedProduct %x, " + operands + packing.data());
     };

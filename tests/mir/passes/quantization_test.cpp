@@ -108,7 +108,7 @@ TEST(PackBlockWeights, SignedOrNotAndEitherWayRound) {
 }
 
 TEST(IntegerLayers, RefuseZeroPointsThatVaryAlongTheWrongAxis) {
-  const auto parsing = [](std::string operands) {
+  const auto parsing = [](const std::string& operands) {
     return [=] { graphOf("input %a: u8[4, 4]\n%y = IntegerProduct %a, " + operands); };
   };
   EXPECT_THAT(parsing("%a, random u8[4], u8(0)"), refusesWith("wrong axis"));

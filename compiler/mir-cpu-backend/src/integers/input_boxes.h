@@ -53,7 +53,7 @@ class InputBoxes {
 
   void readAxes(const ops::Window& window, const Launch& launch);
   void layOut(int64_t mostRows);
-  void fill(size_t axis, const Box& box, uint8_t* to, const uint8_t* from, uint8_t padding) const;
+  void fill(size_t number, const Box& box, uint8_t* to, const uint8_t* from, uint8_t padding) const;
 
   const BoundView& x_;
   int64_t channels_;

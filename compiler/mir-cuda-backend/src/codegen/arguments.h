@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "codegen/views.h"
 
@@ -31,7 +32,9 @@ struct Variant {
   /// With WholePacks, a bit for each view whose packs are one element repeated.
   uint32_t repeatedViews = 0;
 
-  auto operator<=>(const Variant&) const = default;
+  bool operator<(const Variant& other) const {
+    return std::pair(addressing, repeatedViews) < std::pair(other.addressing, other.repeatedViews);
+  }
 };
 
 /// The bytes of a kernel's `Arguments`, each field of which is a run of 64-bit words.

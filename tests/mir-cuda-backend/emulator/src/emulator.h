@@ -50,7 +50,7 @@ struct Work {
 };
 
 /// Nothing runs until something waits for the stream, so a missing wait shows.
-CUresult enqueue(CUstream stream, Work work);
+CUresult enqueue(CUstream handle, Work work);
 void finishAllStreams();
 /// As cuCtxSynchronize does, it also spoils each capture that is under way, on any thread.
 void synchroniseDevice();
