@@ -13,6 +13,12 @@ namespace {
 
 constexpr int64_t kLeastCapacity = 64;
 
+// A short cache doubles. A long one is much of a decoder's memory, and grows by a quarter.
+int64_t roomFor(int64_t length) {
+  constexpr int64_t kLongestDoubled = 256;
+  return length + std::max(length / 4, std::min(length, kLongestDoubled));
+}
+
 // The position among `caches` of the one whose `side` is `index`.
 std::optional<size_t> findCache(const MemoryPlan& plan, size_t MemoryPlan::Cache::*side,
                                 size_t index) {
@@ -73,7 +79,7 @@ std::vector<Tensor> Decoder::run(std::span<const Tensor> inputs) {
     if (shapes[cache.output][cache.axis] != length)
       fail("the caches must all grow by the same amount");
   }
-  if (length > capacity_) grow(std::max(length + length / 2, 2 * capacity_));
+  if (length > capacity_) grow(roomFor(length));
 
   std::vector<Tensor> outputs;
   std::vector<Tensor> untied;
