@@ -97,12 +97,8 @@ class NoisyInterpreter {
       const auto isFixed = [&](Value value) { return fixed.contains(&value.producer()); };
       if (std::all_of(operation.operands().begin(), operation.operands().end(), isFixed))
         fixed.insert(&operation);
-      if (const auto* packed = std::get_if<ops::PackedProduct>(&op);
-          packed && packed->mayRoundInput) {
-        Tensors rounded(operands.begin(), operands.end());
-        rounded[0] = jitterByByteSteps(operands[0], roundedRunLength(*packed));
-        return runUnfused(op, rounded);
-      }
+      if (const auto* packed = std::get_if<ops::PackedProduct>(&op))
+        return runPacked(*packed, operands);
       if (isFused(op)) return runUnfused(op, operands);
       const ElementType type = operation.result().element();
       if (!isRounded(type) && !operation.is(Function::Quantize)) return evaluateOp(op, operands);
@@ -117,6 +113,16 @@ class NoisyInterpreter {
     for (const Tensor& operand : operands) graph.addInput("", operand.type());
     graph.addOutput("", addUnfused(graph, op, valuesOf(graph.inputs())));
     return run(graph, operands);
+  }
+
+  Tensors runPacked(const ops::PackedProduct& op, Operands given) {
+    Tensors operands(given.begin(), given.end());
+    if (op.mayRoundInput) operands[0] = jitterByByteSteps(given[0], roundedRunLength(op));
+    if (given[0].element() != F32) return runUnfused(op, operands);
+    // Unpacking one function at a time is slow, and in float32 the product's noise covers its own.
+    operands[1] = expandBlocks(op, given[1], given[2], given[3]);
+    operands.erase(operands.begin() + 2, operands.begin() + 4);
+    return runUnfused(ops::FullyConnected{.permB = {1, 0}, .epilogue = op.epilogue}, operands);
   }
 
   // There is an overload of `compute` for each kind of Rounding.
