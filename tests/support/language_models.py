@@ -2,15 +2,9 @@
 
 import numpy as np
 import onnx
-from onnx import helper
-from onnx_models import make_model, random, save
+from onnx_models import make_model, node, random, save
 
 VOCABULARY, WIDTH, HEADS, KV_HEADS, HEAD = 50, 64, 4, 2, 16
-
-
-def node(operator, inputs, outputs, **attributes):
-    names = [["" if name == "_" else name for name in text.split()] for text in (inputs, outputs)]
-    return helper.make_node(operator, *names, **attributes)
 
 
 def built_decoder(folder, accuracy_level=0, **attention):

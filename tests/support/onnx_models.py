@@ -31,6 +31,12 @@ def random(*shape, dtype=np.float32):
     return generator.uniform(-1, 1, shape).astype(dtype)
 
 
+def node(operator, inputs, outputs="y", **attributes):
+    """Names are separated by spaces, and "_" is one that is left out."""
+    names = [["" if name == "_" else name for name in text.split()] for text in (inputs, outputs)]
+    return helper.make_node(operator, *names, **attributes)
+
+
 def make_model(nodes, inputs, outputs=("y",), constants=None, opset=17, shapes=None):
     """`inputs` maps names to example arrays, and `shapes` overrides their declared shapes."""
     declared = [

@@ -2,14 +2,9 @@
 
 import numpy as np
 from onnx import TensorProto, helper
+from onnx_models import node
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
-
-
-def node(operator, inputs, outputs="y", **attributes):
-    """Names are separated by spaces, and "_" is one that is left out."""
-    names = [["" if name == "_" else name for name in text.split()] for text in (inputs, outputs)]
-    return helper.make_node(operator, *names, **attributes)
 
 
 def microsoft(operator, inputs, outputs="y", **attributes):

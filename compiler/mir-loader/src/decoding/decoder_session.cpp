@@ -12,13 +12,14 @@
 #include "mir/loading.h"
 #include "mir/runtime/compilation.h"
 #include "mir/runtime/stop_scope.h"
+#include "mir/support/arithmetic.h"
 #include "mir/support/format.h"
 
 namespace mir {
 namespace {
 
 // A long prompt goes in chunks, so that its memory stays flat, and few of its keys are masked.
-constexpr size_t kChunkTokens = 192;
+constexpr int64_t kChunkTokens = 192;
 
 std::vector<Tie> tiesOf(const Graph& graph, const DecoderOptions& options) {
   if (options.ties) return *options.ties;
@@ -149,13 +150,14 @@ class DecoderSession::State {
   Tensor feedPending(int64_t kept) {
     Tensor logits;
     while (!pending_.empty()) {
-      const size_t chunks = (pending_.size() - 1) / kChunkTokens + 1;
-      const size_t count = language().takesOneToken() ? 1 : (pending_.size() - 1) / chunks + 1;
+      const int64_t waiting = std::ssize(pending_);
+      const int64_t chunks = ceilDivide(waiting, kChunkTokens);
+      const int64_t count = language().takesOneToken() ? 1 : ceilDivide(waiting, chunks);
       std::vector<Tensor> inputs =
           language().inputsFor(std::span(pending_).first(count), decoder_.length());
-      const int64_t wanted = count == pending_.size() ? kept : 0;
+      const int64_t wanted = count == waiting ? kept : 0;
       logits = runKeeping(wanted, std::move(inputs))[language().logitsPosition()];
-      pending_.erase(pending_.begin(), pending_.begin() + static_cast<ptrdiff_t>(count));
+      pending_.erase(pending_.begin(), pending_.begin() + count);
     }
     return logits;
   }
