@@ -2,10 +2,12 @@
 
 #include "elementwise/formula_runner.h"
 #include "float16/float16_rule.h"
+#include "indexing/gather_sum.h"
 #include "kernels.h"
 #include "mir/cpu_backend.h"
 #include "mir/ops/traits.h"
 #include "packed/packed_product.h"
+#include "selection/selection.h"
 #include "windows/sliding_window.h"
 #include "windows/winograd.h"
 
@@ -41,6 +43,8 @@ class CpuBackend : public Backend {
   std::vector<Rule> loweringRules() const override {
     const auto widen = [&isa = machine_.isa](Operation& root) { return widenFloat16(isa, root); };
     return {{.name = "widen-float16", .apply = widen},
+            {.name = "fuse-gather-sum", .priority = 1, .apply = fuseGatherSum},
+            {.name = "choose-top-k", .priority = 1, .apply = chooseTopK},
             {.name = "choose-winograd", .apply = chooseWinograd}};
   }
 
@@ -50,13 +54,13 @@ class CpuBackend : public Backend {
 
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,
                                    const View& view) const override {
-    if (!wantsChannelsLast(operation) || operand != 0) return std::nullopt;
-    const Axes order = channelsLast(view.type.rank());
-    return view.isDense(order) ? std::nullopt : std::optional(order);
+    const auto orderOf = layoutOf(operation).orderOfOperand;
+    return operand == 0 && orderOf != nullptr ? orderOf(operation, view) : std::nullopt;
   }
 
   Axes resultOrder(const Operation& operation, Axes suggested) const override {
-    return wantsChannelsLast(operation) ? channelsLast(operation.result().rank()) : suggested;
+    const bool isFixed = layoutOf(operation).writesChannelsLast;
+    return isFixed ? channelsLast(operation.result().rank()) : suggested;
   }
 
   std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const override {
@@ -67,10 +71,17 @@ class CpuBackend : public Backend {
     return row->make({machine_, step, plan});
   }
 
+  std::unique_ptr<DynamicKernel> compileDynamic(const Step& step) const override {
+    if (std::holds_alternative<ops::NonZero>(step.op)) return makeNonZero();
+    if (std::holds_alternative<ops::NonMaxSuppression>(step.op))
+      return makeNonMaxSuppression(machine_);
+    return nullptr;
+  }
+
  private:
-  bool wantsChannelsLast(const Operation& operation) const {
+  Layout layoutOf(const Operation& operation) const {
     const std::optional<KernelRow>& row = rows_[operation.op().index()];
-    return row && row->layout == Layout::ChannelsLast;
+    return row ? row->layout : Layout();
   }
 
   Machine machine_;

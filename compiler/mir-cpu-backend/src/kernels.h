@@ -28,10 +28,12 @@ struct Request {
   }
 };
 
-/// What a kernel needs of its first operand and its result.
-enum class Layout : uint8_t {
-  AnyStrides,
-  ChannelsLast,  ///< Dense, as [batch, spatial..., channel].
+/// What a kernel needs of its first operand and its result. By default any strides will do.
+struct Layout {
+  /// The axis order of a copy to read in place of the view, or nothing if that will do.
+  std::optional<Axes> (*orderOfOperand)(const Operation& operation, const View& view) = nullptr;
+  /// Dense, as [batch, spatial..., channel].
+  bool writesChannelsLast = false;
 };
 
 /// How the backend runs one kind of op. An op without a row is left to the interpreter.
@@ -44,7 +46,7 @@ struct KernelRow {
 
 template <class T>
 KernelRow kernelFor(KernelPointer (*make)(const T& op, const Request& request),
-                    Layout layout = Layout::AnyStrides) {
+                    Layout layout = {}) {
   const auto makeForOp = [make](const Request& request) {
     return make(std::get<T>(request.step.op), request);
   };
@@ -56,6 +58,9 @@ std::vector<KernelRow> attentionKernels();
 std::vector<KernelRow> cacheKernels();
 std::vector<KernelRow> convolutionKernels();
 std::vector<KernelRow> elementwiseKernels();
+std::vector<KernelRow> entropyKernels();
+std::vector<KernelRow> fourierKernels();
+std::vector<KernelRow> gatherSumKernels();
 std::vector<KernelRow> indexingKernels();
 std::vector<KernelRow> integerConvKernels();
 std::vector<KernelRow> integerProductKernels();
@@ -64,11 +69,13 @@ std::vector<KernelRow> poolKernels();
 std::vector<KernelRow> productKernels();
 std::vector<KernelRow> reductionKernels();
 std::vector<KernelRow> rowKernels();
+std::vector<KernelRow> topKKernels();
 
 inline constexpr std::array kKernelTables = {
     attentionKernels,   cacheKernels,    packedProductKernels, convolutionKernels,
     elementwiseKernels, indexingKernels, integerConvKernels,   integerProductKernels,
-    poolKernels,        productKernels,  reductionKernels,     rowKernels};
+    poolKernels,        productKernels,  reductionKernels,     rowKernels,
+    entropyKernels,     fourierKernels,  gatherSumKernels,     topKKernels};
 
 /// A kernel that works out its loops, blocks and tasks when a shape is bound, so that a run only
 /// follows them. A Schedule may refer to the launch's views, and has a member `workspaceBytes`.

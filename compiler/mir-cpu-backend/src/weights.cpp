@@ -1,10 +1,38 @@
 #include "weights.h"
 
+#include <bit>
+#include <cstring>
+
 #include "loops/plane.h"
 #include "mir/runtime/packed_weights.h"
 #include "mir/support/format.h"
 
 namespace mir::cpu {
+namespace {
+
+bool holdsDecayedFloats(const Tensor& weights) {
+  if (weights.element() != ElementType::F32) return false;
+  // Positive floats are ordered as their bits are, and those don't depend on the flushing mode.
+  using Bits = int32_t __attribute__((vector_size(16)));
+  constexpr auto kDecayed = std::bit_cast<int32_t>(0x1p-100F);
+  constexpr auto kOrdinary = std::bit_cast<int32_t>(0x1p-30F);
+  Bits decayed = {};
+  Bits ordinary = {};
+  const auto look = [&](size_t start, size_t count) {
+    Bits magnitudes = {};
+    std::memcpy(&magnitudes, weights.data() + start, count);
+    magnitudes &= INT32_MAX;
+    decayed |= (magnitudes > 0) & (magnitudes < kDecayed);
+    ordinary |= magnitudes >= kOrdinary;
+  };
+  const size_t whole = weights.byteSize() / sizeof(Bits) * sizeof(Bits);
+  for (size_t start = 0; start < whole; start += sizeof(Bits)) look(start, sizeof(Bits));
+  look(whole, weights.byteSize() - whole);
+  const auto any = [](Bits x) { return (x[0] | x[1] | x[2] | x[3]) != 0; };
+  return any(decayed) && any(ordinary);
+}
+
+}  // namespace
 
 std::optional<Weights> Weights::find(const Plan& plan, const View& view, int rank) {
   const Tensor* constant = plan.constantBehind(view);
@@ -38,7 +66,15 @@ std::shared_ptr<const std::byte> Weights::packed(
       fmt::format("{} {}{} by {} from element {}", layout, nameOf(view_.element),
                   listOf(std::span(view_.shape).first(view_.rank)),
                   listOf(std::span(view_.strides).first(view_.rank)), source_->offset.toString());
-  return packedWeights(*plan_, *source_, key, bytes, pack);
+  // The finding follows the packed bytes, so that the cache spares a later start the search too.
+  const auto packAndSearch = [&](std::byte* to) {
+    pack(to);
+    to[bytes] = static_cast<std::byte>(holdsDecayedFloats(*plan_->constantBehind(*source_)));
+  };
+  std::shared_ptr<const std::byte> result =
+      packedWeights(*plan_, *source_, key, bytes + 1, packAndSearch);
+  haveDecayed_ = result.get()[bytes] != std::byte{0};
+  return result;
 }
 
 }  // namespace mir::cpu

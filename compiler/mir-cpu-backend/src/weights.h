@@ -21,11 +21,15 @@ class Weights {
   /// program keeps the result; see `packedWeights`.
   std::shared_ptr<const std::byte> packed(const std::string& layout, size_t bytes,
                                           const std::function<void(std::byte*)>& pack) const;
+  /// Whether training has driven some of them to the edge of underflow, while others are ordinary.
+  /// It is noticed as they are packed, and false until then.
+  bool haveDecayed() const { return haveDecayed_; }
 
  private:
   const Plan* plan_ = nullptr;
   const View* source_ = nullptr;
   BoundView view_;
+  mutable bool haveDecayed_ = false;
 };
 
 }  // namespace mir::cpu

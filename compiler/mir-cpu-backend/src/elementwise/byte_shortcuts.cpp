@@ -44,6 +44,24 @@ class Table final : public ByteShortcut {
   std::array<uint8_t, kEntries> results_ = {};
 };
 
+class PlainCall final : public ByteShortcut {
+ public:
+  PlainCall(MapFunction function, std::array<int, 2> operands)
+      : function_(function), operands_(operands) {}
+
+  bool tryRun(const Plane& out, std::span<const Plane> operands, int64_t rows,
+              int64_t columns) const override {
+    const std::array arguments = {operands[operands_[0]], operands[operands_[1]]};
+    if (out.column != 1 || arguments[0].column != 1 || arguments[1].column != 1) return false;
+    function_(out, arguments.data(), rows, columns);
+    return true;
+  }
+
+ private:
+  MapFunction function_;
+  std::array<int, 2> operands_;
+};
+
 class QuantizedAdd final : public ByteShortcut {
  public:
   QuantizedAdd(const InstructionSet& isa, std::array<int, 2> operands, const ByteSum& sum)
@@ -110,6 +128,14 @@ std::shared_ptr<const ByteShortcut> findByteShortcut(const InstructionSet& isa,
                [](const Instruction& each) { return each.kind == Instruction::Kind::Operand; });
   if (operands.size() == 1 && isByte(operands[0].type))
     return std::make_shared<Table>(operands[0].operand, general);
+  const std::span<const Instruction> code = formula.instructions();
+  const Instruction& last = code.back();
+  if (operands.size() == 2 && code.size() == 3 && last.arguments().size() == 2) {
+    const std::array arguments = {code[last.arguments()[0]].operand,
+                                  code[last.arguments()[1]].operand};
+    if (const MapFunction function = isa.byteFunction(last.function, isSigned(last.type)))
+      return std::make_shared<PlainCall>(function, arguments);
+  }
   return matchQuantizedAdd(isa, formula);
 }
 

@@ -19,7 +19,8 @@ class ByteShortcut {
                       int64_t columns) const = 0;
 };
 
-/// A table for any function of one byte, which `general` fills, or a quantised Add. Otherwise null.
+/// A table for any function of one byte, which `general` fills, a plain function of two, or a
+/// quantised Add. Otherwise null.
 std::shared_ptr<const ByteShortcut> findByteShortcut(const InstructionSet& isa,
                                                      const Formula& formula,
                                                      const FormulaRunner& general);

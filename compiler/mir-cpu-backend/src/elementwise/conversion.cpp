@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "loops/plane.h"
 #include "mir/support/format.h"
 
 namespace mir::cpu {
@@ -90,6 +91,7 @@ void convertStrided(const Plane& out, const Plane* in, int64_t rows, int64_t col
       std::memmove(to, from, columns * sizeof(To));
       continue;
     }
+#pragma GCC unroll 4
     for (int64_t i = 0; i < columns; ++i) {
       From x;
       std::memcpy(&x, from + i * source.column * int64_t{sizeof(From)}, sizeof x);
@@ -152,13 +154,27 @@ std::optional<ElementType> laneOf(ElementType type) {
 Conversion::Conversion(const InstructionSet& isa, ElementType from, ElementType to)
     : strided_(stridedConversion(from, to)),
       contiguous_(isa.conversion(from, to)),
+      fromWidth_(widthOf(from)),
+      toWidth_(widthOf(to)),
       transpose_(from == to && bytesOf(to) == 4 ? isa.transpose : nullptr) {
   if (strided_ == nullptr) fail("the CPU backend can't convert {} to {}", nameOf(from), nameOf(to));
 }
 
 void Conversion::operator()(const Plane& out, const Plane& in, int64_t rows,
                             int64_t columns) const {
-  if (contiguous_ != nullptr && out.column == 1 && in.column == 1) {
+  const auto isOneRow = [&](const Plane& plane) { return plane.row == plane.column * columns; };
+  if (rows > 1 && isOneRow(out) && isOneRow(in)) return (*this)(out, in, 1, rows * columns);
+  if (columns == 1 && rows > 1) return (*this)(transposed(out), transposed(in), 1, rows);
+  if (columns <= kNarrowPlane && rows > 2 * kNarrowPlane) {
+    // Down each column, a stretch at a time so that the next column finds it in cache.
+    constexpr int64_t kStretch = 256;
+    for (int64_t row = 0; row < rows; row += kStretch) {
+      const Plane from = transposed(offset(in, fromWidth_, row, 0));
+      strided_(transposed(offset(out, toWidth_, row, 0)), &from, columns,
+               std::min(kStretch, rows - row));
+    }
+  } else if (contiguous_ != nullptr && out.column == 1 &&
+             (in.column == 1 || (in.column == 0 && transpose_ != nullptr))) {
     contiguous_(out, &in, rows, columns);
   } else if (transpose_ != nullptr && out.column == 1 && in.row == 1 && in.column != 1) {
     transpose_(out.data, out.row, in.data, in.column, rows, columns);

@@ -22,6 +22,8 @@ class Conversion {
  private:
   MapFunction strided_ = nullptr;
   MapFunction contiguous_ = nullptr;
+  int64_t fromWidth_ = 0;
+  int64_t toWidth_ = 0;
   decltype(InstructionSet::transpose) transpose_ = nullptr;
 };
 

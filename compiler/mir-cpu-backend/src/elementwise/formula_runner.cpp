@@ -153,12 +153,18 @@ size_t FormulaRunner::scratchBytes() const { return Scratch::bytesFor(slotCount_
 void FormulaRunner::run(const Plane& out, std::span<const Plane> operands, int64_t rows,
                         int64_t columns, Scratch scratch) const {
   if (isCopy_) return store_(out, operands[0], rows, columns);
+  if (columns <= kNarrowPlane && rows > 2 * kNarrowPlane) {
+    std::array<Plane, kMaxFormulaOperands> turned;
+    std::transform(operands.begin(), operands.end(), turned.begin(), transposed);
+    return run(transposed(out), std::span(turned).first(operands.size()), columns, rows, scratch);
+  }
   if (shortcut_ && shortcut_->tryRun(out, operands, rows, columns)) return;
   std::byte* slots = scratch.take(slotCount_ * kSlotBytes);
   // Square blocks use whole cache lines of an operand that lies the other way round.
   const auto isTransposed = [](const Plane& plane) { return plane.row == 1 && plane.column > 1; };
-  const bool transposes = rows > 1 && (isTransposed(out) ||
-                                       std::any_of(operands.begin(), operands.end(), isTransposed));
+  const bool transposes =
+      rows > kNarrowPlane &&
+      (isTransposed(out) || std::any_of(operands.begin(), operands.end(), isTransposed));
   const int64_t blockColumns =
       std::clamp<int64_t>(columns, 1, transposes ? kSquareSide : kBlockElements);
   const int64_t blockRows = kBlockElements / blockColumns;

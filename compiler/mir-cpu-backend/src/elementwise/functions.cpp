@@ -10,26 +10,35 @@ namespace {
 
 using enum Function;
 
+// One row of an argument, held apart from its plane, which the stores could be thought to change.
 template <class T>
-T at(const Plane& plane, int64_t row, int64_t column) {
-  return reinterpret_cast<const T*>(plane.data)[row * plane.row + column * plane.column];
-}
+class Row {
+ public:
+  Row(const Plane& plane, int64_t row)
+      : start_(reinterpret_cast<const T*>(plane.data) + row * plane.row), stride_(plane.column) {}
+  T operator[](int64_t column) const { return start_[column * stride_]; }
+
+ private:
+  const T* start_;
+  int64_t stride_;
+};
 
 template <class T, class F>
 void mapScalars(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
   for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) {
-      const auto y = [&] {
-        if constexpr (std::is_invocable_v<F, T>) {
-          return F()(at<T>(in[0], i, j));
-        } else if constexpr (std::is_invocable_v<F, T, T>) {
-          return F()(at<T>(in[0], i, j), at<T>(in[1], i, j));
-        } else {
-          return F()(at<int32_t>(in[0], i, j), at<T>(in[1], i, j), at<T>(in[2], i, j));
-        }
-      }();
-      using Stored = std::conditional_t<std::is_same_v<decltype(y), const bool>, int32_t, T>;
-      reinterpret_cast<Stored*>(out.data)[i * out.row + j] = static_cast<Stored>(y);
+    const auto mapRow = [&](auto... arguments) {
+      using Stored =
+          std::conditional_t<std::is_same_v<decltype(F()(arguments[0]...)), bool>, int32_t, T>;
+      Stored* to = reinterpret_cast<Stored*>(out.data) + i * out.row;
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < columns; ++j) to[j] = static_cast<Stored>(F()(arguments[j]...));
+    };
+    if constexpr (std::is_invocable_v<F, T>) {
+      mapRow(Row<T>(in[0], i));
+    } else if constexpr (std::is_invocable_v<F, T, T>) {
+      mapRow(Row<T>(in[0], i), Row<T>(in[1], i));
+    } else {
+      mapRow(Row<int32_t>(in[0], i), Row<T>(in[1], i), Row<T>(in[2], i));
     }
   }
 }
@@ -69,14 +78,8 @@ template <class T>
 MapFunction libraryFunction(Function function) {
   switch (function) {
     case Sign: return loop<T>([](T x) { return std::isnan(x) ? x : T((x > 0) - (x < 0)); });
-    case Floor: return loop<T>([](T x) { return std::floor(x); });
-    case Ceil: return loop<T>([](T x) { return std::ceil(x); });
     case Expm1: return loop<T>([](T x) { return std::expm1(x); });
-    // In double, so that a result which is then truncated, as T5's buckets are, is the nearest float.
-    case Log: return loop<T>([](T x) { return std::log(double{x}); });
     case Log1p: return loop<T>([](T x) { return std::log1p(x); });
-    case Sin: return loop<T>([](T x) { return std::sin(x); });
-    case Cos: return loop<T>([](T x) { return std::cos(x); });
     case Tan: return loop<T>([](T x) { return std::tan(x); });
     case Asin: return loop<T>([](T x) { return std::asin(x); });
     case Acos: return loop<T>([](T x) { return std::acos(x); });
@@ -88,7 +91,6 @@ MapFunction libraryFunction(Function function) {
     case Atanh: return loop<T>([](T x) { return std::atanh(x); });
     case Mod: return loop<T>([](T a, T b) { return flooredRemainder(a, b); });
     case Rem: return loop<T>([](T a, T b) { return std::fmod(a, b); });
-    case Pow: return loop<T>([](T a, T b) { return std::pow(a, b); });
     default: return nullptr;
   }
 }
@@ -99,6 +101,12 @@ MapFunction doubleFunction(Function function) {
     case Neg: return loop<T>([](T x) { return -x; });
     case Abs: return loop<T>([](T x) { return std::abs(x); });
     case Round: return loop<T>([](T x) { return std::nearbyint(x); });
+    case Floor: return loop<T>([](T x) { return std::floor(x); });
+    case Ceil: return loop<T>([](T x) { return std::ceil(x); });
+    case Log: return loop<T>([](T x) { return std::log(x); });
+    case Sin: return loop<T>([](T x) { return std::sin(x); });
+    case Cos: return loop<T>([](T x) { return std::cos(x); });
+    case Pow: return loop<T>([](T a, T b) { return std::pow(a, b); });
     case Sqrt: return loop<T>([](T x) { return std::sqrt(x); });
     case Exp: return loop<T>([](T x) { return std::exp(x); });
     case Tanh: return loop<T>([](T x) { return std::tanh(x); });

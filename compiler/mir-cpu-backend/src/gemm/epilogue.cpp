@@ -1,5 +1,7 @@
 #include "gemm/epilogue.h"
 
+#include "gemm/activation.h"
+
 namespace mir::cpu {
 
 Epilogue::Epilogue(const InstructionSet& isa, Formula formula, ElementType raw, double scale,
@@ -24,9 +26,9 @@ Formula Epilogue::takeRegisterPart(Formula formula, std::span<const View> extras
       addends_.push_back(sum->operand - 1);
       formula = std::move(sum->rest);
     }
-    if (std::optional<PeeledCall> relu = peel(formula, Function::Relu)) {
-      relu_ = true;
-      formula = std::move(relu->rest);
+    if (std::optional<PeeledActivation> peeled = peelActivation(formula)) {
+      activation_ = peeled->activation;
+      formula = std::move(peeled->rest);
     }
   }
   hasRest_ = !formula.empty();
@@ -34,7 +36,7 @@ Formula Epilogue::takeRegisterPart(Formula formula, std::span<const View> extras
 }
 
 Finish Epilogue::finishAt(std::span<const Plane> extras, int64_t row, int64_t column) const {
-  Finish finish = {.scale = scale_, .relu = relu_};
+  Finish finish = {.scale = scale_, .activation = activation_};
   for (size_t i = 0; i < addends_.size(); ++i) {
     const Plane& addend = extras[addends_[i]];
     finish.addends[i] = floatsOf(addend) + row * addend.row + column;

@@ -6,7 +6,7 @@
 
 namespace mir::cpu {
 
-/// The end of a product or a convolution. Scale, bias, residual and ReLU are done
+/// The end of a product or a convolution. Scale, bias, residual and an Activation are done
 /// on the sums while they are in registers; the rest of the formula follows while the block is in
 /// cache.
 class Epilogue {
@@ -42,7 +42,7 @@ class Epilogue {
   int64_t resultWidth_;
   float scale_;
   std::vector<size_t> addends_;  // Among the extras.
-  bool relu_ = false;
+  Activation activation_;
   bool hasRest_ = false;
   std::vector<int64_t> extraWidths_;
   FormulaRunner rest_;

@@ -7,7 +7,7 @@ namespace mir::cpu {
 /// Many float32 products of one small size, which would take longer to block than to multiply.
 class SmallGemm {
  public:
-  /// Only the sizes and strides count. The epilogue must be no more than a scale and a ReLU.
+  /// Only the sizes and strides count. The epilogue must be no more than a scale and an Activation.
   static bool suits(const Product& product) {
     const auto hasUnitStride = [](const Plane& plane) {
       return plane.row == 1 || plane.column == 1;

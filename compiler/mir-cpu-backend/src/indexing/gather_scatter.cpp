@@ -3,128 +3,147 @@
 #include <cstring>
 
 #include "elementwise/formula_runner.h"
+#include "indexing/picks.h"
 #include "kernels.h"
-#include "loops/loop_nest.h"
 #include "mir/ir/functions.h"
 #include "mir/ops/traits.h"
-#include "mir/support/format.h"
+#include "reductions/combiner.h"
 
 namespace mir::cpu {
 namespace {
 
-// Pairs each run of `picked`, which has the shape of data[:, ..., index0, index1, ...], with its
-// place in `data`.
-class IndexedRuns {
+// One end of a copy: the offset of each position, and the stride along the run.
+struct Side {
+  std::byte* start;
+  const int64_t* offsets;
+  int64_t stride;
+};
+
+// Pairs up the two ends of each task, and looks up a block only when it changes.
+class TaskSides {
  public:
-  IndexedRuns(const BoundView& data, std::span<const BoundView> indices, const BoundView& picked,
-              int axis)
-      : data_(data),
-        axis_(axis),
-        count_(indices.size()),
-        width_(widthOf(data.element)),
-        views_(alignedViews(data, indices, picked, axis)),
-        nest_({views_.data(), count_ + 1}, picked) {
-    nest_.pushAxes(0, picked.rank);
-    // One index selects a whole run of columns, if the innermost loop leaves the indices alone.
-    if (!nest_.innermost().movesAny(1, count_)) columns_ = nest_.pop();
-    rows_ = nest_.pop();
-  }
+  TaskSides(const Picks& picks, const BoundView& data, const BoundView& picked)
+      : picks_(picks), data_(data), picked_(picked) {}
 
-  int64_t runLength() const { return columns_.extent; }
-  // The runs come in groups, in row-major order.
-  int64_t groups() const { return nest_.size() * ceilDivide(rows_.extent, kRunsPerGroup); }
-  double workPerGroup() const {
-    // Finding a run takes as long as copying this many elements.
-    constexpr int64_t kLengthOfLookup = 8;
-    const int64_t runs = std::min(rows_.extent, kRunsPerGroup);
-    return 2 * kWorkOfFunction * static_cast<double>(runs * (runLength() + kLengthOfLookup));
-  }
-
-  // Calls `visit(in data, in picked)` for each run of the group.
-  void forEachRun(int64_t group, const auto& visit) const {
-    const int64_t perPlane = ceilDivide(rows_.extent, kRunsPerGroup);
-    LoopNest::Planes planes;
-    nest_.locate(group / perPlane, rows_, columns_, planes);
-    const int64_t first = group % perPlane * kRunsPerGroup;
-    for (int64_t row = first; row < std::min(first + kRunsPerGroup, rows_.extent); ++row) {
-      Plane place = offset(planes[0], width_, row, 0);
-      for (size_t i = 1; i <= count_; ++i) {
-        const int64_t at = row * planes[i].row;
-        const int64_t index = views_[i].element == ElementType::I64
-                                  ? reinterpret_cast<const int64_t*>(planes[i].data)[at]
-                                  : reinterpret_cast<const int32_t*>(planes[i].data)[at];
-        const int64_t extent = data_.shape[axis_ + i - 1];
-        if (index < -extent || index >= extent)
-          fail("index {} is out of range for an axis of size {}", index, extent);
-        place.data += (index < 0 ? index + extent : index) * data_.strides[axis_ + i - 1] * width_;
-      }
-      visit(place, offset(planes[count_ + 1], width_, row, 0));
-    }
+  struct Sides {
+    Side data;
+    Side picked;
+  };
+  Sides of(const PickTasks::Task& task) {
+    if (std::exchange(first_, task.firstPosition) != first_)
+      picks_.lookUp(first_, task.positions, std::array{inPicked_.data(), inData_.data()});
+    const int64_t width = widthOf(data_.element);
+    const Loop& run = picks_.run();
+    return {
+        {data_.data + task.start.data * width, inData_.data(), run.strides[Picks::kData]},
+        {picked_.data + task.start.picked * width, inPicked_.data(), run.strides[Picks::kPicked]}};
   }
 
  private:
-  static constexpr int64_t kRunsPerGroup = 64;
-  using Views = std::array<BoundView, kMaxRank + 1>;
-
-  // The data and the indices as views of `picked`'s shape. The data moves only along the axes that
-  // are not indexed, and the indices only along the others.
-  static Views alignedViews(const BoundView& data, std::span<const BoundView> indices,
-                            const BoundView& picked, int axis) {
-    const int trailing = data.rank - axis - static_cast<int>(indices.size());
-    const int firstTrailing = picked.rank - trailing;
-    Views views;
-    views[0] = {data.data, data.element, picked.rank};
-    std::copy_n(data.strides.begin(), axis, views[0].strides.begin());
-    std::copy_n(data.strides.begin() + data.rank - trailing, trailing,
-                views[0].strides.begin() + firstTrailing);
-    for (size_t i = 0; i < indices.size(); ++i) {
-      const BoundView& index = indices[i];
-      views[i + 1] = {index.data, index.element, picked.rank};
-      for (int k = 0; k < index.rank; ++k) {
-        if (index.shape[k] != 1)
-          views[i + 1].strides[firstTrailing - index.rank + k] = index.strides[k];
-      }
-    }
-    return views;
-  }
-
+  const Picks& picks_;
   const BoundView& data_;
-  int axis_;
-  size_t count_;
-  int64_t width_;
-  Views views_;
-  LoopNest nest_;
-  Loop rows_;
-  Loop columns_;
+  const BoundView& picked_;
+  int64_t first_ = -1;
+  std::array<int64_t, Picks::kMostInBlock> inData_;
+  std::array<int64_t, Picks::kMostInBlock> inPicked_;
 };
+
+bool areLongRuns(const Side& to, const Side& from, int64_t length) {
+  constexpr int64_t kShortestRun = 8;
+  return to.stride == 1 && from.stride == 1 && length >= kShortestRun;
+}
+
+// Calls `visit(to, from)` on each pair of elements. Of two that meet in one place, the earlier
+// position comes first.
+template <class T>
+void forEachPair(const Side& to, const Side& from, int64_t positions, int64_t length, auto visit) {
+  const int64_t* toOffsets = to.offsets;
+  const int64_t* fromOffsets = from.offsets;
+  const int64_t toStride = to.stride;
+  const int64_t fromStride = from.stride;
+  T* target = reinterpret_cast<T*>(to.start);
+  const T* source = reinterpret_cast<const T*>(from.start);
+  if (length > 1 && (toStride == 1 || fromStride == 1)) {
+    for (int64_t i = 0; i < positions; ++i) {
+      T* toRun = target + toOffsets[i];
+      const T* fromRun = source + fromOffsets[i];
+      for (int64_t k = 0; k < length; ++k) visit(toRun[k * toStride], fromRun[k * fromStride]);
+    }
+    return;
+  }
+  for (int64_t k = 0; k < length; ++k) {
+    T* toRow = target + k * toStride;
+    const T* fromRow = source + k * fromStride;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < positions; ++i) visit(toRow[toOffsets[i]], fromRow[fromOffsets[i]]);
+  }
+}
+
+// Positions that are neighbours at both ends, as most are in a padding, go as one. Does nothing,
+// and returns false, if too few are.
+bool copyStretches(const Side& to, const Side& from, int64_t positions, int64_t length,
+                   int64_t width) {
+  constexpr int64_t kShortestStretch = 16;
+  std::array<int64_t, Picks::kMostInBlock / kShortestStretch + 1> starts;
+  int64_t count = 0;
+  for (int64_t i = 0; i < positions; ++i) {
+    if (i > 0 && to.offsets[i] == to.offsets[i - 1] + 1 &&
+        from.offsets[i] == from.offsets[i - 1] + 1)
+      continue;
+    if (count == positions / kShortestStretch) return false;
+    starts[count++] = i;
+  }
+  starts[count] = positions;
+  for (int64_t k = 0; k < length; ++k) {
+    for (int64_t i = 0; i < count; ++i) {
+      std::memcpy(to.start + (k * to.stride + to.offsets[starts[i]]) * width,
+                  from.start + (k * from.stride + from.offsets[starts[i]]) * width,
+                  (starts[i + 1] - starts[i]) * width);
+    }
+  }
+  return true;
+}
+
+void copy(const Side& to, const Side& from, int64_t positions, int64_t length, int64_t width) {
+  if (areLongRuns(to, from, length)) {
+    for (int64_t i = 0; i < positions; ++i)
+      std::memcpy(to.start + to.offsets[i] * width, from.start + from.offsets[i] * width,
+                  length * width);
+    return;
+  }
+  if (copyStretches(to, from, positions, length, width)) return;
+  const auto assign = [](auto& a, const auto& b) { std::memcpy(&a, &b, sizeof a); };
+  if (width == 1) return forEachPair<uint8_t>(to, from, positions, length, assign);
+  if (width == 2) return forEachPair<uint16_t>(to, from, positions, length, assign);
+  if (width == 4) return forEachPair<uint32_t>(to, from, positions, length, assign);
+  forEachPair<uint64_t>(to, from, positions, length, assign);
+}
 
 class GatherKernel : public Kernel {
  public:
-  GatherKernel(const Machine& machine, int axis, ElementType type)
-      : machine_(machine), axis_(axis), copy_(machine.isa, type, type) {}
+  GatherKernel(const Machine& machine, int axis) : machine_(machine), axis_(axis) {}
 
   void run(const Launch& launch) const override {
-    const IndexedRuns runs(launch.operands[0], launch.operands.subspan(1), launch.results[0],
-                           axis_);
-    const bool copiesWords =
-        runs.runLength() == 1 && bytesOf(launch.results[0].element) == sizeof(uint32_t);
-    const auto copyRun = [&](const Plane& from, const Plane& to) {
-      if (copiesWords) {
-        std::memcpy(to.data, from.data, sizeof(uint32_t));
-      } else {
-        copy_(to, from, 1, runs.runLength());
+    const BoundView& data = launch.operands[0];
+    const BoundView& result = launch.results[0];
+    const Picks picks(data, launch.operands.subspan(1), result, axis_);
+    const bool isContiguous = picks.run().strides[Picks::kData] == 1;
+    const double workEach = (isContiguous ? 1 : 4) * kWorkOfFunction;
+    const PickTasks tasks(picks, machine_.tasksFor(workEach * static_cast<double>(result.size())));
+    const auto copyTasks = [&](int64_t first, int64_t last, int /*worker*/) {
+      TaskSides sides(picks, data, result);
+      for (int64_t index = first; index < last; ++index) {
+        const PickTasks::Task task = tasks[index];
+        const auto [from, to] = sides.of(task);
+        copy(to, from, task.positions, task.length, widthOf(data.element));
       }
     };
-    const auto copyGroups = [&](int64_t first, int64_t last, int /*worker*/) {
-      for (int64_t group = first; group < last; ++group) runs.forEachRun(group, copyRun);
-    };
-    machine_.forRanges(runs.groups(), runs.workPerGroup(), copyGroups);
+    machine_.forRanges(tasks.count(), workEach * tasks.size(), copyTasks);
   }
 
  private:
   const Machine& machine_;
   int axis_;
-  Conversion copy_;
 };
 
 // Operand 0 is the update, and operand 1 what it meets.
@@ -136,47 +155,91 @@ Formula updateFormula(const ops::Scatter& op, ElementType type) {
   return formulaOf(ops::Apply{function}, std::array{type, type}).value();
 }
 
-// One thread, because the order matters wherever indices repeat.
 class ScatterKernel : public Kernel {
  public:
   ScatterKernel(const Machine& machine, const ops::Scatter& op, ElementType type)
-      : axis_(static_cast<int>(op.axis)),
+      : machine_(machine),
+        op_(op),
+        type_(type),
         copy_(machine.isa, type, type),
         update_(machine.isa, updateFormula(op, type), type, /*firstIsRaw=*/false) {}
 
   size_t workspaceBytes(const Launch& /*launch*/) const override { return update_.scratchBytes(); }
 
+  // One thread updates, because the order matters wherever indices repeat.
   void run(const Launch& launch) const override {
     const BoundView& result = launch.results[0];
-    LoopNest whole(launch.operands.first(1), result);
-    whole.pushAxes(0, result.rank);
-    const Loop columns = whole.pop();
-    const Loop rows = whole.pop();
-    LoopNest::Planes planes;
-    for (int64_t i = 0; i < whole.size(); ++i) {
-      whole.locate(i, rows, columns, planes);
-      copy_(planes[1], planes[0], rows.extent, columns.extent);
-    }
-    if (launch.operands[1].size() == 0) return;
-
-    const IndexedRuns runs(result, launch.operands.subspan(2), launch.operands[1], axis_);
-    for (int64_t group = 0; group < runs.groups(); ++group) {
-      runs.forEachRun(group, [&](const Plane& place, const Plane& update) {
-        update_.run(place, std::array{update, place}, 1, runs.runLength(),
-                    Scratch(launch.workspace, update_.scratchBytes(), 0));
-      });
+    const BoundView& updates = launch.operands[1];
+    copyData(launch);
+    if (updates.size() == 0) return;
+    const Picks picks(result, launch.operands.subspan(2), updates, static_cast<int>(op_.axis));
+    const PickTasks tasks(picks, 1);
+    TaskSides sides(picks, result, updates);
+    for (int64_t index = 0; index < tasks.count(); ++index) {
+      const PickTasks::Task task = tasks[index];
+      const auto [to, from] = sides.of(task);
+      if (op_.reduces) {
+        reduce(to, from, task, Scratch(launch.workspace, update_.scratchBytes(), 0));
+      } else {
+        copy(to, from, task.positions, task.length, widthOf(type_));
+      }
     }
   }
 
  private:
-  int axis_;
+  void copyData(const Launch& launch) const {
+    LoopNest whole(launch.operands.first(1), launch.results[0]);
+    whole.pushAxes(0, launch.results[0].rank);
+    const Loop columns = whole.pop();
+    const Loop rows = whole.pop();
+    const double work = kWorkOfFunction * static_cast<double>(rows.extent * columns.extent);
+    const int64_t parts = rows.extent == 1 ? machine_.tasksForEach(whole.size(), work) : 1;
+    const auto copyParts = [&](int64_t first, int64_t last, int /*worker*/) {
+      LoopNest::Planes planes;
+      for (int64_t task = first; task < last; ++task) {
+        const int64_t start = columns.extent * (task % parts) / parts;
+        whole.locate(task / parts, rows, columns, planes);
+        whole.shift(planes, 0, start);
+        copy_(planes[1], planes[0], rows.extent,
+              columns.extent * (task % parts + 1) / parts - start);
+      }
+    };
+    machine_.forRanges(whole.size() * parts, work / static_cast<double>(parts), copyParts);
+  }
+
+  template <class T>
+  void reduceElements(const Side& to, const Side& from, const PickTasks::Task& task) const {
+    withCombiner<T>(op_.kind, [&](auto combine) {
+      forEachPair<T>(to, from, task.positions, task.length,
+                     [&](T& total, T update) { total = combine(total, update); });
+    });
+  }
+
+  void reduce(const Side& to, const Side& from, const PickTasks::Task& task,
+              Scratch scratch) const {
+    if (!areLongRuns(to, from, task.length)) {
+      if (type_ == ElementType::F32) return reduceElements<float>(to, from, task);
+      if (type_ == ElementType::F64) return reduceElements<double>(to, from, task);
+      if (type_ == ElementType::I32) return reduceElements<int32_t>(to, from, task);
+      if (type_ == ElementType::I64) return reduceElements<int64_t>(to, from, task);
+    }
+    const int64_t width = widthOf(type_);
+    for (int64_t i = 0; i < task.positions; ++i) {
+      const Plane place = {to.start + to.offsets[i] * width, 0, to.stride};
+      const Plane update = {from.start + from.offsets[i] * width, 0, from.stride};
+      update_.run(place, std::array{update, place}, 1, task.length, scratch);
+    }
+  }
+
+  const Machine& machine_;
+  ops::Scatter op_;
+  ElementType type_;
   Conversion copy_;
   FormulaRunner update_;
 };
 
 KernelPointer makeGather(const ops::Gather& op, const Request& request) {
-  return std::make_unique<GatherKernel>(request.machine, static_cast<int>(op.axis),
-                                        request.element(0));
+  return std::make_unique<GatherKernel>(request.machine, static_cast<int>(op.axis));
 }
 
 KernelPointer makeScatter(const ops::Scatter& op, const Request& request) {

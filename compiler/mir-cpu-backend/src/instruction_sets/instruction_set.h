@@ -6,6 +6,7 @@
 
 #include "instruction_sets/integer_loops.h"
 #include "instruction_sets/microkernel.h"
+#include "instruction_sets/window_loops.h"
 #include "mir/formula.h"
 
 /// The boundary between the backend and its vectorised inner loops. Everything behind it is
@@ -31,17 +32,39 @@ struct RowNorm {
   const float* bias;
 };
 
-/// With tiles of 4, Winograd's points are 0, plus and minus each of these, and infinity. They lose
-/// far less than the usual 1 and 2, and their powers are exact in float32.
-inline constexpr float kWinogradNear = 0.625F;
-inline constexpr float kWinogradFar = 1.5F;
+/// `count` planes, each of which lies `stride` elements after the one before.
+struct Terms {
+  Plane first;
+  int64_t stride;
+  int64_t count;
+  bool accumulate = false;  ///< What the output holds is a further term.
+};
 
-/// For one tile. The points' rows of channels lie `pitch` apart.
-struct WinogradTransforms {
-  /// `pixels` is the tile's input, row by row.
-  void (*input)(float* to, int64_t pitch, const float* const* pixels, int64_t channels);
-  /// Stores each line of the tile as the c of a block. Returns whether all the sums are finite.
-  bool (*output)(const Block* lines, int64_t lineCount, const float* from, int64_t pitch);
+struct Box {
+  float low[2];
+  float high[2];
+  float area;
+};
+
+/// Boxes, with an array for each field.
+struct BoxColumns {
+  const float* low[2];
+  const float* high[2];
+  const float* area;
+  int64_t count;
+};
+
+struct Complex {
+  float real;
+  float imaginary;
+};
+
+/// One factor of an FFT. Its signals are [length, real and imaginary, lanes].
+struct FourierPass {
+  const Complex* roots;  ///< The powers of the first root of unity.
+  int64_t length;
+  int64_t radix;
+  int64_t stride;  ///< The product of the earlier passes' radices.
 };
 
 /// Some of an attention's keys or values, as rows of floats, and the rows to prefetch meanwhile.
@@ -73,8 +96,8 @@ struct InstructionSet {
   /// is a float.
   MapFunction (*quantize)(ElementType to);
   MapFunction dequantize;
-  /// The Max of u8 and of i8, whose column strides are all 1.
-  MapFunction largerBytes[2];
+  /// Of two u8 or two i8, whose column strides are all 1. Null if there is no vector form.
+  MapFunction (*byteFunction)(Function function, bool isSigned);
   /// Between the stored types, as C++ converts them; null if there is no vector form.
   MapFunction (*conversion)(ElementType from, ElementType to);
 
@@ -85,15 +108,27 @@ struct InstructionSet {
   void (*normalise)(float* out, const float* x, int64_t count, const RowNorm& norm);
   /// The Add, Min or Max of at least one element.
   float (*reduce)(Function function, const float* x, int64_t count);
-  /// out[c] = the sum over t of inputs[t][c] * weights[t * channels + c]
-  void (*weightedSum)(float* out, const float* const* inputs, const float* weights, int64_t taps,
-                      int64_t channels);
+  /// The Add, Min or Max of the terms, element by element. All column strides are 1.
+  void (*combine)(Function function, const Plane& out, const Terms& terms, int64_t rows,
+                  int64_t columns);
+  /// out[i] = the sum over t of x[offsets[t] + i] * weights[t]
+  void (*weightedSum)(float* out, const float* x, const int64_t* offsets, const float* weights,
+                      int64_t terms, int64_t length);
+  /// The first position of an element that is larger than `limit`, or else `count`. For this and
+  /// the next, NaN is the largest.
+  int64_t (*findLarger)(const float* x, int64_t count, float limit);
+  /// For each column, the first of the rows where it is largest.
+  void (*findLargestRows)(int32_t* rowOfEach, const float* x, int64_t pitch, int32_t rows,
+                          int64_t columns);
+  /// Whether its intersection over union with any of the others is above `limit`.
+  bool (*overlapsAny)(const Box& box, const BoxColumns& others, float limit);
+  void (*fourierPass)(float* to, const float* from, const FourierPass& pass);
+  void (*multiplySignals)(float* signals, const Complex* factors, int64_t length);
   /// scores = scale * queries @ transpose(keys), and sums += weights @ values, for a few rows.
   void (*scoreKeys)(const Plane& scores, const Plane& queries, int64_t rows, float scale,
                     const KeyChunk& keys);
   void (*addValues)(const Plane& sums, const Plane& weights, int64_t rows, const KeyChunk& values);
-  /// For tiles of 2 and of 4.
-  WinogradTransforms winograd[2];
+  WindowLoops windows;
   IntegerLoops integers;
   PackedLoops packed;
 };

@@ -14,13 +14,28 @@ inline constexpr int64_t kSumBytes = 4;
 /// A multiple of every microkernel's panel width.
 inline constexpr int64_t kChunkColumns = 128;
 
-/// What a product does to its float sums before it stores them: relu(sum * scale + addends...).
-/// Null leaves a part out.
+/// factor * clamp(slope * x + intercept, low, high) + offset, where the clamp is also multiplied by
+/// x if it `gates`. That covers ReLU, ReLU6, the hard sigmoid and the hard swish.
+struct Activation {
+  enum class Kind : uint8_t { None, Clamp, General };
+
+  Kind kind = Kind::None;
+  bool gates = false;
+  float slope = 1;
+  float intercept = -0.0F;  ///< Adding this zero changes nothing, not even a zero's sign.
+  float low = -__builtin_inff();
+  float high = __builtin_inff();
+  float factor = 1;
+  float offset = -0.0F;
+};
+
+/// What a product does to its float sums before it stores them: the activation of
+/// sum * scale + addends.... Null leaves an addend out.
 struct Finish {
   float scale = 1;
   const float* addends[2] = {};
   int64_t addendRows[2] = {};  ///< In floats, and 0 for a bias.
-  bool relu = false;
+  Activation activation = {};
 };
 
 /// With few rows, a large b that is not packed is read this many rows at a time, which the

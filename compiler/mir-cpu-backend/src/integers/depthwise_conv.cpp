@@ -1,9 +1,9 @@
 // One filter for each channel. Vectors run along the channels, of a box that is widened to int16.
 
-#include "integers/input_boxes.h"
 #include "integers/integer_conv.h"
 #include "integers/integer_gemm.h"
 #include "integers/packed_matrices.h"
+#include "windows/input_boxes.h"
 
 namespace mir::cpu {
 namespace {
@@ -67,8 +67,8 @@ class IntegerDepthwiseConv : public ScheduledKernel<IntegerDepthwiseSchedule> {
     Schedule s = {result, InputBoxes(window_, launch, channels_, std::min(fitting, share))};
     s.workPerBox = work / static_cast<double>(s.boxes.count());
     s.weightBytes = weights_.workspaceBytes(launch);
-    s.bytesPerWorker = Scratch::bytesFor(s.boxes.bytes()) +
-                       Scratch::bytesFor<int16_t>(s.boxes.bytes() + kDepthwiseColumns) +
+    s.bytesPerWorker = Scratch::bytesFor(s.boxes.size()) +
+                       Scratch::bytesFor<int16_t>(s.boxes.size() + kDepthwiseColumns) +
                        Scratch::bytesFor(channels_ + kDepthwiseColumns) +
                        Scratch::bytesFor<int16_t>((taps + 1) * kDepthwiseColumns) +
                        Scratch::bytesFor<int32_t>(kSlabElements) + epilogue_.scratchBytes();
@@ -91,8 +91,8 @@ class IntegerDepthwiseConv : public ScheduledKernel<IntegerDepthwiseSchedule> {
     s.result.readInputZeroPoints(&zeroPoint, box.firstRow, 1);
     const std::span<const uint8_t> bytes =
         s.boxes.read(machine_.isa, box, 0, static_cast<uint8_t>(zeroPoint),
-                     scratch.take<uint8_t>(s.boxes.bytes()));
-    auto* widened = scratch.take<int16_t>(s.boxes.bytes() + kDepthwiseColumns);
+                     scratch.take<uint8_t>(s.boxes.size()));
+    auto* widened = scratch.take<int16_t>(s.boxes.size() + kDepthwiseColumns);
     machine_.isa.integers.widen(widened, bytes.data(), std::ssize(bytes), zeroPoint);
     return widened;
   }

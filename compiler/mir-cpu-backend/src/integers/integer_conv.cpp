@@ -4,10 +4,11 @@
 #include "integers/integer_conv.h"
 
 #include "integers/choice.h"
-#include "integers/input_boxes.h"
 #include "integers/integer_gemm.h"
 #include "integers/packed_matrices.h"
 #include "mir/support/format.h"
+#include "windows/input_boxes.h"
+#include "windows/sliding_window.h"
 
 namespace mir::cpu {
 namespace {
@@ -87,8 +88,8 @@ class IntegerConvKernel : public ScheduledKernel<IntegerConvSchedule> {
     const int64_t rows = std::ssize(s.boxes.rowStarts());
     s.weightBytes = weights_.workspaceBytes(launch);
     s.bytesPerWorker =
-        Scratch::bytesFor<int32_t>(rows) + Scratch::bytesFor(s.boxes.bytes() + kInputSlack) +
-        IntegerGemm(machine_.isa, layout, epilogue_).scratchBytes(rows, s.boxes.bytes());
+        Scratch::bytesFor<int32_t>(rows) + Scratch::bytesFor(s.boxes.size() + kInputSlack) +
+        IntegerGemm(machine_.isa, layout, epilogue_).scratchBytes(rows, s.boxes.size());
     s.workspaceBytes = s.weightBytes + machine_.workspaceFor(s.bytesPerWorker);
     return s;
   }
@@ -111,7 +112,7 @@ class IntegerConvKernel : public ScheduledKernel<IntegerConvSchedule> {
     s.result.readInputZeroPoints(zeroPoints, box.firstRow, box.rows);
     const std::span<const uint8_t> input = s.boxes.read(
         machine_.isa, box, group * launch.operands[1].shape[1], static_cast<uint8_t>(zeroPoints[0]),
-        scratch.take<uint8_t>(s.boxes.bytes() + kInputSlack));
+        scratch.take<uint8_t>(s.boxes.size() + kInputSlack));
     const ByteRows rows = {.data = input.data(),
                            .bytes = std::ssize(input),
                            .rowStarts = s.boxes.rowStarts().first(box.rows),
@@ -154,7 +155,8 @@ ByteWeights filtersOf(const BoundView& weights) {
 }
 
 std::vector<KernelRow> integerConvKernels() {
-  return {kernelFor(makeIntegerConv, Layout::ChannelsLast)};
+  return {kernelFor(makeIntegerConv,
+                    {.orderOfOperand = denseChannelsLast, .writesChannelsLast = true})};
 }
 
 }  // namespace mir::cpu

@@ -10,7 +10,7 @@
 namespace mir::cpu {
 
 /// A kernel's fixed operands, its formula's, and its result.
-inline constexpr size_t kMaxViews = kMaxFormulaOperands + 4;
+inline constexpr size_t kMaxViews = kMaxFormulaOperands + 6;
 
 /// One loop, with its stride in each of the views that it walks.
 struct Loop {
@@ -50,6 +50,32 @@ class LoopNest {
   void locate(int64_t index, const Loop& rows, const Loop& columns, Planes& planes) const;
   /// Moves every view's plane on to this row and column.
   void shift(Planes& planes, int64_t row, int64_t column) const;
+
+  /// Covers `count` iterations from `first` on with stretches of the innermost loop, and calls
+  /// `visit(done, length, each view's offset in elements, that loop)` for each.
+  void forEachStretch(int64_t first, int64_t count, const auto& visit) const {
+    std::array<int64_t, kMaxViews> offsets = {};
+    if (depth_ == 0) return visit(0, count, offsets, Loop());
+    std::array<int64_t, kMaxRank> index = {};
+    const auto move = [&](size_t level, int64_t steps) {
+      index[level] += steps;
+      for (size_t i = 0; i < viewCount_; ++i) offsets[i] += steps * loops_[level].strides[i];
+    };
+    for (size_t level = depth_; level-- > 0 && first > 0; first /= loops_[level].extent)
+      move(level, first % loops_[level].extent);
+    const size_t last = depth_ - 1;
+    for (int64_t done = 0; done < count;) {
+      const int64_t length = std::min(count - done, loops_[last].extent - index[last]);
+      visit(done, length, offsets, loops_[last]);
+      done += length;
+      if (index[last] > 0) move(last, -index[last]);
+      for (size_t level = last; level-- > 0;) {
+        const bool wraps = index[level] + 1 == loops_[level].extent;
+        move(level, wraps ? -index[level] : 1);
+        if (!wraps) break;
+      }
+    }
+  }
 
  private:
   bool continuesInnermost(const Loop& loop) const;

@@ -18,6 +18,9 @@ inline Plane rowMajorPlane(const void* data, int64_t row) {
   return {static_cast<std::byte*>(const_cast<void*>(data)), row, 1};
 }
 
+/// With no more columns than this, a plane is better walked along its rows.
+inline constexpr int64_t kNarrowPlane = 3;
+
 /// For a plane of float32.
 inline float* floatsOf(const Plane& plane) { return reinterpret_cast<float*>(plane.data); }
 inline constexpr int64_t kFloatBytes = sizeof(float);

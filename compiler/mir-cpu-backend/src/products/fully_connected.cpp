@@ -4,6 +4,7 @@
 #include "mir/ops/traits.h"
 #include "products/matrices.h"
 #include "products/wide_product.h"
+#include "subnormals.h"
 #include "weights.h"
 
 namespace mir::cpu {
@@ -29,8 +30,8 @@ Choice packWeights(const Microkernel& microkernel, const Weights& weights, const
       .panels = weights.packed(packer.layout(), packer.packedBytes(depth, columns), pack)};
 }
 
-std::optional<Choice> chooseMicrokernel(const ops::FullyConnected& op, const Request& request) {
-  const std::optional<Weights> weights = Weights::find(request.plan, request.step.operands[1], 2);
+std::optional<Choice> chooseMicrokernel(const ops::FullyConnected& op, const Request& request,
+                                        const std::optional<Weights>& weights) {
   const ProductTypes types = {.a = request.element(0),
                               .b = request.element(1),
                               .sums = accumulatorOf(rawElementOf(op, request.element(0))),
@@ -179,9 +180,11 @@ class FullyConnectedKernel : public ScheduledKernel<ProductSchedule> {
 };
 
 KernelPointer makeFullyConnected(const ops::FullyConnected& op, const Request& request) {
-  std::optional<Choice> choice = chooseMicrokernel(op, request);
+  const std::optional<Weights> weights = Weights::find(request.plan, request.step.operands[1], 2);
+  std::optional<Choice> choice = chooseMicrokernel(op, request, weights);
   if (!choice) return makeWideProduct(op, request);
-  return std::make_unique<FullyConnectedKernel>(op, request, std::move(*choice));
+  return flushingIfDecayed(std::make_unique<FullyConnectedKernel>(op, request, std::move(*choice)),
+                           weights);
 }
 
 }  // namespace

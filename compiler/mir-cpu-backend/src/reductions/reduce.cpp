@@ -1,10 +1,10 @@
-#include <cmath>
 #include <type_traits>
 
 #include "elementwise/conversion.h"
 #include "kernels.h"
 #include "loops/loop_nest.h"
 #include "mir/ir/functions.h"
+#include "reductions/combiner.h"
 
 namespace mir::cpu {
 namespace {
@@ -14,21 +14,10 @@ using ops::Reduction;
 // The elements that are converted at once.
 constexpr int64_t kBlock = 1024;
 // The totals of one task, when vectors run along them, and when each has runs of terms of its own.
-constexpr int64_t kMostTotals = 256;
+constexpr int64_t kMostTotals = 1024;
 constexpr int64_t kTotalsOfRuns = 16;
-
-// Calls `visit` with the reduction's function, so that the choice is made outside the loops.
-template <class Total>
-void withCombiner(Reduction kind, const auto& visit) {
-  using Wrapping = std::conditional_t<std::is_integral_v<Total>, uint64_t, Total>;
-  if (kind == Reduction::Min)
-    return visit([](Total a, Total b) { return a < b || std::isnan(a) ? a : b; });
-  if (kind == Reduction::Max)
-    return visit([](Total a, Total b) { return a > b || std::isnan(a) ? a : b; });
-  if (kind == Reduction::Product)
-    return visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a * b); });
-  visit([](Wrapping a, Wrapping b) { return static_cast<Total>(a + b); });
-}
+// The terms that are summed in float32 before they join a total.
+constexpr int64_t kMostFloatTerms = 64;
 
 // Elements are read as `Lane`, a block at a time, and totalled as `Total`, which is 64 bits wide.
 template <class Lane, class Total>
@@ -58,11 +47,14 @@ class ReduceKernel : public Kernel {
     }
     // Vectors run along whichever of the two is contiguous in the input.
     const int64_t count = reduced.size();
-    const bool alongResult = kept.innermost().strides[0] == 1;
     const Loop columns = kept.pop();
     const Loop terms = reduced.pop();
+    constexpr int64_t kFewTerms = 12;
+    const bool alongResult =
+        columns.strides[0] == 1 || (terms.extent <= kFewTerms && columns.extent > terms.extent);
     const int64_t runsOfTerms = count > 0 ? reduced.size() : 0;
-    const int64_t step = alongResult ? kMostTotals : kTotalsOfRuns;
+    const int64_t step =
+        alongResult ? totalsAtOnce(kept.size(), columns.extent, count) : kTotalsOfRuns;
     const int64_t blocks = ceilDivide(columns.extent, step);
     const int64_t width = widthOf(type_);
 
@@ -96,6 +88,15 @@ class ReduceKernel : public Kernel {
   }
 
  private:
+  // Fewer than would fit, if the threads need that.
+  int64_t totalsAtOnce(int64_t lines, int64_t columns, int64_t terms) const {
+    constexpr int64_t kCacheLineOfFloats = 16;
+    const double work = kWorkOfFunction * static_cast<double>(columns * terms);
+    const int64_t parts =
+        std::min<int64_t>(machine_.tasksForEach(lines, work), machine_.pool.threads());
+    return std::min(kMostTotals, roundUp(ceilDivide(columns, parts), kCacheLineOfFloats));
+  }
+
   const Lane* read(const Plane& from, int64_t count, std::array<Lane, kBlock>& buffer) const {
     if (from.column == 1 && laneOf(type_) == type_) return reinterpret_cast<const Lane*>(from.data);
     load_(rowMajorPlane(buffer.data(), 0), from, 1, count);
@@ -108,11 +109,31 @@ class ReduceKernel : public Kernel {
     const int64_t width = widthOf(type_);
     std::array<Lane, kBlock> buffer;
     withCombiner<Total>(op_.kind, [&](auto combine) {
+      if (type_ == ElementType::F32 && block.column == 1 && op_.kind != Reduction::Product) {
+        for (int64_t term = 0; term < terms; term += kMostFloatTerms) {
+          combineFloats(buffer.data(), offset(block, width, term, 0),
+                        std::min(kMostFloatTerms, terms - term), std::ssize(totals));
+          for (size_t i = 0; i < totals.size(); ++i) totals[i] = combine(totals[i], buffer[i]);
+        }
+        return;
+      }
       for (int64_t term = 0; term < terms; ++term) {
         const Lane* row = read(offset(block, width, term, 0), std::ssize(totals), buffer);
         for (size_t i = 0; i < totals.size(); ++i) totals[i] = combine(totals[i], row[i]);
       }
     });
+  }
+
+  // A few long rows at a time, which the prefetchers can follow.
+  void combineFloats(Lane* out, const Plane& block, int64_t terms, int64_t columns) const {
+    const int64_t atOnce = std::max<int64_t>(kBlock / columns, 4);
+    for (int64_t term = 0; term < terms; term += atOnce) {
+      const Terms some = {.first = offset(block, kFloatBytes, term, 0),
+                          .stride = block.row,
+                          .count = std::min(atOnce, terms - term),
+                          .accumulate = term > 0};
+      machine_.isa.combine(combinerOf(op_.kind), rowMajorPlane(out, 0), some, 1, columns);
+    }
   }
 
   void accumulateColumns(std::span<Total> totals, const Plane& block, int64_t terms) const {

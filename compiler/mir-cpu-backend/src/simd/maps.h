@@ -3,6 +3,7 @@
 // Elementwise functions and conversions.
 
 #include "simd/math.h"
+#include "simd/precise_math.h"
 
 namespace mir::cpu {
 namespace {
@@ -15,6 +16,12 @@ __attribute__((flatten)) void mapPlane(const Plane& out, const Plane* in, int64_
   const Plane to = out;
   Plane from[kArity];
   MIR_UNROLL for (int i = 0; i < kArity; ++i) from[i] = in[i];
+  bool isOneRow = to.row == columns;
+  MIR_UNROLL for (int i = 0; i < kArity; ++i) isOneRow &= from[i].row == from[i].column * columns;
+  if (isOneRow) {
+    columns *= rows;
+    rows = 1;
+  }
   const auto apply = [](const auto&... x) {
     return reinterpret_cast<Floats>(F()(reinterpret_cast<Vector>(x)...));
   };
@@ -88,12 +95,18 @@ MapFunction floatFunction(Function function) {
     case Function::Abs: return unary<V>([](V x) { return magnitude(x); });
     case Function::Relu: return unary<V>([](V x) { return larger(V{}, x); });
     case Function::Round: return unary<V>([](V x) { return roundToEven(x); });
+    case Function::Floor: return unary<V>([](V x) { return roundDown(x); });
+    case Function::Ceil: return unary<V>([](V x) { return -roundDown(-x); });
+    case Function::Log: return unary<V>([](V x) { return logarithm(x); });
+    case Function::Sin: return unary<V>([](V x) { return sine(x); });
+    case Function::Cos: return unary<V>([](V x) { return cosine(x); });
+    case Function::Pow: return binary<V>([](V a, V b) { return power(a, b); });
     case Function::Sqrt: return unary<V>([](V x) { return squareRoot(x); });
     case Function::Exp: return unary<V>([](V x) { return exponential(x); });
     case Function::Tanh: return unary<V>([](V x) { return hyperbolicTangent(x); });
     case Function::Erf: return unary<V>([](V x) { return errorFunction(x); });
-    case Function::Sigmoid: return unary<V>([](V x) { return sigmoid(x); });
-    case Function::Silu: return unary<V>([](V x) { return x * sigmoid(x); });
+    case Function::Sigmoid: return unary<V>([](const auto& x) { return sigmoid(x); });
+    case Function::Silu: return unary<V>([](const auto& x) { return silu(x); });
     case Function::Gelu: return unary<V>([](const auto& x) { return gelu(x); });
     case Function::GeluTanh: return unary<V>([](const auto& x) { return geluTanh(x); });
     case Function::IsNaN: return unary<V>([](V x) { return -isNaN(x); });

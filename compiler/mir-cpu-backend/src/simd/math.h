@@ -72,23 +72,60 @@ MIR_INLINE V exp2OfNonPositive(const V& x) {
   return exp2InRange(each([](Floats v) { return larger(splat(-127), v); }, x));
 }
 
+// exp(x - n ln 2), where `shifted` is the integer n plus kRounder.
+template <class V>
+MIR_INLINE V expOfRemainder(const V& x, const V& shifted) {
+  const auto remainder = [](Floats v, Floats s) {
+    const Floats n = s - kRounder;
+    // ln 2 in two parts, the first short enough that its product with n is exact.
+    return multiplyAdd(n, splat(2.12194440e-4F), multiplyAdd(n, splat(-0.693359375F), v));
+  };
+  return polynomial(each(remainder, x, shifted), 0.00138436467F, 0.00837416202F, 0.0416680016F,
+                    0.166664317F, 0.49999994F, 1.0F, 1.0F);
+}
+
 MIR_INLINE Floats exponential(Floats x) {
   x = smaller(splat(89), larger(splat(-105), x));
   const Floats shifted = multiplyAdd(x, splat(kLog2E), splat(kRounder));
-  const Floats n = shifted - kRounder;
-  // ln 2 in two parts, the first short enough that its product with n is exact.
-  const Floats r = multiplyAdd(n, splat(2.12194440e-4F), multiplyAdd(n, splat(-0.693359375F), x));
-  const Floats near = polynomial(r, 0.00138436467F, 0.00837416202F, 0.0416680016F, 0.166664317F,
-                                 0.49999994F, 1.0F, 1.0F);
+  const Floats near = expOfRemainder(x, shifted);
   // Two factors reach both the subnormals and infinity.
   const auto whole = reinterpret_cast<Ints>(reinterpret_cast<Bits>(shifted) -
                                             reinterpret_cast<Bits>(splat(kRounder)));
   return near * powerOfTwo(whole >> 1) * powerOfTwo(whole - (whole >> 1));
 }
 
-MIR_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exponential(-magnitude(x));
-  return (x < 0 ? small : splat(1)) / (small + 1);
+// exp(-|x|). Where that is a normal float, as it nearly always is, its exponent can be set
+// directly.
+template <class V>
+MIR_INLINE V decay(const V& x) {
+  const V t = each([](Floats v) { return -magnitude(v); }, x);
+  Ints isNormal = ~Ints{};
+  each([&](Floats v) { return fromBits(isNormal &= v > -87); }, t);
+  if (!allLanes(isNormal)) return each([](Floats v) { return exponential(v); }, t);
+  const V shifted =
+      each([](Floats v) { return multiplyAdd(v, splat(kLog2E), splat(kRounder)); }, t);
+  const auto scale = [](Floats near, Floats s) {
+    return reinterpret_cast<Floats>(reinterpret_cast<Bits>(near) +
+                                    (reinterpret_cast<Bits>(s) << 23));
+  };
+  return each(scale, expOfRemainder(t, shifted), shifted);
+}
+
+template <class V>
+MIR_INLINE V sigmoid(const V& x) {
+  return each(
+      [](Floats v, Floats small) { return (bitsOf(v) < 0 ? small : splat(1)) / (small + 1); }, x,
+      decay(x));
+}
+
+template <class V>
+MIR_INLINE V silu(const V& x) {
+  return each([](Floats v, Floats gate) { return v * gate; }, x, sigmoid(x));
+}
+
+MIR_INLINE Floats roundDown(Floats x) {
+  const Floats nearest = roundToEven(x);
+  return nearest > x ? nearest - 1 : nearest;
 }
 
 MIR_INLINE Floats hyperbolicTangent(Floats x) {

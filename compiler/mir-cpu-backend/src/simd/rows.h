@@ -86,17 +86,5 @@ __attribute__((flatten)) void normaliseRow(float* out, const float* x, int64_t l
   });
 }
 
-__attribute__((flatten)) void weightedSum(float* out, const float* const* inputs,
-                                          const float* weights, int64_t taps, int64_t channels) {
-  forEachVector(channels, [&](int64_t index, int64_t count) {
-    Floats sum = {};
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      sum = multiplyAdd(loadSome(inputs[tap] + index, count),
-                        loadSome(weights + tap * channels + index, count), sum);
-    }
-    storeSome(out + index, sum, count);
-  });
-}
-
 }  // namespace
 }  // namespace mir::cpu

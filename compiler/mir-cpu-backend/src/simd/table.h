@@ -4,6 +4,7 @@
 // for one vector width.
 
 #include "simd/few_queries.h"
+#include "simd/fourier.h"
 #include "simd/integers/depthwise.h"
 #include "simd/integers/finish.h"
 #include "simd/integers/runs.h"
@@ -14,7 +15,10 @@
 #include "simd/packed/floats.h"
 #include "simd/packed/rounded.h"
 #include "simd/rows.h"
-#include "simd/winograd.h"
+#include "simd/selection.h"
+#include "simd/terms.h"
+#include "simd/windows/direct.h"
+#include "simd/windows/winograd.h"
 
 namespace mir::cpu {
 namespace {
@@ -57,16 +61,25 @@ constexpr InstructionSet makeInstructionSet(const char* name,
       .integerFunction = integerFunction,
       .quantize = quantizeFunction,
       .dequantize = mapPlane<Floats, 3, Dequantize>,
-      .largerBytes = {largerBytes<uint8_t>, largerBytes<int8_t>},
+      .byteFunction = byteFunction,
       .conversion = conversion,
       .exponentiate = exponentiateRows,
       .normalise = normaliseRow,
       .reduce = reduceRow,
+      .combine = combineTerms,
       .weightedSum = weightedSum,
+      .findLarger = findLarger,
+      .findLargestRows = findLargestRows,
+      .overlapsAny = overlapsAny,
+      .fourierPass = fourierPass,
+      .multiplySignals = multiplySignals,
       .scoreKeys = scoreKeys,
       .addValues = addValues,
-      .winograd = {{transformInputs<2>, transformOutputs<2>},
-                   {transformInputs<4>, transformOutputs<4>}},
+      .windows = {.multiply = multiplyWindows,
+                  .multiplyByDots = multiplyWindowsByDots,
+                  .convolveDepthwise = convolveDepthwiseFloats,
+                  .winograd = {{transformInputs<2>, transformOutputs<2>},
+                               {transformInputs<4>, transformOutputs<4>}}},
       .integers = {.flipSigns = flipSigns,
                    .widen = widenBytes,
                    .sum = sumOfBytes,

@@ -1,6 +1,7 @@
 #include "windows/conv.h"
 
 #include "mir/support/strided.h"
+#include "subnormals.h"
 #include "windows/winograd.h"
 
 namespace mir::cpu {
@@ -11,7 +12,20 @@ std::span<const int64_t> kernelOf(const BoundView& weights) {
 }
 
 bool isDepthwise(const ops::Conv& op, const Type& filters) {
-  return op.groups > 1 && filters.shape[0] == op.groups && filters.shape[1] == 1;
+  // A lone channel fills the vectors only if its windows are neighbours.
+  const bool fillsVectors = op.groups > 1 || op.window.strides.back() == 1;
+  return fillsVectors && filters.shape[0] == op.groups && filters.shape[1] == 1;
+}
+
+KernelPointer chooseKernel(const ops::Conv& op, const Request& request,
+                           const std::optional<Weights>& weights) {
+  const View& filters = request.step.operands[1];
+  const auto* winograd = dynamic_cast<const Winograd*>(request.step.origin->algorithm());
+  if (winograd != nullptr && weights) return makeWinogradConv(op, request, *weights, *winograd);
+  if (request.element(0) == ElementType::F32 && isDepthwise(op, filters.type))
+    return makeDepthwiseConv(op, request, weights);
+  if (suitsDirectConv(op, request)) return makeDirectConv(op, request, weights);
+  return makePatchConv(op, request, weights);
 }
 
 KernelPointer makeConv(const ops::Conv& op, const Request& request) {
@@ -19,16 +33,29 @@ KernelPointer makeConv(const ops::Conv& op, const Request& request) {
   if (laneOf(filters.type.element) != ElementType::F32) return nullptr;
   const std::optional<Weights> weights =
       Weights::find(request.plan, filters, static_cast<int>(filters.type.rank()));
-  const auto* winograd = dynamic_cast<const Winograd*>(request.step.origin->algorithm());
-  if (winograd != nullptr && weights) return makeWinogradConv(op, request, *weights, *winograd);
-  if (request.element(0) == ElementType::F32 && isDepthwise(op, filters.type))
-    return makeDepthwiseConv(op, request, weights);
-  return makePatchConv(op, request, weights);
+  return flushingIfDecayed(chooseKernel(op, request, weights), weights);
 }
 
 }  // namespace
 
-std::vector<KernelRow> convolutionKernels() { return {kernelFor(makeConv, Layout::ChannelsLast)}; }
+std::vector<KernelRow> convolutionKernels() {
+  return {kernelFor(makeConv, {.orderOfOperand = contiguousChannels, .writesChannelsLast = true})};
+}
+
+Filters::Layout panelsByGroup(const Packer& packer, int64_t groups) {
+  const auto bytes = [&packer, groups](const Filters::Matrix& filters) {
+    return groups * packer.packedBytes(filters.depth, filters.count / groups);
+  };
+  const auto arrange = [&packer, groups](std::byte* to, const Filters::Matrix& filters) {
+    const int64_t columns = filters.count / groups;
+    for (int64_t group = 0; group < groups; ++group) {
+      const Plane b = transposed(offset(filters.elements, kFloatBytes, group * columns, 0));
+      packer.packRight(to, b, filters.depth, columns);
+      to += packer.packedBytes(filters.depth, columns);
+    }
+  };
+  return {std::to_string(groups) + " groups in " + packer.layout(), bytes, arrange};
+}
 
 ConvLoops::ConvLoops(const ops::Window& op, const Launch& launch)
     : window(op, kernelOf(launch.operands[1]), launch),

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "elementwise/conversion.h"
+#include "gemm/packer.h"
 #include "kernels.h"
 #include "loops/loop_nest.h"
 #include "weights.h"
@@ -16,6 +17,10 @@ inline constexpr size_t kFirstExtraOfConv = 2;
 /// Any convolution, as a product of patches and weights.
 KernelPointer makePatchConv(const ops::Conv& op, const Request& request,
                             const std::optional<Weights>& weights);
+/// A float32 convolution with too few filters to pay for gathering its patches.
+bool suitsDirectConv(const ops::Conv& op, const Request& request);
+KernelPointer makeDirectConv(const ops::Conv& op, const Request& request,
+                             const std::optional<Weights>& weights);
 /// A float32 convolution with one filter for each channel.
 KernelPointer makeDepthwiseConv(const ops::Conv& op, const Request& request,
                                 const std::optional<Weights>& weights);
@@ -66,5 +71,8 @@ class Filters {
   Conversion load_;
   std::shared_ptr<const std::byte> arranged_;
 };
+
+/// Each group's filters as the right operand of a product. The packer must outlive the layout.
+Filters::Layout panelsByGroup(const Packer& packer, int64_t groups);
 
 }  // namespace mir::cpu

@@ -94,6 +94,7 @@ struct PatchSchedule {
   /// Of one group.
   Product sizes = {};
   bool gathers = false;
+  int64_t pixelPitch = 0;
   Partition parts = {};
   double workPerPart = 0;
   size_t filterBytes = 0;
@@ -115,34 +116,20 @@ class PatchConv : public ScheduledKernel<PatchSchedule> {
               ElementType::F32, ElementType::F32,
               Epilogue(machine_.isa, op.epilogue, request.declaredElement(), 1,
                        request.extras(kFirstExtraOfConv), 1)),
-        filters_(request, weights, panelsByGroup()) {}
+        filters_(request, weights, panelsByGroup(gemm_.packer(), groups_)) {}
 
   bool readsOperand(size_t index) const override { return index != 1 || !filters_.areConstant(); }
 
  private:
-  Filters::Layout panelsByGroup() const {
-    const auto bytes = [this](const Filters::Matrix& filters) {
-      return groups_ * gemm_.packer().packedBytes(filters.depth, filters.count / groups_);
-    };
-    const auto arrange = [this](std::byte* to, const Filters::Matrix& filters) {
-      const Packer& packer = gemm_.packer();
-      const int64_t columns = filters.count / groups_;
-      for (int64_t group = 0; group < groups_; ++group) {
-        const Plane b = transposed(offset(filters.elements, kFloatBytes, group * columns, 0));
-        packer.packRight(to, b, filters.depth, columns);
-        to += packer.packedBytes(filters.depth, columns);
-      }
-    };
-    return {std::to_string(groups_) + " groups in " + gemm_.packer().layout(), bytes, arrange};
-  }
-
   PatchSchedule schedule(const Launch& launch) const override {
     PatchSchedule s = {.loops = ConvLoops(window_, launch)};
     s.sizes.rows = s.loops.positions.extent;
     s.sizes.columns = s.loops.channels.extent / groups_;
     s.sizes.depth = Filters::depthOf(launch.operands[1]);
     s.sizes.packed.isCold = true;
-    s.gathers = !s.loops.window.isPointwise() || type_ != ElementType::F32;
+    const std::optional<int64_t> pitch = s.loops.window.pointwisePitch(launch.operands[0].shape[1]);
+    s.gathers = !pitch || type_ != ElementType::F32;
+    s.pixelPitch = pitch.value_or(0);
 
     // Gathering an element and storing a sum each count as this many multiply-adds.
     constexpr int64_t kWorkOfMove = 8;
@@ -192,7 +179,7 @@ class PatchConv : public ScheduledKernel<PatchSchedule> {
     if (s.gathers) {
       product.patches = &patches;
     } else {
-      product.a = offset(rowMajorPlane(input.start, x.shape[1]), width, firstPosition, 0);
+      product.a = offset(rowMajorPlane(input.start, s.pixelPitch), width, firstPosition, 0);
     }
     product.packed.panels =
         filters + group * gemm_.packer().packedBytes(product.depth, product.columns);

@@ -1,25 +1,32 @@
 #include "windows/sliding_window.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "mir/ir/axes.h"
 
 namespace mir::cpu {
-namespace {
 
-// How many of the taps start, start + dilation... lie below `limit`.
-int64_t tapsBelow(int64_t limit, int64_t start, int64_t dilation, int64_t kernel) {
-  const int64_t room = limit - start;
+int64_t SlidingWindow::Axis::tapsBelow(int64_t limit, int64_t index) const {
+  const int64_t room = limit - startOf(index);
   if (room <= 0) return 0;
   return std::min(kernel, dilation == 1 ? room : (room + dilation - 1) / dilation);
 }
-
-}  // namespace
 
 Axes channelsLast(int64_t rank) {
   Axes order = identityPermutation(rank);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
+}
+
+std::optional<Axes> denseChannelsLast(const Operation& /*operation*/, const View& view) {
+  const Axes order = channelsLast(view.type.rank());
+  return view.isDense(order) ? std::nullopt : std::optional(order);
+}
+
+std::optional<Axes> contiguousChannels(const Operation& operation, const View& view) {
+  const bool isSlice = view.type.shape[1] != 1 && view.strides[1] == 1;
+  return isSlice ? std::nullopt : denseChannelsLast(operation, view);
 }
 
 SlidingWindow::SlidingWindow(const ops::Window& window, std::span<const int64_t> kernel,
@@ -42,10 +49,22 @@ SlidingWindow::SlidingWindow(const ops::Window& window, std::span<const int64_t>
   }
 }
 
-bool SlidingWindow::isPointwise() const {
-  return std::all_of(axes_.begin(), axes_.begin() + rank_, [](const Axis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.padAfter == 0;
-  });
+std::optional<int64_t> SlidingWindow::pointwisePitch(int64_t channels) const {
+  std::optional<int64_t> pitch;
+  int64_t inner = 1;
+  const auto continuesWith = [&](int64_t extent, int64_t stride) {
+    if (extent == 1) return true;
+    if (!pitch) pitch = stride;
+    return stride == *pitch * std::exchange(inner, inner * extent);
+  };
+  for (int i = rank_; i-- > 0;) {
+    const Axis& axis = axes_[i];
+    if (axis.kernel != 1 || axis.stride != 1 || axis.padBefore != 0 || axis.padAfter != 0 ||
+        !continuesWith(axis.input, axis.inputStride))
+      return std::nullopt;
+  }
+  if (!continuesWith(positions_ / inner, batchStride_)) return std::nullopt;
+  return pitch.value_or(channels);
 }
 
 SlidingWindow::Cursor SlidingWindow::cursorAt(int64_t position) const {
@@ -88,20 +107,10 @@ SlidingWindow::Line SlidingWindow::line(const Cursor& cursor, int64_t number) co
     offset += index * axis.inputStride;
   }
   const Axis& axis = axes_[rank_ - 1];
-  const int64_t start = cursor.index[rank_ - 1] * axis.stride - axis.padBefore;
-  const int64_t first = tapsBelow(0, start, axis.dilation, axis.kernel);
-  const int64_t last = tapsBelow(axis.input, start, axis.dilation, axis.kernel);
-  return {offset + (start + first * axis.dilation) * axis.inputStride, first, last};
-}
-
-int64_t SlidingWindow::tapsWithinPadding(const Cursor& cursor) const {
-  int64_t count = 1;
-  for (int i = 0; i < rank_; ++i) {
-    const Axis& axis = axes_[i];
-    count *= tapsBelow(axis.input + axis.padAfter, cursor.index[i] * axis.stride - axis.padBefore,
-                       axis.dilation, axis.kernel);
-  }
-  return count;
+  const int64_t index = cursor.index[rank_ - 1];
+  const int64_t first = axis.tapsBelow(0, index);
+  const int64_t last = axis.tapsBelow(axis.input, index);
+  return {offset + (axis.startOf(index) + first * axis.dilation) * axis.inputStride, first, last};
 }
 
 }  // namespace mir::cpu

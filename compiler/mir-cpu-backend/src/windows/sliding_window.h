@@ -15,8 +15,8 @@ class SlidingWindow {
 
   int64_t positions() const { return positions_; }
   int64_t taps() const { return taps_; }
-  /// Whether position p reads exactly element p of the input.
-  bool isPointwise() const;
+  /// If each position reads just its own pixel, and one stride walks them all: that stride.
+  std::optional<int64_t> pointwisePitch(int64_t channels) const;
 
   /// A position, which can be advanced without dividing.
   struct Cursor {
@@ -43,10 +43,6 @@ class SlidingWindow {
   int64_t tapStride() const { return axes_[rank_ - 1].dilation * axes_[rank_ - 1].inputStride; }
   Line line(const Cursor& cursor, int64_t number) const;
 
-  /// The taps that lie in the input or in its padding.
-  int64_t tapsWithinPadding(const Cursor& cursor) const;
-
- private:
   struct Axis {
     int64_t input;
     int64_t inputStride;
@@ -56,8 +52,15 @@ class SlidingWindow {
     int64_t dilation;
     int64_t padBefore;
     int64_t padAfter;
-  };
 
+    /// Where the window at `index` starts in the input.
+    int64_t startOf(int64_t index) const { return index * stride - padBefore; }
+    /// How many of its taps lie below `limit`.
+    int64_t tapsBelow(int64_t limit, int64_t index) const;
+  };
+  std::span<const Axis> axes() const { return std::span(axes_).first(rank_); }
+
+ private:
   int rank_;
   std::array<Axis, kMaxRank> axes_;
   int64_t batchStride_;
@@ -65,7 +68,11 @@ class SlidingWindow {
   int64_t taps_ = 1;
 };
 
-/// [batch, spatial..., channel], the layout that convolutions and pools read and write.
+/// [batch, spatial..., channel], the layout that convolutions read and write.
 Axes channelsLast(int64_t rank);
+
+/// For a Layout. The second also takes a slice, so long as its channels are contiguous.
+std::optional<Axes> denseChannelsLast(const Operation& operation, const View& view);
+std::optional<Axes> contiguousChannels(const Operation& operation, const View& view);
 
 }  // namespace mir::cpu

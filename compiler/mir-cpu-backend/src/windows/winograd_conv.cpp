@@ -65,7 +65,7 @@ class WinogradConv : public ScheduledKernel<WinogradSchedule> {
         points_((tile + 2) * (tile + 2)),
         inputs_(weights.view().shape[1]),
         outputs_(weights.view().shape[0]),
-        transforms_(machine_.isa.winograd[tile == kLargeTile ? 1 : 0]),
+        transforms_(machine_.isa.windows.winograd[tile == kLargeTile ? 1 : 0]),
         gemm_(machine_, plainMicrokernel(machine_), F32, F32,
               Epilogue(machine_.isa, {}, F32, 1, {}, std::nullopt)),
         bytesPerPoint_(gemm_.packer().packedBytes(inputs_, outputs_)),

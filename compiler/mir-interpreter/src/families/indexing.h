@@ -7,6 +7,7 @@
 #include "families/views.h"
 #include "functions.h"
 #include "mir/ir/functions.h"
+#include "mir/ops/traits.h"
 #include "mir/support/format.h"
 
 namespace mir::reference {
@@ -64,6 +65,31 @@ inline Tensor compute(const ops::Gather& op, const Call& call) {
                            length * width);
              });
   return result;
+}
+
+inline Tensor compute(const ops::GatherSum& op, const Call& call) {
+  const Tensor& data = call.in[0];
+  const ops::Gather gather = {op.axis};
+  std::vector<Tensor> operands = {data};
+  operands.insert(operands.end(), call.in.begin() + 3, call.in.end());
+  std::vector<Type> types;
+  for (const Tensor& operand : operands) types.push_back(operand.type());
+  std::vector<Requirement> none;
+  const Extents shape = evaluate(inferTypes(gather, types, none)[0].shape, {});
+  const Tensor gathered = compute(gather, {operands, shape});
+
+  const Extents weightStrides = broadcastStrides(call.in[1].shape(), shape);
+  const Extents maskStrides = broadcastStrides(call.in[2].shape(), shape);
+  const Extents sumStrides = broadcastStrides(call.shape, shape);
+  std::vector<double> sums(elementCount(call.shape));
+  int64_t next = 0;
+  forEachIndex(shape, [&](std::span<const int64_t> index) {
+    const double element = gathered.at(next++).real();
+    if (call.in[2].at(offsetOf(index, maskStrides)).integer() == 0) return;
+    const double weight = call.in[1].at(offsetOf(index, weightStrides)).real();
+    sums[offsetOf(index, sumStrides)] += element * weight;
+  });
+  return Tensor::ofReals(data.element(), call.shape, sums);
 }
 
 inline Tensor compute(const ops::UpdateCache& /*op*/, const Call& call) {

@@ -36,6 +36,9 @@ struct RunOptions {
   std::map<std::string, Tensor> overrides = {};
   /// Leaves the outputs that a run returns in the memory of the backend's device.
   bool keepsOutputsOnDevice = false;
+  /// The names of the outputs to compute, in the order in which to give them. Empty gives all. Each
+  /// new set that saves much work costs a compilation.
+  std::vector<std::string> outputs = {};
 };
 
 /// A model that is ready to run. Any number of threads may call `run` at once.

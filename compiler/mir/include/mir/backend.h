@@ -73,6 +73,15 @@ class Kernel {
   virtual bool readsOperand(size_t /*index*/) const { return true; }
 };
 
+/// A compiled step whose results' sizes depend on data, such as NonZero. It runs on the host, and
+/// may do so on several threads at once.
+class DynamicKernel {
+ public:
+  virtual ~DynamicKernel() = default;
+
+  virtual std::vector<Tensor> run(std::span<const Tensor> operands) const = 0;
+};
+
 /// The memory and the queue of one Context. This base class is the host.
 class Device {
  public:
@@ -122,6 +131,12 @@ class Backend : public LayoutPolicy {
   virtual bool runsQuantized(const Operation& /*operation*/) const { return false; }
   /// Null leaves the step to the evaluator.
   virtual std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const = 0;
+  /// Likewise.
+  virtual std::unique_ptr<DynamicKernel> compileDynamic(const Step& /*step*/) const {
+    return nullptr;
+  }
+  /// Whether it has a kernel for RaggedAttention, so that padded positions are worth leaving out.
+  virtual bool skipsPadding() const { return false; }
   virtual std::unique_ptr<Device> createDevice() const { return std::make_unique<Device>(); }
 };
 

@@ -139,6 +139,16 @@ struct Gather {
   void fields(auto&& f) { f("axis", axis); }
 };
 
+/// (data, weights, mask, index...) -> the sum over `axes` of Select(mask, gathered * weights, 0),
+/// where gathered is what Gather gives. The summed axes stay with extent 1. They are among those of
+/// the indices, and the weights and the mask vary along no others.
+struct GatherSum {
+  static constexpr std::string_view kName = "GatherSum";
+  int64_t axis = 0;
+  Axes axes;
+  void fields(auto&& f) { f("axis", axis), f("axes", axes); }
+};
+
 enum class Reduction : uint8_t { Sum, Mean, Product, Min, Max };
 
 /// (data, updates, index...) -> data, with the elements that Gather would read replaced by
@@ -323,6 +333,21 @@ struct Attention {
   void fields(auto&& f) { f("scale", scale), f("scores", scores), f("zero_nan", zeroNaN); }
 };
 
+/// Attention within each of several sequences, whose tokens lie end to end.
+/// (q: [heads..., S, D], k: [heads..., T, D], v: [heads..., T, E], query starts, key starts). The
+/// starts are i64[sequences + 1], and rise from 0 to S or T by at most `longest` a step. The
+/// operands of `scores` broadcast to [heads..., S, longest], and count keys within their sequence.
+struct RaggedAttention {
+  static constexpr std::string_view kName = "RaggedAttention";
+  Dim longest;
+  double scale = 1;
+  Formula scores = {};
+  bool zeroNaN = false;
+  void fields(auto&& f) {
+    f("longest", longest), f("scale", scale), f("scores", scores), f("zero_nan", zeroNaN);
+  }
+};
+
 // Data-dependent extents. `defines` lists new symbols, which take their values from the shapes of
 // the op's results.
 
@@ -445,7 +470,8 @@ using Op =
                  ops::Cumulative, ops::TopK, ops::Fourier, ops::Determinant, ops::Measure,
                  ops::NonZero, ops::Unique, ops::NonMaxSuppression, ops::Pack, ops::Splice,
                  ops::Length, ops::Item, ops::Join, ops::Scan, ops::If, ops::Loop,
-                 ops::PackedProduct, ops::IntegerProduct, ops::IntegerConv, ops::UpdateCache>;
+                 ops::PackedProduct, ops::IntegerProduct, ops::IntegerConv, ops::UpdateCache,
+                 ops::GatherSum, ops::RaggedAttention>;
 
 std::string_view nameOf(const Op& op);
 

@@ -17,10 +17,12 @@ class PartialBackend : public Backend {
   /// Null leaves the step to the other backend.
   virtual std::unique_ptr<Kernel> claim(const Step& step, const Plan& plan) const = 0;
 
-  /// Without `widen-float16`, so that the steps on offer have the model's own types.
+  /// Without those that would change the types or the ops of the steps on offer.
   std::vector<Rule> loweringRules() const override {
     std::vector<Rule> rules = rest_->loweringRules();
-    std::erase_if(rules, [](const Rule& rule) { return rule.name == "widen-float16"; });
+    std::erase_if(rules, [](const Rule& rule) {
+      return rule.name == "widen-float16" || rule.name == "fuse-gather-sum";
+    });
     return rules;
   }
   bool runsQuantized(const Operation& operation) const override {
@@ -29,6 +31,9 @@ class PartialBackend : public Backend {
   std::unique_ptr<Kernel> compile(const Step& step, const Plan& plan) const final {
     std::unique_ptr<Kernel> kernel = claim(step, plan);
     return kernel ? std::move(kernel) : rest_->compile(step, plan);
+  }
+  std::unique_ptr<DynamicKernel> compileDynamic(const Step& step) const override {
+    return rest_->compileDynamic(step);
   }
   std::unique_ptr<Device> createDevice() const final { return rest_->createDevice(); }
   std::optional<Axes> operandOrder(const Operation& operation, size_t operand,

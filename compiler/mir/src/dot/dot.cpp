@@ -84,7 +84,8 @@ std::string_view colourOf(const Operation& operation) {
       operation.as<ops::PackedProduct>() != nullptr || operation.as<ops::Conv>() != nullptr ||
       operation.as<ops::IntegerProduct>() != nullptr || operation.as<ops::IntegerConv>() != nullptr)
     return "#cfe2ff";
-  if (operation.as<ops::Attention>() != nullptr) return "#ffd8b0";
+  if (operation.as<ops::Attention>() != nullptr || operation.as<ops::RaggedAttention>() != nullptr)
+    return "#ffd8b0";
   if (operation.as<ops::Norm>() != nullptr || operation.as<ops::Softmax>() != nullptr)
     return "#d3f0d0";
   return "#f0f0f0";

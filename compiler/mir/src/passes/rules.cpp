@@ -5,9 +5,9 @@ namespace mir {
 std::vector<Rule> standardRules(Evaluator evaluator) {
   std::vector<Rule> rules;
   for (const std::vector<Rule>& family :
-       {constantRules(evaluator), mergingRules(), simplifyRules(), activationRules(), normRules(),
-        productRules(), fusionRules(), attentionRules(), projectionRules(), convolutionRules(),
-        quantizationRules(), blockWeightRules(evaluator)}) {
+       {constantRules(evaluator), mergingRules(), simplifyRules(), indexingRules(),
+        activationRules(), normRules(), productRules(), fusionRules(), attentionRules(),
+        projectionRules(), convolutionRules(), quantizationRules(), blockWeightRules(evaluator)}) {
     rules.insert(rules.end(), family.begin(), family.end());
   }
   return rules;

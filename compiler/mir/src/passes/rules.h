@@ -10,6 +10,7 @@ namespace mir {
 std::vector<Rule> constantRules(Evaluator evaluator);
 std::vector<Rule> mergingRules();
 std::vector<Rule> simplifyRules();
+std::vector<Rule> indexingRules();
 std::vector<Rule> activationRules();
 std::vector<Rule> normRules();
 std::vector<Rule> productRules();

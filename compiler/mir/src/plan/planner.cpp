@@ -33,9 +33,29 @@ bool isGraphOutput(Value value) {
                      [](const Use& use) { return use.user == nullptr; });
 }
 
+// Such a Reshape is a view of any layout.
+bool onlyChangesUnitAxes(const Operation& reshape) {
+  Shape from = reshape.operand(0).shape();
+  Shape to = reshape.result().shape();
+  std::erase(from, 1);
+  std::erase(to, 1);
+  return from == to;
+}
+
+std::optional<Axes> orderWantedDownstream(Value value, int depth = 0);
+
+// A GatherSum is slow to transpose, so the first of a chain, whose result is the smallest, does.
+bool feedsRowMajorSum(Value value, int depth) {
+  constexpr int kDeepest = 4;
+  const Operation* user = value.soleUser();
+  if (depth == kDeepest || user == nullptr || user->as<ops::GatherSum>() == nullptr) return false;
+  const std::optional<Axes> order = orderWantedDownstream(user->result(), depth + 1);
+  return user->operand(0) == value && order && isIdentity(*order);
+}
+
 // The order in which to write `value` so that the Reshape or the graph output that it reaches
 // through Transposes is dense, and needs no copy.
-std::optional<Axes> orderWantedDownstream(Value value) {
+std::optional<Axes> orderWantedDownstream(Value value, int depth) {
   constexpr size_t kLongestChain = 8;
   std::vector<Value> chain = {value};
   size_t end = 0;
@@ -45,9 +65,9 @@ std::optional<Axes> orderWantedDownstream(Value value) {
         (user->as<ops::Transpose>() == nullptr && user->as<ops::Reshape>() == nullptr))
       break;
     chain.push_back(user->result());
-    if (user->as<ops::Reshape>() != nullptr) end = chain.size();
+    if (user->as<ops::Reshape>() != nullptr && !onlyChangesUnitAxes(*user)) end = chain.size();
   }
-  if (isGraphOutput(chain.back())) end = chain.size();
+  if (isGraphOutput(chain.back()) || feedsRowMajorSum(chain.back(), depth)) end = chain.size();
   if (end == 0) return std::nullopt;
 
   std::optional<View> view = denseView(0, chain[end - 1].type(), rowMajor(chain[end - 1].type()));
@@ -57,6 +77,19 @@ std::optional<Axes> orderWantedDownstream(Value value) {
                                 : reshapeView(*view, chain[i - 1].shape());
   }
   return view ? std::optional(view->order()) : std::nullopt;
+}
+
+// Whether it is a Concat that writes straight into its place in another, as when a picture is
+// padded along two axes. Their axes rise, which keeps a nest shallow.
+bool isInnerConcat(Value value) {
+  const auto* inner = value.definedBy<ops::Concat>();
+  if (inner == nullptr || !value.hasOneUse() || value.soleUser() == nullptr) return false;
+  const Operation& user = *value.soleUser();
+  const auto* outer = user.as<ops::Concat>();
+  // The outer one needs a step of its own, at which it is complete.
+  const auto isPlain = [](Value part) { return part.definedBy<ops::Concat>() == nullptr; };
+  return outer != nullptr && outer->axis > inner->axis &&
+         std::any_of(user.operands().begin(), user.operands().end(), isPlain);
 }
 
 // Still without its views.
@@ -171,8 +204,8 @@ class Planner {
         return;
       case OpKind::Kernel:
       case OpKind::Random:
-        if (const auto* concat = operation.as<ops::Concat>())
-          return placeConcat(operation, concat->axis);
+        if (isInnerConcat(operation.result())) return;
+        if (operation.as<ops::Concat>() != nullptr) return placeConcat(operation);
         if (isAbsorbedCast(operation)) {
           views_[operation.result().output()] = viewOf(operation.operand(0));
           return;
@@ -200,6 +233,12 @@ class Planner {
       view->offset = abbreviated(view->offset);
       return *view;
     }
+    if (operation.as<ops::Reshape>() != nullptr) {
+      // A channels-last picture stays so when it is enlarged.
+      const Axes order = orderForReshape(viewOf(source), operation.result().shape());
+      if (tryViewThrough(denseView(0, source.type(), order), operation.op()))
+        return viewThrough(denseCopy(source, order, operation), operation.op()).value();
+    }
     return viewThrough(denseCopy(source, rowMajor(source.type()), operation), operation.op())
         .value();
   }
@@ -207,14 +246,38 @@ class Planner {
   Axes suggestOrder(const Operation& operation) const {
     const Value result = operation.result();
     if (std::optional<Axes> order = orderWantedDownstream(storedFormOf(result))) return *order;
-    if (resultLayoutOf(operation.op()) == ResultLayout::RowMajor) return rowMajor(result.type());
+    const ResultLayout layout = resultLayoutOf(operation.op());
+    if (layout == ResultLayout::RowMajor) return rowMajor(result.type());
+    std::span<const Value> followed = operation.operands();
+    if (layout == ResultLayout::OfFirstOperand) followed = followed.first(1);
+    if (const auto* sum = operation.as<ops::GatherSum>()) return orderOfGatherSum(*sum, operation);
     const View* largest = nullptr;
-    for (const Value operand : operation.operands()) {
-      const View& view = viewOf(operand);
+    for (const Value operand : followed) {
+      const View& view = leadingViewOf(operand);
       if (operand.rank() != result.rank()) continue;
       if (largest == nullptr || storedElements(view) > storedElements(*largest)) largest = &view;
     }
     return largest != nullptr ? largest->order() : rowMajor(result.type());
+  }
+
+  // An axis that is contiguous in the data, and that no index replaces, stays innermost.
+  Axes orderOfGatherSum(const ops::GatherSum& op, const Operation& operation) const {
+    Axes order = rowMajor(operation.result().type());
+    const int64_t innermost = viewOf(operation.operand(0)).order().back();
+    if (innermost < op.axis)
+      std::rotate(order.begin() + innermost, order.begin() + innermost + 1, order.end());
+    return order;
+  }
+
+  // An inner Concat has no view yet, so its largest part stands for it.
+  const View& leadingViewOf(Value value) const {
+    if (!isInnerConcat(value)) return viewOf(value);
+    const View* largest = nullptr;
+    for (const Value part : value.producer().operands()) {
+      const View& view = leadingViewOf(part);
+      if (largest == nullptr || storedElements(view) > storedElements(*largest)) largest = &view;
+    }
+    return *largest;
   }
 
   static double storedElements(const View& view) {
@@ -225,20 +288,32 @@ class Planner {
     return count;
   }
 
-  void placeConcat(const Operation& operation, int64_t axis) {
+  void placeConcat(const Operation& operation) {
     // A cache already has its view, and its first part is already in place.
     const Value result = operation.result();
     const bool isCache = views_.contains(result.output());
     if (!isCache) views_[result.output()] = allocate(result.type(), suggestOrder(operation));
-    const View whole = viewOf(result);
-    Dim start = isCache ? operation.operand(0).extent(axis) : 0;
-    for (const Value part : std::span(operation.operands()).subspan(isCache ? 1 : 0)) {
-      View from = viewOf(part);
+    copyParts(operation, isCache ? 1 : 0);
+  }
+
+  void copyParts(const Operation& concat, size_t firstPart) {
+    const int64_t axis = concat.as<ops::Concat>()->axis;
+    const View whole = viewOf(concat.result());
+    Dim start = firstPart > 0 ? concat.operand(0).extent(axis) : 0;
+    std::vector<std::pair<View, View>> copies;
+    for (const Value part : std::span(concat.operands()).subspan(firstPart)) {
       const View to = sliceView(whole, {axis, start, part.extent(axis)});
-      from.type.shape = to.type.shape;
-      copy(from, to, operation, "Concat");
+      if (isInnerConcat(part)) {
+        views_[part.output()] = to;
+        copyParts(part.producer(), 0);
+      } else {
+        View from = viewOf(part);
+        from.type.shape = to.type.shape;
+        copies.emplace_back(from, to);
+      }
       start = abbreviated(start + part.extent(axis));
     }
+    for (const auto& [from, to] : copies) copy(from, to, concat, "Concat");
   }
 
   // Written out, the offsets of n parts or nested slices with unrelated sizes would have n * n / 2

@@ -64,6 +64,14 @@ void normaliseAttention(std::span<View> operands, const Shape& result) {
   broadcastViews(operands.subspan(3), scores);
 }
 
+void normaliseRaggedAttention(const ops::RaggedAttention& op, std::span<View> operands,
+                              const Shape& result) {
+  broadcastBatches(operands.first(3), result);
+  Shape scores = result;
+  scores.back() = op.longest;
+  broadcastViews(operands.subspan(firstExtraOperand(op)), scores);
+}
+
 void normaliseGather(const ops::Gather& op, std::span<View> operands, const Shape& result) {
   const std::span<View> indices = operands.subspan(1);
   const int64_t trailing = operands[0].type.rank() - op.axis - std::ssize(indices);
@@ -157,6 +165,24 @@ std::optional<View> reshapeView(const View& view, const Shape& shape) {
   return result;
 }
 
+Axes orderForReshape(const View& view, const Shape& shape) {
+  const Shape& from = view.type.shape;
+  Axes order = identityPermutation(view.type.rank());
+  const Axes present = view.order();
+  if (present.empty()) return order;
+  const int64_t innermost = present.back();
+  const Dim before = product(std::span(from).first(innermost));
+  Dim covered = 1;
+  for (const Dim& extent : shape) {
+    if (covered == before && extent == from[innermost] && view.strides[innermost] == 1) {
+      std::rotate(order.begin() + innermost, order.begin() + innermost + 1, order.end());
+      break;
+    }
+    covered = covered * extent;
+  }
+  return order;
+}
+
 std::optional<View> viewThrough(const View& view, const Op& op) {
   if (const auto* transpose = std::get_if<ops::Transpose>(&op))
     return transposeView(view, transpose->perm);
@@ -185,6 +211,8 @@ void normalise(Step& step) {
     broadcastViews(operands.subspan(2, 2), result.type.shape);
   if (std::holds_alternative<ops::Attention>(step.op))
     normaliseAttention(operands, result.type.shape);
+  if (const auto* ragged = std::get_if<ops::RaggedAttention>(&step.op))
+    normaliseRaggedAttention(*ragged, operands, result.type.shape);
   if (const auto* gather = std::get_if<ops::Gather>(&step.op))
     normaliseGather(*gather, operands, result.type.shape);
 }

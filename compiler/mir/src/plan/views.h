@@ -13,6 +13,9 @@ View broadcastView(const View& view, const Shape& shape);
 View sliceView(View view, const ops::Slice& slice);
 /// Nothing if no strides can express it.
 std::optional<View> reshapeView(const View& view, const Shape& shape);
+/// The order of a copy that can be reshaped: row-major, but an axis that is contiguous now, and
+/// that the reshape leaves whole, stays innermost.
+Axes orderForReshape(const View& view, const Shape& shape);
 /// Whichever of those the view op asks for.
 std::optional<View> viewThrough(const View& view, const Op& op);
 

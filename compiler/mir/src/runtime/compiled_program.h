@@ -8,6 +8,7 @@ namespace mir {
 struct CompiledStep {
   /// Null if the step is dynamic or a Scan.
   std::unique_ptr<Kernel> kernel;
+  std::unique_ptr<DynamicKernel> dynamicKernel;
   std::vector<Program> bodies;
   bool isFallback = false;
 };

@@ -56,7 +56,8 @@ class Compiler {
       return compiled;
     }
     if (isDynamic(step.op)) {
-      compiled.isFallback = true;
+      if (!touchesNarrowType(step)) compiled.dynamicKernel = backend_->compileDynamic(step);
+      compiled.isFallback = compiled.dynamicKernel == nullptr;
       return compiled;
     }
     if (!touchesNarrowType(step)) compiled.kernel = backend_->compile(step, plan);

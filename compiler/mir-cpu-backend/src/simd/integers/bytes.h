@@ -153,14 +153,35 @@ int32_t sumOfBytes(const uint8_t* bytes, int64_t count) {
   return static_cast<int32_t>(total);
 }
 
-template <class Byte>
-void largerBytes(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
+template <class Byte, class F>
+void mapBytes(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     Byte* to = reinterpret_cast<Byte*>(out.data) + row * out.row;
     const Byte* a = reinterpret_cast<const Byte*>(in[0].data) + row * in[0].row;
     const Byte* b = reinterpret_cast<const Byte*>(in[1].data) + row * in[1].row;
-    for (int64_t i = 0; i < columns; ++i) to[i] = a[i] < b[i] ? b[i] : a[i];
+    for (int64_t i = 0; i < columns; ++i) to[i] = static_cast<Byte>(F()(a[i], b[i]));
   }
+}
+
+template <class Byte>
+MapFunction functionOfBytes(Function function) {
+  const auto loop = []<class F>(F) -> MapFunction { return mapBytes<Byte, F>; };
+  // clang-format off
+  switch (function) {
+    case Function::Add: return loop([](Byte a, Byte b) { return a + b; });
+    case Function::Sub: return loop([](Byte a, Byte b) { return a - b; });
+    case Function::And: return loop([](Byte a, Byte b) { return a & b; });
+    case Function::Or: return loop([](Byte a, Byte b) { return a | b; });
+    case Function::Xor: return loop([](Byte a, Byte b) { return a ^ b; });
+    case Function::Min: return loop([](Byte a, Byte b) { return a < b ? a : b; });
+    case Function::Max: return loop([](Byte a, Byte b) { return a < b ? b : a; });
+    default: return nullptr;
+  }
+  // clang-format on
+}
+
+MapFunction byteFunction(Function function, bool isSigned) {
+  return isSigned ? functionOfBytes<int8_t>(function) : functionOfBytes<uint8_t>(function);
 }
 
 }  // namespace

@@ -12,7 +12,9 @@ MIR_INLINE float finishOne(float sum, const Finish& finish, int64_t row, int64_t
   for (int which = 0; which < 2 && finish.addends[which] != nullptr; ++which) {
     sum += finish.addends[which][row * finish.addendRows[which] + column];
   }
-  return finish.relu && sum < 0 ? 0 : sum;
+  Sums<1, 1> one = {{{splat(sum)}}};
+  activate(one, finish.activation);
+  return one.at[0][0][0];
 }
 
 template <int kRows, int kColumns>

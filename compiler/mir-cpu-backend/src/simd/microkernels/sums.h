@@ -21,6 +21,25 @@ struct Sums {
   Words at[kRows][kVectors];
 };
 
+// One part at a time, since there are few registers left for its constants.
+template <int kRows, int kVectors>
+MIR_INLINE void activate(Sums<kRows, kVectors>& sums, const Activation& f) {
+  if (f.kind == Activation::Kind::None) return;
+  const auto clamp = [&](Floats x) { return smaller(splat(f.high), larger(splat(f.low), x)); };
+  if (f.kind == Activation::Kind::Clamp)
+    return sums.forEach([&](Floats& sum, int, int) { sum = clamp(sum); });
+  const auto ramp = [&](Floats x) {
+    return clamp(multiplyAdd(x, splat(f.slope), splat(f.intercept)));
+  };
+  if (f.gates) {
+    sums.forEach([&](Floats& sum, int, int) { sum *= ramp(sum); });
+  } else {
+    sums.forEach([&](Floats& sum, int, int) { sum = ramp(sum); });
+  }
+  sums.forEach(
+      [&](Floats& sum, int, int) { sum = multiplyAdd(sum, splat(f.factor), splat(f.offset)); });
+}
+
 // In each of these, `count` is the number of columns in a vector.
 
 template <int kRows, int kVectors>
@@ -35,7 +54,7 @@ MIR_INLINE void finishSums(Sums<kRows, kVectors>& sums, const Finish& finish, in
       if (sums.endsRow(j)) addend = opaque(addend + pitch);
     });
   }
-  if (finish.relu) sums.forEach([](Floats& sum, int, int) { sum = larger(Floats{}, sum); });
+  activate(sums, finish.activation);
 }
 
 template <ElementType kSums, int kRows, int kVectors>

@@ -6,6 +6,7 @@
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
 #include "converters/control_flow/containers.h"
+#include "converters/control_flow/hoisting.h"
 #include "mir/ops/traits.h"
 #include "shape_inference/constant_evaluation.h"
 #include "shape_inference/dynamic_extents.h"
@@ -30,6 +31,19 @@ bool isAlwaysTrue(Value condition) {
   return known && known->toIntegers() == Extents{1};
 }
 
+// The trip, and the states that rise by a constant on each.
+std::vector<Value> countersAmong(Value trip, std::span<const Value> states,
+                                 std::span<const Value> next) {
+  std::vector<Value> counters = {trip};
+  for (size_t i = 0; i < states.size(); ++i) {
+    const Operation& step = next[i].producer();
+    if (step.is(Function::Add) && step.operand(0) == states[i] &&
+        step.operand(1).definedBy<ops::Constant>() != nullptr)
+      counters.push_back(states[i]);
+  }
+  return counters;
+}
+
 // One attempt at a loop's body, supposing that the states have these shapes on every trip.
 class LoopBody {
  public:
@@ -51,6 +65,10 @@ class LoopBody {
       isUnwrapped_[i] = isOptional(states[i].type()) && !isOptional(outputs_[i + 1].type());
       if (isUnwrapped_[i]) outputs_[i + 1] = asOptional(node, outputs_[i + 1]);
     }
+    for (size_t i = 0; i < states.size(); ++i)
+      isInvariant_.push_back(outputs_[i + 1] == inputs[i] &&
+                             states[i].type().container == Container::None);
+    hoistProducts(body_, countersAmong(trip, inputs, results()));
     for (const Value definer : body_.graph().definers()) {
       const std::span<const Dim> defined = definitionsOf(definer.producer().op());
       ownSymbols_.insert(ownSymbols_.end(), defined.begin(), defined.end());
@@ -65,6 +83,9 @@ class LoopBody {
   std::span<const Value> results() const { return std::span(outputs_).subspan(1); }
   const ItemShapes& shapesOf(size_t result) const { return resultShapes_[result]; }
   bool isUnwrapped(size_t state) const { return isUnwrapped_[state]; }
+
+  /// For each state, whether the body hands it on as it came.
+  const std::vector<bool>& areInvariant() const { return isInvariant_; }
 
   bool suitsScan() const {
     const auto isArray = [](Value value) { return value.type().container == Container::None; };
@@ -92,6 +113,7 @@ class LoopBody {
   const Node& node_;
   BodyBuilder body_;
   std::vector<bool> isUnwrapped_;
+  std::vector<bool> isInvariant_;
   Shape ownSymbols_;
   Results outputs_;
   std::vector<ItemShapes> resultShapes_;
@@ -133,10 +155,39 @@ Results scanOverTrips(const Node& node, Value trips, const std::vector<Value>& s
   const auto withoutCondition = [&](BodyBuilder& body, std::span<const Value> current,
                                     std::span<const Value> slices) {
     Results outputs = step(body, slices[0], current);
+    hoistProducts(body, countersAmong(slices[0], current, std::span(outputs).subspan(1)));
     outputs.erase(outputs.begin());
     return outputs;
   };
   return buildScan(node, states, {trips}, withoutCondition);
+}
+
+// Exporters pass weights round as states. Captured instead, they are packed once and never copied.
+Results buildWithoutInvariants(const Node& node, Value mostTrips, Value condition,
+                               const std::vector<Value>& states,
+                               const std::vector<bool>& areInvariant, const LoopStep& step) {
+  // Puts what `invariantOf` gives for each such state back in its place.
+  const auto restored = [&](std::span<const Value> others, const auto& invariantOf) {
+    Results all(std::vector(others.begin(), others.end()));
+    for (int64_t i = 0; i < std::ssize(states); ++i) {
+      if (areInvariant[i]) all.insert(all.begin() + i, invariantOf(states[i]));
+    }
+    return all;
+  };
+  const auto shorterStep = [&](BodyBuilder& body, Value trip, std::span<const Value> current) {
+    Results outputs =
+        step(body, trip, restored(current, [&](Value state) { return body.capture(state); }));
+    for (int64_t i = std::ssize(states); i-- > 0;) {
+      if (areInvariant[i]) outputs.erase(outputs.begin() + i + 1);
+    }
+    return outputs;
+  };
+  std::vector<Value> changing;
+  for (size_t i = 0; i < states.size(); ++i) {
+    if (!areInvariant[i]) changing.push_back(states[i]);
+  }
+  const Results results = buildWholeLoop(node, mostTrips, condition, changing, shorterStep);
+  return restored(results, std::identity());
 }
 
 }  // namespace
@@ -171,6 +222,11 @@ Results buildWholeLoop(const Node& node, Value mostTrips, Value condition,
     const std::vector<ItemShapes> supposed = shapes;
     for (size_t i = 0; i < shapes.size(); ++i) shapes[i] = shapes[i].joined(body.shapesOf(i));
     if (shapes != supposed) continue;
+    const std::vector<bool>& areInvariant = body.areInvariant();
+    const int64_t invariants = std::count(areInvariant.begin(), areInvariant.end(), true);
+    // A loop needs some result.
+    if (invariants > 0 && invariants < std::ssize(body.results()))
+      return buildWithoutInvariants(node, mostTrips, condition, states, areInvariant, step);
 
     const std::optional<Dim> trips = knownElements(mostTrips).at(0);
     // Exporters write "no limit" as the largest integer.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "converters/common/builders.h"
 #include "converters/common/node_checks.h"
@@ -229,7 +230,7 @@ class Resizer {
     const ElementType type = x.element();
     if (radius_ > 0) x = cast(x, workingType(type));
     Value isInside;
-    for (size_t i = 0; i < axes.size(); ++i) {
+    for (const size_t i : cheapestOrder(axes, axisScales)) {
       const AxisScale& scale = axisScales[i];
       if (!scale.factor && scale.to == scale.from && !scale.cropStart) continue;
       Value source = sourceOf(scale, x.extent(axes[i]));
@@ -247,6 +248,18 @@ class Resizer {
   }
 
  private:
+  // Interpolating along the last axis can't use vectors, so it is done where the picture is
+  // smaller: last if that shrinks, and otherwise first.
+  std::vector<size_t> cheapestOrder(const Axes& axes, const std::vector<AxisScale>& scales) const {
+    std::vector<size_t> order(axes.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(), [&](size_t a, size_t b) { return axes[a] < axes[b]; });
+    if (radius_ == 0 || order.size() < 2) return order;
+    const AxisScale& rows = scales[order[order.size() - 2]];
+    if (rows.to.estimate() >= rows.from.estimate()) std::reverse(order.begin(), order.end());
+    return order;
+  }
+
   static ElementType workingType(ElementType type) {
     const bool isWideInteger = !isFloat(type) && bytesOf(type) >= 4;
     return type == ElementType::F64 || isWideInteger ? ElementType::F64 : ElementType::F32;
@@ -389,23 +402,21 @@ class Resizer {
     if (narrowing || node_.flag("exclude_outside"))
       weights = weights / reduce(ops::Reduction::Sum, weights, {1});
     weights = cast(weights, x.element());
+    const auto aligned = [&](Value perTap) {
+      Shape shape = withRank(perTap, 2).shape();
+      shape.resize(x.rank() - axis + 1, 1);
+      return reshape(perTap, shape);
+    };
     // On an axis that stays as it is, a NaN must not reach its neighbours through a weight of 0.
     const Value isKept = isUnchanged(s);
-    if (narrowing) {
-      Shape shape = weights.shape();
-      shape.resize(x.rank() - axis + 1, 1);
-      const Value terms = read(x, axis, taps) * reshape(weights, shape);
-      const Value sum = squeeze(reduce(ops::Reduction::Sum, terms, {axis + 1}), axis + 1);
-      return isKept ? select(isKept, read(x, axis, source), sum) : sum;
+    if (isKept) weights = select(isKept, scalarLike(weights, 1), weights);
+    Value terms = read(x, axis, taps) * aligned(weights);
+    if (isKept) {
+      const Value isOwn = equal(positions(radius * 2), real(radius - 1));
+      const Value counts = apply(Or, {apply(Not, {isKept}), isOwn});
+      terms = select(aligned(counts), terms, scalarLike(terms, 0));
     }
-    std::vector<Value> elements;
-    Value sum;
-    for (int64_t tap = 0; tap < 2 * radius_; ++tap) {
-      elements.push_back(read(x, axis, pick(taps, 1, tap)));
-      const Value term = elements.back() * alongAxis(pick(weights, 1, tap), axis, x.rank());
-      sum = sum ? sum + term : term;
-    }
-    return isKept ? select(isKept, elements[radius_ - 1], sum) : sum;
+    return squeeze(reduce(ops::Reduction::Sum, terms, {axis + 1}), axis + 1);
   }
 
   const Node& node_;

@@ -17,29 +17,6 @@ using enum Function;
 using enum ElementType;
 using ops::Reduction;
 
-// One element along one axis that contributes to a sample.
-struct Tap {
-  Value position;
-  Value weight;
-};
-using Taps = std::vector<Tap>;
-
-Taps linearTaps(Value position) {
-  const Value below = apply(Floor, {position});
-  const Value fraction = position - below;
-  return {{below, scalarLike(fraction, 1) - fraction}, {below + 1, fraction}};
-}
-
-Taps cubicTaps(Value position) {
-  constexpr double kCubicCoefficient = -0.75;
-  Taps taps;
-  for (const double offset : {-1, 0, 1, 2}) {
-    const Value at = apply(Floor, {position}) + offset;
-    taps.push_back({at, cubicWeight(apply(Abs, {at - position}), kCubicCoefficient)});
-  }
-  return taps;
-}
-
 enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
 
 Interpolation readInterpolation(const Node& node) {
@@ -52,10 +29,32 @@ Interpolation readInterpolation(const Node& node) {
                                   {"bicubic", Cubic}});
 }
 
-Taps tapsAround(Value position, Interpolation mode) {
-  if (mode == Interpolation::Linear) return linearTaps(position);
-  if (mode == Interpolation::Cubic) return cubicTaps(position);
-  return {{apply(Round, {position}), scalarLike(position, 1)}};
+// The elements that contribute to each sample, as one spatial axis sees them. A first axis counts
+// the taps, which are all the combinations of the spatial axes' neighbours.
+struct Taps {
+  Value position;
+  Value weight;
+  Value counts = {};  // False leaves a tap out. Null takes all.
+};
+
+// For spatial axis `axis` of `rank`.
+Taps tapsAround(Value position, Interpolation mode, int64_t axis, int64_t rank) {
+  if (mode == Interpolation::Nearest)
+    return {unsqueeze(apply(Round, {position}), 0), scalarLike(position, 1)};
+  const int64_t width = mode == Interpolation::Linear ? 2 : 4;
+  const Shape combinations(rank, width);
+  const Value neighbours =
+      broadcastTo(positionsAlong(position.graph(), combinations, axis), combinations);
+  const Value steps =
+      alongAxis(cast(flattenFrom(neighbours, 0), position.element()), 0, position.rank() + 1);
+  const Value below = apply(Floor, {position});
+  if (mode == Interpolation::Linear) {
+    const Value fraction = position - below;
+    return {below + steps, select(cast(steps, Bool), fraction, scalarLike(fraction, 1) - fraction)};
+  }
+  constexpr double kCubicCoefficient = -0.75;
+  const Value at = below + (steps - 1);
+  return {at, cubicWeight(apply(Abs, {at - position}), kCubicCoefficient)};
 }
 
 Value clampToAxis(Value position, const Dim& extent) {
@@ -63,28 +62,27 @@ Value clampToAxis(Value position, const Dim& extent) {
 }
 
 Taps zeroOutside(Taps taps, const Dim& extent) {
-  for (auto& [position, weight] : taps)
-    weight = select(equal(position, clampToAxis(position, extent)), weight, scalarLike(weight, 0));
+  taps.counts = equal(taps.position, clampToAxis(taps.position, extent));
   return taps;
 }
 
 // `image` is [leading..., spatial..., channel], with an index for each leading axis in `indices`.
-// Combines the weighted taps, with positions outside the image moved to its edge, into
-// [positions..., channel].
-Value sample(Value image, std::vector<Value> indices, std::span<const Taps> axes,
-             Function combine = Add, Value weight = {}) {
-  if (axes.empty()) return gather(image, indices, 0) * unsqueeze(weight, weight.rank());
-  const Dim& extent = image.extent(std::ssize(indices));
-  indices.emplace_back();
-  Value total;
-  for (const Tap& tap : axes[0]) {
-    indices.back() = clampToAxis(cast(tap.position, I64), extent);
-    const Value part =
-        sample(image, indices, axes.subspan(1), combine, weight ? weight * tap.weight : tap.weight);
-    total = total ? apply(combine, {total, part}) : part;
+// Gives [tap, positions..., channel], with positions outside the image moved to its edge, and
+// `absent` for a tap that is left out.
+Value weightedTaps(Value image, std::vector<Value> indices, std::span<const Taps> axes,
+                   double absent = 0, Value weight = {}) {
+  Value counts;
+  for (const Taps& taps : axes) {
+    indices.push_back(clampToAxis(cast(taps.position, I64), image.extent(std::ssize(indices))));
+    weight = weight ? weight * taps.weight : taps.weight;
+    if (taps.counts) counts = counts ? logicalAnd(counts, taps.counts) : taps.counts;
   }
-  return total;
+  const Value terms = gather(image, indices, 0) * unsqueeze(weight, weight.rank());
+  if (!counts) return terms;
+  return select(unsqueeze(counts, counts.rank()), terms, scalarLike(terms, absent));
 }
+
+Value sumOfTaps(Value terms) { return squeeze(reduce(Reduction::Sum, terms, {0}), 0); }
 
 Value widened(Value x) { return cast(x, x.element() == F64 ? F64 : F32); }
 Value channelsLast(Value x) { return moveAxis(widened(x), 1, x.rank() - 1); }
@@ -115,18 +113,17 @@ Value lowerGridSample(const Node& node) {
     const Value given = pick(grid, rank + 1, rank - 1 - i) + 1;
     const Value position =
         aligns ? given / 2 * extentLike(x, extent - 1) : (given * extentLike(x, extent) - 1) / 2;
-    Taps taps = tapsAround(position, mode);
+    Taps taps = tapsAround(position, mode, i, rank);
     if (padding == "reflection") {
       const double margin = aligns ? 0 : 0.5;
-      for (Tap& tap : taps) {
-        tap.position =
-            reflect(tap.position, scalarLike(x, -margin), extentLike(x, extent - 1) + margin);
-      }
+      taps.position =
+          reflect(taps.position, scalarLike(x, -margin), extentLike(x, extent - 1) + margin);
     }
     axes.push_back(padding == "zeros" ? zeroOutside(taps, extent) : taps);
   }
   const Value batch = alongAxis(iota(node.graph(), x.extent(0)), 0, rank + 1);
-  return cast(moveAxis(sample(x, {batch}, axes), rank + 1, 1), node.input(0).element());
+  const Value samples = sumOfTaps(weightedTaps(x, {batch}, axes));
+  return cast(moveAxis(samples, rank + 1, 1), node.input(0).element());
 }
 
 Value lowerAffineGrid(const Node& node) {
@@ -181,7 +178,6 @@ Value channelsFirst(Value pooled) {
 }
 
 Value lowerRoiAlign(const Node& node) {
-  Graph& graph = node.graph();
   const Value x = channelsLast(inputOfRank(node, 0, 4));
   const bool isCentred =
       node.version() >= 16 && choiceOf(node, "coordinate_transformation_mode",
@@ -193,7 +189,6 @@ Value lowerRoiAlign(const Node& node) {
   const Value zero = scalarLike(x, 0);
   std::vector<Taps> axes;
   Value count = scalarLike(x, 1);
-  Value isSample = scalar(graph, Bool, 1);
   for (const int64_t i : {0, 1}) {
     const Dim& extent = x.extent(i + 1);
     // A region is (x1, y1, x2, y2), and the rows come first here.
@@ -207,23 +202,21 @@ Value lowerRoiAlign(const Node& node) {
     const Value position = start + countAlong(x, bins[i], kBinAxis + i) * bin +
                            (steps + 0.5) * bin / maximum(samples, scalarLike(x, 1));
     const Value isNear = equal(position, clamp(position, scalarLike(x, -1), extentLike(x, extent)));
-    Taps taps = linearTaps(clampToAxis(position, extent));
-    for (Tap& tap : taps) tap.weight = select(isNear, tap.weight, zero);
-    axes.push_back(std::move(taps));
-    isSample = logicalAnd(isSample, less(steps, samples));
+    Taps taps = tapsAround(clampToAxis(position, extent), Interpolation::Linear, i, 2);
+    taps.weight = select(isNear, taps.weight, zero);
+    taps.counts = less(steps, samples);
+    axes.push_back(taps);
     count = count * maximum(samples, scalarLike(x, 1));
   }
   const bool isMax = choiceOf(node, "mode", {"avg", "max"}) == "max";
-  const Value values = sample(x, {perRoi(node.input(2))}, axes, isMax ? Max : Add);
-  const Value flags = withChannelAxis(isSample);
-  Value y;
+  const Value terms = weightedTaps(x, {perRoi(node.input(2))}, axes, isMax ? -HUGE_VAL : 0);
+  const Axes tapsAndSamples = {0, kSampleAxis + 1, kSampleAxis + 2};
+  Value y = squeeze(reduce(isMax ? Reduction::Max : Reduction::Sum, terms, tapsAndSamples), 0);
   if (isMax) {
-    const Value largest =
-        reduceSamples(Reduction::Max, select(flags, values, scalarLike(x, -HUGE_VAL)));
-    y = select(reduceSamples(Reduction::Max, flags), largest, zero);
+    const Value isSample = withChannelAxis(logicalAnd(axes[0].counts, axes[1].counts));
+    y = select(reduceSamples(Reduction::Max, isSample), y, zero);
   } else {
-    const Value sum = reduceSamples(Reduction::Sum, select(flags, values, scalarLike(x, 0)));
-    y = sum / withChannelAxis(count);
+    y = y / withChannelAxis(count);
   }
   return cast(channelsFirst(y), node.input(0).element());
 }
@@ -284,14 +277,16 @@ Value lowerDeformConv(const Node& node) {
                                          concatShapes({kernel.begin(), kernel.end()}, counts));
     const Value position =
         cast(reshape(everywhere, {taps, places}), x.element()) + pick(offsets, 3, i);
-    axes.push_back(zeroOutside(linearTaps(position), x.extent(i + 2)));
+    const Taps neighbours = tapsAround(position, Interpolation::Linear, i, rank);
+    axes.push_back(zeroOutside(neighbours, x.extent(i + 2)));
   }
   const Value grouped = reshape(
       x, concatShapes({batch, offsetGroups, floorDiv(x.extent(1), offsetGroups)}, spatialShape(x)));
   const Value mask = node.has(kMask) ? reshape(widened(node.input(kMask)), sampleShape) : Value();
   const std::vector<Value> leading = {positionsAlong(graph, sampleShape, 0),
                                       positionsAlong(graph, sampleShape, 1)};
-  const Value samples = sample(moveAxis(grouped, 2, rank + 2), leading, axes, Add, mask);
+  const Value samples =
+      sumOfTaps(weightedTaps(moveAxis(grouped, 2, rank + 2), leading, axes, 0, mask));
   const Dim groups = node.integer("group", 1);
   const Dim depth = weights.extent(1) * taps;
   const Value mixed =

@@ -72,17 +72,19 @@ Value splitIntoPhases(Value weights, int64_t axis, int64_t stride, int64_t dilat
       reshape(padWithConstant(weights, axis, 0, shape[axis] * stride - span, zero), shape), axis);
 }
 
-// [batch, channels * phases, spatial...] -> [batch, channels, spatial * stride...].
-Value interleavePhases(Value y, const Dim& channels, const Extents& strides) {
+// [batch, groups * phases * channels of each, spatial...] -> [batch, channels, spatial *
+// stride...]. With the channels innermost, they stay in runs when the phases are interleaved.
+Value interleavePhases(Value y, const Dim& groups, const Dim& perGroup, const Extents& strides) {
   const int64_t rank = std::ssize(strides);
-  const Shape leading = {y.extent(0), channels};
-  Shape interleaved = leading;
-  Axes order = {0, 1};
+  Shape interleaved = {y.extent(0), groups * perGroup};
+  Axes order = {0, 1, 2 + rank};
   for (int64_t i = 0; i < rank; ++i) {
     interleaved.push_back(y.extent(i + 2) * strides[i]);
-    order.insert(order.end(), {2 + rank + i, 2 + i});
+    order.insert(order.end(), {3 + rank + i, 2 + i});
   }
-  const Shape apart = concatShapes(concatShapes(leading, asDims(strides)), spatialShape(y));
+  Shape apart = concatShapes({y.extent(0), groups}, asDims(strides));
+  apart.push_back(perGroup);
+  apart = concatShapes(apart, spatialShape(y));
   return reshape(transpose(reshape(y, apart), order), interleaved);
 }
 
@@ -102,7 +104,7 @@ Value lowerConvTranspose(const Node& node) {
       given, concatShapes({groups, floorDiv(given.extent(0), groups), given.extent(1)}, kernel));
   const auto tapAxis = [](int64_t spatialAxis) { return 3 + 2 * spatialAxis; };
   ops::Conv op = {.window = {.strides = Extents(rank, 1)}, .groups = groups};
-  Axes perm = {0, 2};
+  Axes perm = {0};
   Shape taps;
   for (int64_t i = 0; i < rank; ++i) {
     const int64_t stride = window.strides[i];
@@ -118,7 +120,7 @@ Value lowerConvTranspose(const Node& node) {
         max(ceilDiv(crops[i].start + crops[i].extent, stride) - x.extent(i + 2), 0));
     crops[i].start = crops[i].start - skipped * stride;
   }
-  perm.push_back(1);
+  perm.insert(perm.end(), {2, 1});
   for (int64_t i = 0; i < rank; ++i) perm.push_back(tapAxis(i));
   const Dim channels = given.extent(1) * groups;
   const Dim phases = product(asDims(window.strides));
@@ -127,10 +129,11 @@ Value lowerConvTranspose(const Node& node) {
 
   Value y = node.graph().add(op, {x, constantFolded(weights)});
   if (node.has(2)) {
-    const Value bias = repeatInterleave(reshape(node.input(2), {channels}), 0, phases);
+    const Value byGroup = reshape(node.input(2), {groups, given.extent(1)});
+    const Value bias = reshape(repeatInterleave(byGroup, 0, phases), {channels * phases});
     y = y + constantFolded(alongAxis(bias, 1, y.rank()));
   }
-  if (phases != 1) y = interleavePhases(y, channels, window.strides);
+  if (phases != 1) y = interleavePhases(y, groups, given.extent(1), window.strides);
   for (int64_t i = 0; i < rank; ++i) y = slice(y, i + 2, crops[i].start, crops[i].extent);
   return y;
 }

@@ -37,17 +37,33 @@ Value positionsOfMaxima(const Node& node, Value x, Value maxima) {
   const auto op = *maxima.definedBy<ops::Pool>();
   const Shape kernel = asDims(op.kernel);
   const Dim size = product(x.shape());
-  const Value never = dimValue(graph, size);
-  const Value places =
-      unfoldWindows(reshape(iota(graph, size), x.shape()), op.window, kernel, op.extents, never);
   const Value values = unfoldWindows(x, op.window, kernel, op.extents, scalarLike(x, 0));
   Shape aligned = maxima.shape();
   aligned.insert(aligned.begin() + 2, kernel.size(), 1);
   Value isBest = equal(values, reshape(maxima, aligned));
   if (isFloat(x.element()))
     isBest = apply(Function::Or, {isBest, apply(Function::IsNaN, {values})});
-  const Value first = reshape(
-      reduce(ops::Reduction::Min, select(isBest, places, never), axesFrom(x, 2)), maxima.shape());
+
+  // The search is for the number of a tap, which is narrower than a position.
+  const Shape picture(x.shape().begin() + 2, x.shape().end());
+  const Dim area = product(picture);
+  const Value never = dimValue(graph, size);
+  const Value places = unfoldWindows(reshape(iota(graph, area), concatShapes({1, 1}, picture)),
+                                     op.window, kernel, op.extents, never);
+  const Dim taps = product(kernel);
+  const Value numbers = reshape(cast(iota(graph, taps), ElementType::I32),
+                                concatShapes(kernel, Shape(kernel.size(), 1)));
+  const Value lastTap = extentLike(numbers, taps - 1);
+  const Value candidates = select(less(places, never), numbers, lastTap);
+  const Value tap =
+      reduce(ops::Reduction::Min, select(isBest, candidates, lastTap), axesFrom(x, 2));
+
+  const Dim windows = product(op.extents);
+  const Dim planes = x.extent(0) * x.extent(1);
+  const Value inPlane = gather(reshape(places, {taps, windows}),
+                               {reshape(tap, {planes, windows}), iota(graph, windows)}, 0);
+  const Value starts = unsqueeze(iota(graph, planes), 1) * dimValue(graph, area);
+  const Value first = reshape(minimum(starts + inPlane, never), maxima.shape());
   if (!node.flag("storage_order")) return first;
   // The same positions, counted with the spatial axes reversed.
   Axes flip = identityPermutation(x.rank());

@@ -44,6 +44,7 @@ bool isStatic(Op op);
 enum class ResultLayout : uint8_t {
   RowMajor,
   OfLargestOperand,  ///< So that a layout stays put from layer to layer.
+  OfFirstOperand,    ///< Likewise, if that has the result's rank.
 };
 
 ResultLayout resultLayoutOf(const Op& op);

@@ -3,6 +3,7 @@
 // Ops that copy elements to other positions.
 
 #include "dims/sums.h"
+#include "mir/builder.h"
 #include "ops/facts.h"
 
 namespace mir {
@@ -84,7 +85,7 @@ struct Facts<ops::UpdateCache> : MovesElements {
 template <>
 struct Facts<ops::Gather> {
   static constexpr OpKind kKind = OpKind::Kernel;
-  static constexpr ResultLayout kLayout = ResultLayout::RowMajor;
+  static constexpr ResultLayout kLayout = ResultLayout::OfFirstOperand;
 
   static Type type(const ops::Gather& op, TypeChecker& checker) {
     const std::span<const Type> in = checker.takeAtLeast(2);
@@ -96,6 +97,62 @@ struct Facts<ops::Gather> {
   }
 
   static rounding::Exact rounding(const ops::Gather& /*op*/, Shapes /*in*/) { return {}; }
+};
+
+template <>
+struct Facts<ops::GatherSum> {
+  static constexpr OpKind kKind = OpKind::Kernel;
+  static constexpr ResultLayout kLayout = ResultLayout::OfFirstOperand;
+  static constexpr size_t kFirstIndex = 3;
+
+  static Type type(const ops::GatherSum& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.takeAtLeast(kFirstIndex + 1);
+    const Type& data = in[0];
+    checkFloat(data);
+    checkSameElement(data, in[1]);
+    if (in[2].element != ElementType::Bool) fail("the mask {} must be bool", in[2].toString());
+    const std::span<const Type> indices = in.subspan(kFirstIndex);
+    Type result = {data.element, gatheredShape(data, op.axis, indices, checker)};
+    const int64_t end = result.rank() - (data.rank() - op.axis - std::ssize(indices));
+    Shape ofIndices(result.shape.size(), 1);
+    std::copy(result.shape.begin() + op.axis, result.shape.begin() + end,
+              ofIndices.begin() + op.axis);
+    checker.requireBroadcast(in[1].shape, ofIndices);
+    checker.requireBroadcast(in[2].shape, ofIndices);
+    int64_t next = op.axis;
+    for (const int64_t axis : op.axes) {
+      if (axis < next || axis >= end)
+        fail("the axes {} must rise, and be those of the indices", listOf(op.axes));
+      result.shape[axis] = 1;
+      next = axis + 1;
+    }
+    return result;
+  }
+
+  static Cost cost(const ops::GatherSum& op, const OpSizes& sizes) {
+    size_t indexRank = 0;
+    const auto indices = std::span(sizes.operandShapes).subspan(kFirstIndex);
+    for (const std::vector<double>& shape : indices) indexRank = std::max(indexRank, shape.size());
+    double terms = 1;
+    for (const int64_t axis : op.axes) {
+      const size_t fromEnd = op.axis + indexRank - axis;
+      double extent = 1;
+      for (const std::vector<double>& shape : indices) {
+        if (fromEnd <= shape.size()) extent = std::max(extent, shape[shape.size() - fromEnd]);
+      }
+      terms *= extent;
+    }
+    return {.flops = 2 * terms * sizes.ofResult(), .stepsPerResult = terms, .readsSparsely = true};
+  }
+
+  static rounding::AsUnfused rounding(const ops::GatherSum& /*op*/, Shapes /*in*/) { return {}; }
+
+  static Value unfuse(const ops::GatherSum& op, Graph& graph, std::span<const Value> operands) {
+    const std::vector indices(operands.begin() + kFirstIndex, operands.end());
+    const Value weighted = gather(operands[0], indices, op.axis) * operands[1];
+    const Value terms = select(operands[2], weighted, scalarLike(weighted, 0));
+    return graph.add(ops::Reduce{ops::Reduction::Sum, op.axes}, {terms});
+  }
 };
 
 template <>

@@ -2,6 +2,8 @@
 
 // Matrix products.
 
+#include <cmath>
+
 #include "mir/builder.h"
 #include "mir/ir/axes.h"
 #include "mir/ir/quantization.h"
@@ -168,6 +170,83 @@ struct Facts<ops::Attention> : MultipliesMatrices {
     if (op.zeroNaN)
       weights = select(apply(Function::IsNaN, {weights}), scalarLike(weights, 0), weights);
     return fullyConnected(cast(weights, values.element()), values);
+  }
+};
+
+template <>
+struct Facts<ops::RaggedAttention> : MultipliesMatrices {
+  static constexpr size_t kFirstExtraOperand = 5;
+  static constexpr std::nullptr_t kEpilogue = nullptr;
+  static ElementType rawElement(ElementType first) { return first; }
+
+  static Type type(const ops::RaggedAttention& op, TypeChecker& checker) {
+    const std::span<const Type> in = checker.takeAtLeast(kFirstExtraOperand);
+    const Type& queries = in[0];
+    checkFloat(queries);
+    checkSameElement(queries, in[1]);
+    checkSameElement(queries, in[2]);
+    if (in[1].rank() != queries.rank() || in[2].rank() != queries.rank())
+      fail("the queries, keys and values must have one rank");
+    Shape keys = in[1].shape;
+    if (keys.size() >= 2) std::swap(keys[keys.size() - 2], keys.back());
+    Type scores = {queries.element, productShape(queries.shape, keys, checker)};
+    const Type result = {scores.element, productShape(scores.shape, in[2].shape, checker)};
+    scores.shape.back() = op.longest;
+    checker.requireNonNegative(scores.shape);
+    checkSameElement(checker.applyEpilogue(scores, op.scores, kFirstExtraOperand), scores);
+    checkSameButForExtents("the queries' starts", in[3], {ElementType::I64, {0}});
+    checkSameType("the keys' starts", in[4], in[3]);
+    checker.requireNonNegative({in[3].shape[0] - 1});
+    return result;
+  }
+
+  // As if the sequences were equally long.
+  static Cost cost(const ops::RaggedAttention& op, const OpSizes& sizes) {
+    OpSizes ofOne = sizes;
+    std::vector<double>& keys = ofOne.operandShapes[1];
+    keys[keys.size() - 2] /= std::max(sizes.ofOperand(3) - 1, 1.0);
+    return Facts<ops::Attention>::cost({.scores = op.scores}, ofOne);
+  }
+
+  static rounding::AsUnfused rounding(const ops::RaggedAttention& /*op*/, Shapes /*in*/) {
+    return {};
+  }
+
+  // Each sequence is padded to the longest, with copies of its last token.
+  static Value unfuse(const ops::RaggedAttention& op, Graph& graph,
+                      std::span<const Value> operands) {
+    const int64_t axis = operands[0].rank() - 2;
+    const Dim sequences = operands[3].extent(0) - 1;
+    const Value steps = iota(graph, op.longest);
+    const auto firsts = [&](Value starts) { return unsqueeze(slice(starts, 0, 0, sequences), 1); };
+    const auto ends = [&](Value starts) { return unsqueeze(slice(starts, 0, 1, sequences), 1); };
+    const auto padded = [&](Value x, Value starts) {
+      return gather(x, {minimum(firsts(starts) + steps, ends(starts) - 1)}, axis);
+    };
+    const Value keyStarts = operands[4];
+    const Value keys = padded(operands[1], keyStarts);
+    std::vector<Value> terms = {scaled(
+        fullyConnected(padded(operands[0], operands[3]), transposeMatrices(keys)), op.scale)};
+    for (const Value extra : operands.subspan(kFirstExtraOperand)) {
+      const Value aligned = withRank(extra, axis + 2);
+      Shape shape = aligned.shape();
+      shape[axis] = operands[0].extent(axis);
+      terms.push_back(padded(broadcastTo(aligned, shape), operands[3]));
+    }
+    const Value raw = op.scores.empty() ? terms[0] : spellOut(graph, op.scores, terms);
+    const Value isKey = unsqueeze(less(firsts(keyStarts) + steps, ends(keyStarts)), 1);
+    const Value scores = select(isKey, raw, scalarLike(raw, -HUGE_VAL));
+    Value weights = graph.add(ops::Softmax{.axis = scores.rank() - 1}, {scores});
+    if (op.zeroNaN)
+      weights = select(apply(Function::IsNaN, {weights}), scalarLike(weights, 0), weights);
+    const Value values = padded(operands[2], keyStarts);
+    const Value results = fullyConnected(cast(weights, values.element()), values);
+
+    const Value tokens = iota(graph, operands[0].extent(axis));
+    const Value hasEnded = apply(Function::LessOrEqual, {ends(operands[3]), tokens});
+    const Value sequence =
+        squeeze(reduce(ops::Reduction::Sum, cast(hasEnded, ElementType::I64), {0}), 0);
+    return gather(results, {sequence, tokens - gather(operands[3], {sequence}, 0)}, axis);
   }
 };
 

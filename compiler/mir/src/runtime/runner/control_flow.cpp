@@ -98,8 +98,10 @@ void DynamicStep::compute() {
   const auto runBody = [&](size_t body, std::span<const Tensor> inputs) {
     return bodies_[body].runInStages(inputs, bindings);
   };
+  const DynamicKernel* kernel = frame_.program.steps[index_].dynamicKernel.get();
   const auto evaluateIt = [&] {
     if (isControlFlow(step_.op)) return runControlFlow(step_.op, operands, bindings, runBody);
+    if (kernel != nullptr) return kernel->run(operands);
     return frame_.program.fallback(substitute(step_.op, bindings), operands);
   };
   const std::vector<Tensor> results =

@@ -1,4 +1,4 @@
-#include "integers/input_boxes.h"
+#include "windows/input_boxes.h"
 
 #include <cstring>
 #include <numeric>
@@ -48,6 +48,11 @@ void InputBoxes::readAxes(const ops::Window& window, const Launch& launch) {
     area *= axis.output;
     axes_.push_back(axis);
   }
+  int64_t pitch = x_.shape[1];
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    if (axis->input > 1 && axis->inputStride != pitch) return;
+    pitch *= axis->input;
+  }
   if (!isPointwise) return;
   axes_ = {{.input = area, .inputStride = x_.shape[1], .output = area}};
   // A microkernel reads whole words.
@@ -57,20 +62,20 @@ void InputBoxes::readAxes(const ops::Window& window, const Launch& launch) {
 
 // A box has whole lines, or a part of one, so that its positions follow each other.
 void InputBoxes::layOut(int64_t mostRows) {
-  constexpr double kMostBytes = 1e12;
+  constexpr double kMostElements = 1e12;
   count_ = x_.shape[0];
-  bytes_ = channels_;
+  size_ = channels_;
   for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
     axis->count = evenPart(axis->output, std::max<int64_t>(mostRows, 1));
     mostRows = axis->count == axis->output ? mostRows / axis->count : 1;
     count_ *= ceilDivide(axis->output, axis->count);
     axis->step = std::max<int64_t>(
         std::gcd(axis->count > 1 ? axis->stride : 0, axis->kernel > 1 ? axis->dilation : 0), 1);
-    axis->pitch = bytes_;
+    axis->pitch = size_;
     const int64_t span = axis->spanOf(axis->count);
-    if (static_cast<double>(bytes_) * static_cast<double>(span) > kMostBytes)
+    if (static_cast<double>(size_) * static_cast<double>(span) > kMostElements)
       fail("its windows, with their padding, span too much memory");
-    bytes_ *= span;
+    size_ *= span;
   }
 }
 
@@ -92,8 +97,8 @@ InputBoxes::Box InputBoxes::operator[](int64_t index) const {
   return box;
 }
 
-void InputBoxes::fill(size_t number, const Box& box, uint8_t* to, const uint8_t* from,
-                      uint8_t padding) const {
+template <class T>
+void InputBoxes::fill(size_t number, const Box& box, T* to, const T* from, T padding) const {
   const Axis& axis = axes_[number];
   const int64_t start = box.first[number] * axis.stride - axis.padBefore;
   const int64_t span = axis.spanOf(box.counts[number]);
@@ -102,8 +107,8 @@ void InputBoxes::fill(size_t number, const Box& box, uint8_t* to, const uint8_t*
   };
   const int64_t first = countBelow(0);
   const int64_t last = countBelow(axis.input);
-  std::memset(to, padding, first * axis.pitch);
-  std::memset(to + last * axis.pitch, padding, (span - last) * axis.pitch);
+  std::fill_n(to, first * axis.pitch, padding);
+  std::fill_n(to + last * axis.pitch, (span - last) * axis.pitch, padding);
   if (first == last) return;
 
   const int64_t distance = axis.step * axis.inputStride;
@@ -111,10 +116,10 @@ void InputBoxes::fill(size_t number, const Box& box, uint8_t* to, const uint8_t*
   from += start * axis.inputStride + first * distance;
   const bool isInnermost = number + 1 == axes_.size();
   if (isInnermost && distance == channels_)
-    return void(std::memcpy(to, from, (last - first) * channels_));
+    return void(std::memcpy(to, from, (last - first) * channels_ * sizeof(T)));
   for (int64_t i = 0; i < last - first; ++i) {
     if (isInnermost) {
-      std::memcpy(to + i * channels_, from + i * distance, channels_);
+      std::memcpy(to + i * channels_, from + i * distance, channels_ * sizeof(T));
     } else {
       fill(number + 1, box, to + i * axis.pitch, from + i * distance, padding);
     }
@@ -128,10 +133,30 @@ std::span<const uint8_t> InputBoxes::read(const InstructionSet& isa, const Box& 
   if (channels_ == 0) return {buffer, 0};
   if (isInPlace_) return {x + box.firstRow * channels_, static_cast<size_t>(box.rows * channels_)};
   const uint8_t flip = flipOf(x_.element);
-  fill(0, box, buffer, x + box.image * x_.strides[0] + firstChannel, zeroPoint ^ flip);
+  fill<uint8_t>(0, box, buffer, x + box.image * x_.strides[0] + firstChannel, zeroPoint ^ flip);
   const int64_t bytes = axes_[0].spanOf(box.counts[0]) * axes_[0].pitch;
   if (flip != 0) isa.integers.flipSigns(buffer, buffer, bytes);
   return {buffer, static_cast<size_t>(bytes)};
+}
+
+std::optional<int64_t> InputBoxes::placeInInput(const Box& box) const {
+  int64_t place = box.image * x_.strides[0];
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const Axis& axis = axes_[i];
+    const int64_t start = box.first[i] * axis.stride - axis.padBefore;
+    const int64_t span = axis.spanOf(box.counts[i]);
+    if (start < 0 || start + (span - 1) * axis.step >= axis.input) return std::nullopt;
+    if (span > 1 && axis.pitch != axis.step * axis.inputStride) return std::nullopt;
+    place += start * axis.inputStride;
+  }
+  return place;
+}
+
+const float* InputBoxes::read(const Box& box, float* buffer) const {
+  const auto* x = reinterpret_cast<const float*>(x_.data);
+  if (const std::optional<int64_t> place = placeInInput(box)) return x + *place;
+  fill(0, box, buffer, x + box.image * x_.strides[0], 0.0F);
+  return buffer;
 }
 
 }  // namespace mir::cpu

@@ -15,8 +15,8 @@ class InputBoxes {
   InputBoxes(const ops::Window& window, const Launch& launch, int64_t channels, int64_t mostRows);
 
   int64_t count() const { return count_; }
-  /// Of the largest.
-  int64_t bytes() const { return bytes_; }
+  /// The elements of the largest.
+  int64_t size() const { return size_; }
   std::span<const int64_t> rowStarts() const { return rowStarts_; }
   std::span<const int64_t> tapStarts() const { return tapStarts_; }
 
@@ -32,6 +32,8 @@ class InputBoxes {
   /// As unsigned bytes, where they lie or else in the buffer.
   std::span<const uint8_t> read(const InstructionSet& isa, const Box& box, int64_t firstChannel,
                                 uint8_t zeroPoint, uint8_t* buffer) const;
+  /// Likewise, for all the channels of a float32 input.
+  const float* read(const Box& box, float* buffer) const;
 
  private:
   struct Axis {
@@ -53,14 +55,17 @@ class InputBoxes {
 
   void readAxes(const ops::Window& window, const Launch& launch);
   void layOut(int64_t mostRows);
-  void fill(size_t number, const Box& box, uint8_t* to, const uint8_t* from, uint8_t padding) const;
+  /// Where the box starts in the input, if it lies there as it would in the buffer.
+  std::optional<int64_t> placeInInput(const Box& box) const;
+  template <class T>
+  void fill(size_t number, const Box& box, T* to, const T* from, T padding) const;
 
   const BoundView& x_;
   int64_t channels_;
   std::vector<Axis> axes_;
   bool isInPlace_ = false;
   int64_t count_ = 0;
-  int64_t bytes_ = 0;
+  int64_t size_ = 0;
   std::vector<int64_t> rowStarts_ = {0};
   std::vector<int64_t> tapStarts_ = {0};
 };
