@@ -81,9 +81,9 @@ void forEachPair(const Side& to, const Side& from, int64_t positions, int64_t le
 
 // Positions that are neighbours at both ends, as most are in a padding, go as one. Does nothing,
 // and returns false, if too few are.
-bool copyStretches(const Side& to, const Side& from, int64_t positions, int64_t length,
-                   int64_t width) {
-  constexpr int64_t kShortestStretch = 16;
+template <class T>
+bool copyStretches(const Side& to, const Side& from, int64_t positions, int64_t length) {
+  constexpr int64_t kShortestStretch = 8;
   std::array<int64_t, Picks::kMostInBlock / kShortestStretch + 1> starts;
   int64_t count = 0;
   for (int64_t i = 0; i < positions; ++i) {
@@ -95,13 +95,27 @@ bool copyStretches(const Side& to, const Side& from, int64_t positions, int64_t 
   }
   starts[count] = positions;
   for (int64_t k = 0; k < length; ++k) {
+    T* toRow = reinterpret_cast<T*>(to.start) + k * to.stride;
+    const T* fromRow = reinterpret_cast<const T*>(from.start) + k * from.stride;
     for (int64_t i = 0; i < count; ++i) {
-      std::memcpy(to.start + (k * to.stride + to.offsets[starts[i]]) * width,
-                  from.start + (k * from.stride + from.offsets[starts[i]]) * width,
-                  (starts[i + 1] - starts[i]) * width);
+      const int64_t first = starts[i];
+      if (starts[i + 1] == first + 1) {
+        toRow[to.offsets[first]] = fromRow[from.offsets[first]];
+      } else {
+        std::copy_n(fromRow + from.offsets[first], starts[i + 1] - first,
+                    toRow + to.offsets[first]);
+      }
     }
   }
   return true;
+}
+
+// Calls `visit` with an unsigned integer of this many bytes.
+void withWord(int64_t width, const auto& visit) {
+  if (width == 1) return visit(uint8_t{});
+  if (width == 2) return visit(uint16_t{});
+  if (width == 4) return visit(uint32_t{});
+  visit(uint64_t{});
 }
 
 void copy(const Side& to, const Side& from, int64_t positions, int64_t length, int64_t width) {
@@ -111,12 +125,10 @@ void copy(const Side& to, const Side& from, int64_t positions, int64_t length, i
                   length * width);
     return;
   }
-  if (copyStretches(to, from, positions, length, width)) return;
-  const auto assign = [](auto& a, const auto& b) { std::memcpy(&a, &b, sizeof a); };
-  if (width == 1) return forEachPair<uint8_t>(to, from, positions, length, assign);
-  if (width == 2) return forEachPair<uint16_t>(to, from, positions, length, assign);
-  if (width == 4) return forEachPair<uint32_t>(to, from, positions, length, assign);
-  forEachPair<uint64_t>(to, from, positions, length, assign);
+  withWord(width, [&]<class T>(T) {
+    if (copyStretches<T>(to, from, positions, length)) return;
+    forEachPair<T>(to, from, positions, length, [](T& a, T b) { a = b; });
+  });
 }
 
 class GatherKernel : public Kernel {
@@ -127,6 +139,7 @@ class GatherKernel : public Kernel {
     const BoundView& data = launch.operands[0];
     const BoundView& result = launch.results[0];
     const Picks picks(data, launch.operands.subspan(1), result, axis_);
+    if (picks.arePlainElements()) return copyElements(picks, data, result);
     const bool isContiguous = picks.run().strides[Picks::kData] == 1;
     const double workEach = (isContiguous ? 1 : 4) * kWorkOfFunction;
     const PickTasks tasks(picks, machine_.tasksFor(workEach * static_cast<double>(result.size())));
@@ -142,6 +155,19 @@ class GatherKernel : public Kernel {
   }
 
  private:
+  // No other element would share a lookup, so each is used at once.
+  void copyElements(const Picks& picks, const BoundView& data, const BoundView& result) const {
+    const auto copyRange = [&](int64_t first, int64_t last, int /*worker*/) {
+      withWord(widthOf(data.element), [&]<class T>(T) {
+        T* to = reinterpret_cast<T*>(result.data);
+        const T* from = reinterpret_cast<const T*>(data.data);
+        picks.forEachElement(first, last - first,
+                             [=](int64_t picked, int64_t place) { to[picked] = from[place]; });
+      });
+    };
+    machine_.forRanges(picks.positions(), 4 * kWorkOfFunction, copyRange);
+  }
+
   const Machine& machine_;
   int axis_;
 };

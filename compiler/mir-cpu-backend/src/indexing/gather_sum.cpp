@@ -39,8 +39,12 @@ class GatherSumKernel : public Kernel {
     const int64_t terms = picked.size() / result.size();
     if (terms == 0)
       return void(std::fill_n(reinterpret_cast<float*>(result.data), result.size(), 0));
+    // A lookup is quick along long loops, which a few taps don't make.
+    constexpr int64_t kFewTerms = 16;
+    const bool isTermMajor = terms <= kFewTerms;
     const Picks picks(launch.operands[0], launch.operands.subspan(kFirstIndex), picked,
-                      static_cast<int>(op_.axis), launch.operands.subspan(1, 2), op_.axes);
+                      static_cast<int>(op_.axis), launch.operands.subspan(1, 2),
+                      {.axes = op_.axes, .areOutermost = isTermMajor});
     const bool hasRuns =
         picks.run().strides[Picks::kData] == 1 && picks.run().extent >= kShortestRun;
     const double workEach = (hasRuns ? 1 : 4) * kWorkOfFunction;
@@ -51,17 +55,22 @@ class GatherSumKernel : public Kernel {
       Scratch scratch(launch.workspace, bytesPerWorker(launch), worker);
       std::array<int64_t*, kViews> offsets = {};
       for (int64_t*& each : offsets) each = scratch.take<int64_t>(tasks.blockSize());
-      Sums sums = {.places = offsets[Picks::kPicked],
+      Sums sums = {.places = scratch.take<int64_t>(tasks.blockSize()),
                    .ends = scratch.take<int64_t>(tasks.blockSize()),
-                   .offsets = offsets[Picks::kData],
+                   .offsets = scratch.take<int64_t>(tasks.blockSize()),
                    .weights = scratch.take<float>(tasks.blockSize())};
       int64_t lookedUp = -1;
       for (int64_t index = first; index < last; ++index) {
         const PickTasks::Task task = tasks[index];
         if (std::exchange(lookedUp, task.firstPosition) != lookedUp) {
-          picks.lookUp(task.firstPosition, task.positions, offsets);
           sums.count = task.positions / terms;
-          collect(launch, offsets, terms, sums);
+          if (isTermMajor) {
+            lookUpByTerm(picks, task.firstPosition / terms, sums.count, terms, offsets);
+            collect(launch, offsets, {.terms = terms, .termStep = sums.count, .sumStep = 1}, sums);
+          } else {
+            picks.lookUp(task.firstPosition, task.positions, offsets);
+            collect(launch, offsets, {.terms = terms, .termStep = 1, .sumStep = terms}, sums);
+          }
         }
         const auto* x = reinterpret_cast<const float*>(launch.operands[0].data) + task.start.data;
         float* out = reinterpret_cast<float*>(result.data) + task.start.picked;
@@ -93,19 +102,34 @@ class GatherSumKernel : public Kernel {
 
   size_t bytesPerWorker(const Launch& launch) const {
     const int64_t terms = withSummedAxes(launch).size() / launch.results[0].size();
-    return (kViews + 2) * Scratch::bytesFor<int64_t>(std::max(terms, Picks::kMostInBlock));
+    return (kViews + 4) * Scratch::bytesFor<int64_t>(std::max(terms, Picks::kMostInBlock));
   }
 
-  // In place, since it only ever moves an entry forward.
-  static void collect(const Launch& launch, std::span<int64_t* const> offsets, int64_t terms,
-                      Sums& sums) {
+  static void lookUpByTerm(const Picks& picks, int64_t firstSum, int64_t count, int64_t terms,
+                           std::array<int64_t*, kViews> offsets) {
+    for (int64_t term = 0; term < terms; ++term) {
+      picks.lookUp(picks.positions() / terms * term + firstSum, count, offsets);
+      for (int64_t*& each : offsets) each += count;
+    }
+  }
+
+  // How the offsets of a block lie.
+  struct Arrangement {
+    int64_t terms;
+    int64_t termStep;
+    int64_t sumStep;
+  };
+
+  static void collect(const Launch& launch, std::array<int64_t*, kViews> offsets, Arrangement block,
+                      Sums sums) {
     const auto* weights = reinterpret_cast<const float*>(launch.operands[1].data);
     const auto* mask = reinterpret_cast<const uint8_t*>(launch.operands[2].data);
     int64_t kept = 0;
     for (int64_t sum = 0; sum < sums.count; ++sum) {
-      sums.places[sum] = sums.places[sum * terms];
-      for (int64_t i = sum * terms; i < (sum + 1) * terms; ++i) {
-        sums.offsets[kept] = sums.offsets[i];
+      sums.places[sum] = offsets[Picks::kPicked][sum * block.sumStep];
+      for (int64_t term = 0; term < block.terms; ++term) {
+        const int64_t i = sum * block.sumStep + term * block.termStep;
+        sums.offsets[kept] = offsets[Picks::kData][i];
         sums.weights[kept] = weights[offsets[Picks::kFirstOther][i]];
         kept += mask[offsets[Picks::kFirstOther + 1][i]] != 0 ? 1 : 0;
       }
@@ -113,24 +137,33 @@ class GatherSumKernel : public Kernel {
     }
   }
 
+  void sumRun(float* to, const float* x, const Sums& sums, int64_t sum, int64_t length) const {
+    const int64_t first = sum > 0 ? sums.ends[sum - 1] : 0;
+    machine_.isa.weightedSum(to, x, sums.offsets + first, sums.weights + first,
+                             sums.ends[sum] - first, length);
+  }
+
   void sumRuns(float* out, const float* x, const Sums& sums, const Loop& run,
                int64_t length) const {
-    constexpr int64_t kPiece = 1024;
-    std::array<float, kPiece> buffer;
     const int64_t stride = run.strides[Picks::kPicked];
-    for (int64_t i = 0; i < sums.count; ++i) {
-      const int64_t first = i > 0 ? sums.ends[i - 1] : 0;
-      const auto sumInto = [&](float* to, int64_t start, int64_t count) {
-        machine_.isa.weightedSum(to, x + start, sums.offsets + first, sums.weights + first,
-                                 sums.ends[i] - first, count);
-      };
-      if (stride == 1) sumInto(out + sums.places[i], 0, length);
-      for (int64_t done = 0; stride != 1 && done < length; done += kPiece) {
-        const int64_t count = std::min(kPiece, length - done);
-        sumInto(buffer.data(), done, count);
-        const Plane to = {reinterpret_cast<std::byte*>(out + sums.places[i] + done * stride), 0,
-                          stride};
-        copy_(to, rowMajorPlane(buffer.data(), 0), 1, count);
+    if (stride == 1) {
+      for (int64_t i = 0; i < sums.count; ++i) sumRun(out + sums.places[i], x, sums, i, length);
+      return;
+    }
+    // Sums that are neighbours in the result are transposed together.
+    constexpr int64_t kSide = 64;
+    alignas(64) std::array<float, kSide * kSide> tile;
+    for (int64_t first = 0, count = 0; first < sums.count; first += count) {
+      const int64_t most = std::min(kSide, sums.count - first);
+      count = 1;
+      while (count < most && sums.places[first + count] == sums.places[first] + count) ++count;
+      for (int64_t done = 0; done < length; done += kSide) {
+        const int64_t columns = std::min(kSide, length - done);
+        for (int64_t i = 0; i < count; ++i)
+          sumRun(&tile[i * kSide], x + done, sums, first + i, columns);
+        float* corner = out + sums.places[first] + done * stride;
+        copy_(transposed(rowMajorPlane(corner, stride)), rowMajorPlane(tile.data(), kSide), count,
+              columns);
       }
     }
   }

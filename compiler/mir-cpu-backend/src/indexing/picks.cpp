@@ -8,7 +8,7 @@
 namespace mir::cpu {
 
 Picks::Picks(const BoundView& data, std::span<const BoundView> indices, const BoundView& picked,
-             int axis, std::span<const BoundView> others, std::span<const int64_t> innermost)
+             int axis, std::span<const BoundView> others, AxesApart apart)
     : data_(data),
       axis_(axis),
       firstIndex_(kFirstOther + others.size()),
@@ -26,11 +26,12 @@ Picks::Picks(const BoundView& data, std::span<const BoundView> indices, const Bo
     views_[kFirstOther + i] = aligned(others[i], picked.rank);
   for (size_t i = 0; i < indices.size(); ++i) views_[firstIndex_ + i] = aligned(indices[i], end);
 
-  for (int i = axis; i < end; ++i) {
-    if (std::count(innermost.begin(), innermost.end(), i) == 0)
-      positions_.push(positions_.along(i));
+  for (const bool takesApart : {apart.areOutermost, !apart.areOutermost}) {
+    for (int i = axis; i < end; ++i) {
+      const bool isApart = std::count(apart.axes.begin(), apart.axes.end(), i) > 0;
+      if (isApart == takesApart) positions_.push(positions_.along(i));
+    }
   }
-  for (const int64_t i : innermost) positions_.push(positions_.along(static_cast<int>(i)));
 
   std::array<int, kMaxRank> storage = {};
   const std::span<int> restAxes = std::span(storage).first(axis + trailing);
@@ -54,27 +55,33 @@ BoundView Picks::aligned(const BoundView& view, int end) const {
   return result;
 }
 
-template <class Index>
-void Picks::addIndices(size_t number, const Offsets& start, const Loop& loop, int64_t count,
+int64_t Picks::fromTheEnd(int64_t index, int64_t extent) {
+  if (index < -extent || index >= extent)
+    fail("index {} is out of range for an axis of size {}", index, extent);
+  return index + extent;
+}
+
+size_t Picks::movingIndex(const Loop& loop) const {
+  size_t view = firstIndex_;
+  while (view + 1 < viewCount_ && loop.strides[view] == 0) ++view;
+  return view;
+}
+
+bool Picks::arePlainElements() const {
+  const Loop loop = positions_.innermost();
+  const size_t next = movingIndex(loop) + 1;
+  return run_.extent == 1 && !loop.movesAny(next, viewCount_ - next);
+}
+
+void Picks::addIndices(size_t view, const Offsets& start, const Loop& loop, int64_t count,
                        int64_t* offsets) const {
-  const size_t view = firstIndex_ + number;
-  const Index* indices = reinterpret_cast<const Index*>(views_[view].data) + start[view];
-  const int64_t step = loop.strides[view];
-  const int64_t extent = data_.shape[axis_ + number];
-  const int64_t stride = data_.strides[axis_ + number];
-  const auto offsetAt = [&](int64_t i) {
-    const int64_t index = indices[i * step];
-    if (static_cast<uint64_t>(index) < static_cast<uint64_t>(extent)) [[likely]]
-      return index * stride;
-    if (index < -extent || index >= extent)
-      fail("index {} is out of range for an axis of size {}", index, extent);
-    return (index + extent) * stride;
-  };
-  if (step != 0) {
-    for (int64_t i = 0; i < count; ++i) offsets[i] += offsetAt(i);
-  } else if (const int64_t same = offsetAt(0); same != 0) {
-    for (int64_t i = 0; i < count; ++i) offsets[i] += same;
-  }
+  withIndices(view, start, loop, [&](auto offsetAt) {
+    if (loop.strides[view] != 0) {
+      for (int64_t i = 0; i < count; ++i) offsets[i] += offsetAt(i);
+    } else if (const int64_t same = offsetAt(0); same != 0) {
+      for (int64_t i = 0; i < count; ++i) offsets[i] += same;
+    }
+  });
 }
 
 void Picks::lookUp(int64_t first, int64_t count, std::span<int64_t* const> offsets) const {
@@ -86,13 +93,8 @@ void Picks::lookUp(int64_t first, int64_t count, std::span<int64_t* const> offse
       int64_t* to = offsets[view] + done;
       for (int64_t i = 0; i < length; ++i) to[i] = origin + i * step;
     }
-    for (size_t number = 0; firstIndex_ + number < viewCount_; ++number) {
-      if (views_[firstIndex_ + number].element == ElementType::I64) {
-        addIndices<int64_t>(number, start, loop, length, offsets[kData] + done);
-      } else {
-        addIndices<int32_t>(number, start, loop, length, offsets[kData] + done);
-      }
-    }
+    for (size_t view = firstIndex_; view < viewCount_; ++view)
+      addIndices(view, start, loop, length, offsets[kData] + done);
   };
   positions_.forEachStretch(first, count, lookUpStretch);
 }

@@ -16,10 +16,15 @@ class Picks {
   enum ViewNumber : uint8_t { kPicked, kData, kFirstOther };
   static constexpr int64_t kMostInBlock = 1024;
 
-  /// `picked` has the whole shape, to which `others` broadcast. The positions run in row-major
-  /// order, but with the axes `innermost` last.
+  /// The positions run in row-major order, but with these axes first or last.
+  struct AxesApart {
+    std::span<const int64_t> axes;
+    bool areOutermost;
+  };
+
+  /// `picked` has the whole shape, to which `others` broadcast.
   Picks(const BoundView& data, std::span<const BoundView> indices, const BoundView& picked,
-        int axis, std::span<const BoundView> others = {}, std::span<const int64_t> innermost = {});
+        int axis, std::span<const BoundView> others = {}, AxesApart apart = {});
   Picks(const Picks&) = delete;
   Picks& operator=(const Picks&) = delete;
 
@@ -27,6 +32,27 @@ class Picks {
   /// Writes the offset of each of `count` positions, for each view up to the indices. Throws if an
   /// index is out of range.
   void lookUp(int64_t first, int64_t count, std::span<int64_t* const> offsets) const;
+
+  /// Whether `forEachElement` applies: there is no rest, and one index at most moves innermost.
+  bool arePlainElements() const;
+  /// Calls `visit(offset in what is picked, offset in the data)` for each of `count` positions.
+  void forEachElement(int64_t first, int64_t count, auto visit) const {
+    const auto visitStretch = [&](int64_t /*done*/, int64_t length, const Offsets& start,
+                                  const Loop& loop) {
+      const size_t moving = movingIndex(loop);
+      int64_t origin = 0;
+      for (size_t view = firstIndex_; view < viewCount_; ++view) {
+        if (view != moving) addIndices(view, start, loop, 1, &origin);
+      }
+      withIndices(moving, start, loop, [&](auto offsetAt) {
+        const int64_t picked = start[kPicked];
+        const int64_t step = loop.strides[kPicked];
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < length; ++i) visit(picked + i * step, origin + offsetAt(i));
+      });
+    };
+    positions_.forEachStretch(first, count, visitStretch);
+  }
 
   /// The loop of the rest that is densest in the data, and the number of trips of the others.
   const Loop& run() const { return run_; }
@@ -41,9 +67,27 @@ class Picks {
   using Offsets = std::array<int64_t, kMaxViews>;
 
   BoundView aligned(const BoundView& view, int end) const;
-  template <class Index>
-  void addIndices(size_t number, const Offsets& start, const Loop& loop, int64_t count,
+  size_t movingIndex(const Loop& loop) const;
+  void addIndices(size_t view, const Offsets& start, const Loop& loop, int64_t count,
                   int64_t* offsets) const;
+  [[gnu::cold]] static int64_t fromTheEnd(int64_t index, int64_t extent);
+
+  /// Calls `use` with a function from a step of the loop to what this index adds to an offset.
+  void withIndices(size_t view, const Offsets& start, const Loop& loop, auto use) const {
+    const int64_t step = loop.strides[view];
+    const int64_t extent = data_.shape[axis_ + view - firstIndex_];
+    const int64_t stride = data_.strides[axis_ + view - firstIndex_];
+    const auto useIndices = [&](const auto* indices) {
+      use([=](int64_t i) {
+        const int64_t index = indices[i * step];
+        const bool isPlain = static_cast<uint64_t>(index) < static_cast<uint64_t>(extent);
+        return (isPlain ? index : fromTheEnd(index, extent)) * stride;
+      });
+    };
+    if (views_[view].element == ElementType::I64)
+      return useIndices(reinterpret_cast<const int64_t*>(views_[view].data) + start[view]);
+    useIndices(reinterpret_cast<const int32_t*>(views_[view].data) + start[view]);
+  }
 
   const BoundView& data_;
   int axis_;

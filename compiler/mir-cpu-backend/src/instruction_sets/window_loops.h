@@ -17,7 +17,8 @@ struct Windows {
   int64_t segmentLength;
 };
 
-/// Where one tap's channels start, in the first window and in the weights.
+/// Where one tap's channels start, in the first window and in the weights. Those are [vectors of
+/// channels, all taps, lanes].
 struct DepthwiseTap {
   int64_t input;
   int64_t weights;
@@ -28,9 +29,26 @@ struct DepthwiseRun {
   const float* x;
   int64_t positionStride;
   const float* weights;
+  int64_t allTaps;
   const DepthwiseTap* taps;
   int64_t tapCount;
 };
+
+/// The windows along one line of the result. Its pixels count from the first window's first.
+struct SlidingLines {
+  const float* x;
+  int64_t start;  ///< Of that pixel, within a line.
+  int64_t pixelStride;
+  int64_t firstInside;  ///< The others are padding.
+  int64_t endInside;
+  const float* weights;
+  int64_t allTaps;
+  /// The start of each line that lies in the input, and of its first tap's weights.
+  const DepthwiseTap* lines;
+  int64_t lineCount;
+  int64_t aheadBytes;  ///< How far along a line to prefetch.
+};
+using SlideFunction = void (*)(const Block& block, const SlidingLines& lines);
 
 /// With tiles of 4, Winograd's points are 0, plus and minus each of these, and infinity. They lose
 /// far less than the usual 1 and 2, and their powers are exact in float32.
@@ -51,6 +69,8 @@ struct WindowLoops {
   /// For a few filters, which are the rows of the block's b. Vectors run along the depth.
   void (*multiplyByDots)(const Block& block, const Windows& windows);
   void (*convolveDepthwise)(const Block& block, const DepthwiseRun& run);
+  /// A faster way for lines of so many taps, at this stride. Null if there is none.
+  SlideFunction (*slideFunction)(int64_t taps, int64_t stride);
   /// For tiles of 2 and of 4.
   WinogradTransforms winograd[2];
 };

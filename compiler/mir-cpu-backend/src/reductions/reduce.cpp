@@ -126,7 +126,7 @@ class ReduceKernel : public Kernel {
 
   // A few long rows at a time, which the prefetchers can follow.
   void combineFloats(Lane* out, const Plane& block, int64_t terms, int64_t columns) const {
-    const int64_t atOnce = std::max<int64_t>(kBlock / columns, 4);
+    const int64_t atOnce = std::max<int64_t>(4 * kBlock / columns, 8);
     for (int64_t term = 0; term < terms; term += atOnce) {
       const Terms some = {.first = offset(block, kFloatBytes, term, 0),
                           .stride = block.row,

@@ -173,6 +173,23 @@ void convertPlane(const Plane& out, const Plane* in, int64_t rows, int64_t colum
 }
 
 #if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+// The compiler's own loop would widen in two steps.
+template <class Byte>
+void widenToInts(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const Byte* from = reinterpret_cast<const Byte*>(in->data) + row * in->row;
+    int32_t* to = reinterpret_cast<int32_t*>(out.data) + row * out.row;
+    int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + 8 <= columns; i += 8) {
+      const __m128i bytes = _mm_loadu_si64(from + i);
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i),
+                          Byte(-1) < 0 ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+    }
+    for (; i < columns; ++i) to[i] = from[i];  // NOLINT(bugprone-signed-char-misuse)
+  }
+}
+
 void widenHalves(const Plane& out, const Plane* in, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     const uint16_t* from = reinterpret_cast<const uint16_t*>(in->data) + row * in->row;
@@ -237,6 +254,8 @@ MIR_INLINE Ints truncated(Floats x) {
 MapFunction conversion(ElementType from, ElementType to) {
   using enum ElementType;
 #if defined(MIR_SIMD_AVX2) || defined(MIR_SIMD_AVX512)
+  if ((from == U8 || from == Bool) && to == I32) return widenToInts<uint8_t>;
+  if (from == I8 && to == I32) return widenToInts<int8_t>;
   if (from == F16 && to == F32) return widenHalves;
   if (from == F32 && to == F16) return narrowToHalves;
 #endif

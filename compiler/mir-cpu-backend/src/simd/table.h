@@ -17,6 +17,7 @@
 #include "simd/rows.h"
 #include "simd/selection.h"
 #include "simd/terms.h"
+#include "simd/windows/depthwise.h"
 #include "simd/windows/direct.h"
 #include "simd/windows/winograd.h"
 
@@ -78,6 +79,7 @@ constexpr InstructionSet makeInstructionSet(const char* name,
       .windows = {.multiply = multiplyWindows,
                   .multiplyByDots = multiplyWindowsByDots,
                   .convolveDepthwise = convolveDepthwiseFloats,
+                  .slideFunction = slideFunction,
                   .winograd = {{transformInputs<2>, transformOutputs<2>},
                                {transformInputs<4>, transformOutputs<4>}}},
       .integers = {.flipSigns = flipSigns,

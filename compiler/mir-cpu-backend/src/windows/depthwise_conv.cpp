@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "gemm/epilogue.h"
+#include "mir/support/format.h"
 #include "windows/conv.h"
 
 namespace mir::cpu {
@@ -11,7 +12,9 @@ namespace {
 
 struct DepthwiseSchedule {
   ConvLoops loops;
+  int64_t blockRows = 0;
   int64_t blocks = 0;  // Of each run of positions.
+  SlideFunction slide = nullptr;
   double workPerBlock = 0;
   size_t filterBytes = 0;
   size_t bytesPerWorker = 0;
@@ -24,20 +27,21 @@ int64_t pixelsTogether(const InstructionSet& isa, const ops::Conv& op) {
   return std::lcm(op.groups, 2 * isa.lanes) / op.groups;
 }
 
-// [taps, copies, channels].
-Filters::Layout tapsThenChannels(const InstructionSet& isa, int64_t copies) {
-  const auto bytes = [copies](const Filters::Matrix& filters) {
-    return filters.depth * copies * filters.count * kFloatBytes;
+// [vectors, taps, lanes], of the channels repeated `copies` times.
+Filters::Layout tapsByVector(int64_t lanes, int64_t copies) {
+  const auto bytes = [=](const Filters::Matrix& filters) {
+    return roundUp(copies * filters.count, lanes) * filters.depth * kFloatBytes;
   };
-  const Conversion copy(isa, ElementType::F32, ElementType::F32);
-  const auto arrange = [copy, copies](std::byte* to, const Filters::Matrix& filters) {
-    const Plane all = rowMajorPlane(to, copies * filters.count);
-    for (int64_t i = 0; i < copies; ++i) {
-      copy(offset(all, kFloatBytes, 0, i * filters.count), transposed(filters.elements),
-           filters.depth, filters.count);
+  const auto arrange = [=](std::byte* to, const Filters::Matrix& filters) {
+    for (int64_t column = 0; column < roundUp(copies * filters.count, lanes); ++column) {
+      const float* filter =
+          floatsOf(filters.elements) + column % filters.count * filters.elements.row;
+      float* first =
+          reinterpret_cast<float*>(to) + column / lanes * lanes * filters.depth + column % lanes;
+      for (int64_t tap = 0; tap < filters.depth; ++tap) first[tap * lanes] = filter[tap];
     }
   };
-  return {"depthwise, " + std::to_string(copies) + " copies", bytes, arrange};
+  return {fmt::format("depthwise by {}, {} copies", lanes, copies), bytes, arrange};
 }
 
 class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
@@ -47,27 +51,33 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
         window_(op.window),
         channels_(op.groups),
         together_(pixelsTogether(machine_.isa, op)),
-        blockRows_(std::max(kBlockElements / channels_, kFewestRows)),
         epilogue_(machine_.isa, op.epilogue, ElementType::F32, 1, request.extras(kFirstExtraOfConv),
                   together_ == 1 ? std::optional(1) : std::nullopt),
-        filters_(request, weights, tapsThenChannels(machine_.isa, together_)) {}
+        filters_(request, weights, tapsByVector(machine_.isa.lanes, together_)) {}
 
   bool readsOperand(size_t index) const override { return index != 1 || !filters_.areConstant(); }
 
  private:
   // The sums that wait in cache for the epilogue.
   static constexpr int64_t kBlockElements = 8192;
-  static constexpr int64_t kFewestRows = 48;
+  static constexpr int64_t kFewestRows = 16;
 
   DepthwiseSchedule schedule(const Launch& launch) const override {
     DepthwiseSchedule s = {.loops = ConvLoops(window_, launch)};
     const int64_t positions = s.loops.positions.extent;
     const int64_t taps = s.loops.window.taps();
-    s.blocks = ceilDivide(positions, blockRows_);
-    const auto sums = static_cast<double>(std::min(blockRows_, positions) * channels_);
+    // Whole lines, or else whole tiles.
+    const int64_t line = s.loops.window.axes().back().output;
+    const int64_t wanted = std::max(kBlockElements / channels_, kFewestRows);
+    s.blockRows = line <= 2 * wanted ? ceilDivide(wanted, line) * line : roundUp(wanted, 8);
+    s.blocks = ceilDivide(positions, s.blockRows);
+    const auto sums = static_cast<double>(std::min(s.blockRows, positions) * channels_);
     s.workPerBlock = sums * (2 * static_cast<double>(taps) + 2 * kWorkOfFunction);
+    const SlidingWindow::Axis& width = s.loops.window.axes().back();
+    if (together_ == 1 && (width.stride == 1 || width.dilation == 1))
+      s.slide = machine_.isa.windows.slideFunction(width.kernel, width.stride);
     s.filterBytes = filters_.workspaceBytes(launch.operands[1]);
-    s.bytesPerWorker = Scratch::bytesFor<float>(blockRows_ * channels_) +
+    s.bytesPerWorker = Scratch::bytesFor<float>(s.blockRows * channels_) +
                        Scratch::bytesFor<DepthwiseTap>(taps) + epilogue_.scratchBytes();
     s.workspaceBytes = s.filterBytes + machine_.workspaceFor(s.bytesPerWorker);
     return s;
@@ -88,30 +98,33 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
     const SlidingWindow& window = s.loops.window;
     const int64_t positions = s.loops.positions.extent;
     const size_t count = launch.operands.size() - kFirstExtraOfConv;
-    const Plane spare = rowMajorPlane(scratch.take<float>(blockRows_ * channels_), channels_);
+    const Plane spare = rowMajorPlane(scratch.take<float>(s.blockRows * channels_), channels_);
     auto* taps = scratch.take<DepthwiseTap>(window.taps());
     DepthwiseRun run = {.x = reinterpret_cast<const float*>(launch.operands[0].data),
                         .positionStride = window.positionStride(),
                         .weights = filters,
+                        .allTaps = window.taps(),
                         .taps = taps};
     LoopNest::Planes planes;
     const std::span<const Plane> extras = std::span(planes).first(count);
     for (int64_t block = firstBlock; block < lastBlock; ++block) {
       const int64_t outer = block / s.blocks;
-      const int64_t row = block % s.blocks * blockRows_;
+      const int64_t row = block % s.blocks * s.blockRows;
       const Part part = {
-          .row = row, .rows = std::min(blockRows_, positions - row), .columns = channels_};
+          .row = row, .rows = std::min(s.blockRows, positions - row), .columns = channels_};
       s.loops.outer.locate(outer, s.loops.positions, s.loops.channels, planes);
       const Plane& result = planes[count];
       const Plane sums = epilogue_.sumsFitIn(result) ? offset(result, kSumBytes, row, 0) : spare;
       SlidingWindow::Cursor cursor = window.cursorAt(outer * positions + row);
       for (int64_t done = 0; done < part.rows;) {
-        const int64_t alike = std::min(window.positionsAlike(cursor), part.rows - done);
-        run.tapCount = findTaps(window, cursor, taps);
-        convolveRun(offset(sums, kSumBytes, done, 0), run, alike,
-                    epilogue_.finishAt(extras, row + done, 0));
-        window.advance(cursor, alike);
-        done += alike;
+        const Plane out = offset(sums, kSumBytes, done, 0);
+        const Finish finish = epilogue_.finishAt(extras, row + done, 0);
+        const int64_t taken =
+            s.slide != nullptr
+                ? slideLine(s, cursor, part.rows - done, out, run, finish, taps)
+                : convolveAlike(window, cursor, part.rows - done, out, run, finish, taps);
+        window.advance(cursor, taken);
+        done += taken;
       }
       epilogue_.complete(result, sums, extras, part, scratch);
     }
@@ -122,20 +135,66 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
                    DepthwiseTap* taps) const {
     const int64_t length = window.lineLength();
     const int64_t tapStride = window.tapStride();
-    const int64_t weightsPerTap = together_ * channels_;
     int64_t count = 0;
     for (int64_t number = 0; number * length < window.taps(); ++number) {
       const SlidingWindow::Line line = window.line(cursor, number);
       for (int64_t tap = line.first; tap < line.last; ++tap, ++count) {
         taps[count] = {.input = line.offset + (tap - line.first) * tapStride,
-                       .weights = (number * length + tap) * weightsPerTap};
+                       .weights = (number * length + tap) * machine_.isa.lanes};
       }
     }
     return count;
   }
 
-  void convolveRun(const Plane& sums, DepthwiseRun run, int64_t positions,
-                   const Finish& finish) const {
+  // Each of these two does at most so many positions from the cursor on, and returns how many.
+
+  int64_t slideLine(const DepthwiseSchedule& s, const SlidingWindow::Cursor& cursor, int64_t most,
+                    const Plane& sums, const DepthwiseRun& run, const Finish& finish,
+                    DepthwiseTap* lines) const {
+    const SlidingWindow& window = s.loops.window;
+    const SlidingWindow::Axis& width = window.axes().back();
+    const int64_t index = cursor.index[window.axes().size() - 1];
+    const int64_t positions = std::min(most, width.output - index);
+    constexpr int64_t kPixelsAhead = 24;
+    SlidingLines along = {.x = run.x,
+                          .pixelStride = window.tapStride(),
+                          .weights = run.weights,
+                          .allTaps = run.allTaps,
+                          .lines = lines,
+                          .aheadBytes = kPixelsAhead * width.inputStride * kFloatBytes};
+    for (int64_t number = 0; number * width.kernel < window.taps(); ++number) {
+      if (const std::optional<int64_t> start = window.startOfLine(cursor, number))
+        lines[along.lineCount++] = {.input = *start,
+                                    .weights = number * width.kernel * machine_.isa.lanes};
+    }
+
+    // Windows that lie a dilation apart share their pixels as neighbours otherwise do.
+    const int64_t step = width.dilation;
+    for (int64_t phase = 0; phase < std::min(step, positions); ++phase) {
+      const int64_t start = width.startOf(index + phase);
+      along.start = start * width.inputStride;
+      along.firstInside = ceilDivide(std::max<int64_t>(-start, 0), step);
+      along.endInside = ceilDivide(std::max<int64_t>(width.input - start, 0), step);
+      Finish spread = finish;
+      for (size_t i = 0; i < std::size(finish.addends) && finish.addends[i] != nullptr; ++i) {
+        spread.addends[i] += phase * finish.addendRows[i];
+        spread.addendRows[i] *= step;
+      }
+      s.slide({.c = offset(sums, kSumBytes, phase, 0).data,
+               .cPitch = step * sums.row * kSumBytes,
+               .rows = ceilDivide(positions - phase, step),
+               .columns = channels_,
+               .finish = &spread},
+              along);
+    }
+    return positions;
+  }
+
+  int64_t convolveAlike(const SlidingWindow& window, const SlidingWindow::Cursor& cursor,
+                        int64_t most, const Plane& sums, DepthwiseRun run, const Finish& finish,
+                        DepthwiseTap* taps) const {
+    const int64_t positions = std::min(window.positionsAlike(cursor), most);
+    run.tapCount = findTaps(window, cursor, taps);
     const int64_t together = run.positionStride == channels_ ? together_ : 1;
     const auto convolveRows = machine_.isa.windows.convolveDepthwise;
     Block block = {.c = sums.data,
@@ -145,19 +204,19 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
                    .finish = &finish};
     run.positionStride *= together;
     convolveRows(block, run);
-    if (positions % together == 0) return;
+    if (positions % together == 0) return positions;
     run.x += block.rows * run.positionStride;
     block.c += block.rows * block.cPitch;
     block.rows = 1;
     block.columns = positions % together * channels_;
     convolveRows(block, run);
+    return positions;
   }
 
   const Machine& machine_;
   ops::Window window_;
   int64_t channels_;
   int64_t together_;
-  int64_t blockRows_;
   Epilogue epilogue_;
   Filters filters_;
 };

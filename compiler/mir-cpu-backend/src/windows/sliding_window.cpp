@@ -95,7 +95,7 @@ void SlidingWindow::advance(Cursor& cursor, int64_t count) const {
   ++cursor.batch;
 }
 
-SlidingWindow::Line SlidingWindow::line(const Cursor& cursor, int64_t number) const {
+std::optional<int64_t> SlidingWindow::startOfLine(const Cursor& cursor, int64_t number) const {
   int64_t offset = cursor.batch * batchStride_;
   for (int i = rank_ - 1; i-- > 0;) {
     const Axis& axis = axes_[i];
@@ -103,14 +103,20 @@ SlidingWindow::Line SlidingWindow::line(const Cursor& cursor, int64_t number) co
     const int64_t tap = i == 0 ? number : number % axis.kernel;
     number = i == 0 ? 0 : number / axis.kernel;
     const int64_t index = cursor.index[i] * axis.stride + tap * axis.dilation - axis.padBefore;
-    if (index < 0 || index >= axis.input) return {0, 0, 0};
+    if (index < 0 || index >= axis.input) return std::nullopt;
     offset += index * axis.inputStride;
   }
+  return offset;
+}
+
+SlidingWindow::Line SlidingWindow::line(const Cursor& cursor, int64_t number) const {
+  const std::optional<int64_t> start = startOfLine(cursor, number);
+  if (!start) return {0, 0, 0};
   const Axis& axis = axes_[rank_ - 1];
   const int64_t index = cursor.index[rank_ - 1];
   const int64_t first = axis.tapsBelow(0, index);
   const int64_t last = axis.tapsBelow(axis.input, index);
-  return {offset + (axis.startOf(index) + first * axis.dilation) * axis.inputStride, first, last};
+  return {*start + (axis.startOf(index) + first * axis.dilation) * axis.inputStride, first, last};
 }
 
 }  // namespace mir::cpu

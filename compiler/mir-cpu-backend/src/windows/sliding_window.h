@@ -42,6 +42,8 @@ class SlidingWindow {
   /// The distance in elements between a line's taps.
   int64_t tapStride() const { return axes_[rank_ - 1].dilation * axes_[rank_ - 1].inputStride; }
   Line line(const Cursor& cursor, int64_t number) const;
+  /// Where the input's line under it starts. Nothing if that is padding.
+  std::optional<int64_t> startOfLine(const Cursor& cursor, int64_t number) const;
 
   struct Axis {
     int64_t input;

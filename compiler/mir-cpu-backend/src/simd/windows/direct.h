@@ -42,6 +42,7 @@ __attribute__((flatten, noinline)) void multiplyWindowTile(const Block& __restri
                                                            const Windows& windows, int64_t row,
                                                            int64_t column) {
   constexpr int kWidth = kPanelWidth<F32ByF32>;
+  prefetchResult<kRows, kVectors>(block, {.row = row, .column = column});
   const float* starts[kRows];
   MIR_UNROLL for (int i = 0; i < kRows; ++i) starts[i] =
       opaque(windows.x + windows.rowStarts[row + i]);
@@ -127,46 +128,6 @@ void multiplyWindowsByDots(const Block& block, const Windows& windows) {
       dotWindowTile<kRows, 2>(block, windows, row, column);
     if (column < block.columns) dotWindowTile<kRows, 1>(block, windows, row, column);
   });
-}
-
-template <int kRows, int kVectors>
-MIR_INLINE void depthwiseTile(const Block& block, const DepthwiseRun& run, int64_t row,
-                              int64_t column, int64_t count) {
-  const float* starts[kRows];
-  MIR_UNROLL for (int i = 0; i < kRows; ++i) starts[i] =
-      opaque(run.x + (row + i) * run.positionStride + column);
-  const float* weights = run.weights + column;
-  Sums<kRows, kVectors> sums;
-  sums.forEach([](Floats& sum, int, int) { sum = Floats{}; });
-  for (const DepthwiseTap* tap = run.taps; tap != run.taps + run.tapCount; ++tap) {
-    MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
-      const Floats weight = loadSome(weights + tap->weights + j * kLanes, count);
-      MIR_UNROLL for (int i = 0; i < kRows; ++i) {
-        const Floats x = loadSome(starts[i] + tap->input + j * kLanes, count);
-        sums.at[i][j] = F32ByF32::multiplyAdd(sums.at[i][j], weight, x);
-      }
-    }
-  }
-  storeSums<ElementType::F32>(sums, block, row, column, count);
-}
-
-template <int kRows>
-__attribute__((flatten, noinline)) void depthwiseRows(const Block& __restrict block,
-                                                      const DepthwiseRun& __restrict run,
-                                                      int64_t row) {
-  // Few positions need more channels to keep the multipliers busy.
-  constexpr int kVectors = kRows <= 2 ? 4 : 2;
-  int64_t column = 0;
-  for (; column + kVectors * kLanes <= block.columns; column += kVectors * kLanes)
-    depthwiseTile<kRows, kVectors>(block, run, row, column, kLanes);
-  forEachVector(block.columns - column, [&](int64_t index, int64_t count) {
-    depthwiseTile<kRows, 1>(block, run, row, column + index, count);
-  });
-}
-
-void convolveDepthwiseFloats(const Block& block, const DepthwiseRun& run) {
-  forEachTile(0, block.rows,
-              [&]<int kRows>(int64_t row) { depthwiseRows<kRows>(block, run, row); });
 }
 
 }  // namespace
