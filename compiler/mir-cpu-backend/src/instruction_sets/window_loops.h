@@ -18,7 +18,7 @@ struct Windows {
 };
 
 /// Where one tap's channels start, in the first window and in the weights. Those are [vectors of
-/// channels, all taps, lanes].
+/// channels, depth, lanes].
 struct DepthwiseTap {
   int64_t input;
   int64_t weights;
@@ -29,9 +29,10 @@ struct DepthwiseRun {
   const float* x;
   int64_t positionStride;
   const float* weights;
-  int64_t allTaps;
+  int64_t depth;
   const DepthwiseTap* taps;
   int64_t tapCount;
+  int64_t groupSize;  ///< 1, 2 or 4 channels go in and come out together.
 };
 
 /// The windows along one line of the result. Its pixels count from the first window's first.
@@ -42,7 +43,7 @@ struct SlidingLines {
   int64_t firstInside;  ///< The others are padding.
   int64_t endInside;
   const float* weights;
-  int64_t allTaps;
+  int64_t depth;
   /// The start of each line that lies in the input, and of its first tap's weights.
   const DepthwiseTap* lines;
   int64_t lineCount;

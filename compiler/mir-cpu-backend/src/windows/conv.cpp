@@ -14,7 +14,9 @@ std::span<const int64_t> kernelOf(const BoundView& weights) {
 bool isDepthwise(const ops::Conv& op, const Type& filters) {
   // A lone channel fills the vectors only if its windows are neighbours.
   const bool fillsVectors = op.groups > 1 || op.window.strides.back() == 1;
-  return fillsVectors && filters.shape[0] == op.groups && filters.shape[1] == 1;
+  const Dim& size = filters.shape[1];
+  const bool isSmall = size == 1 || (op.groups > 1 && (size == 2 || size == 4));
+  return fillsVectors && isSmall && filters.shape[0] == size * op.groups;
 }
 
 KernelPointer chooseKernel(const ops::Conv& op, const Request& request,

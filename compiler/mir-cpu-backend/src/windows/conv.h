@@ -21,7 +21,7 @@ KernelPointer makePatchConv(const ops::Conv& op, const Request& request,
 bool suitsDirectConv(const ops::Conv& op, const Request& request);
 KernelPointer makeDirectConv(const ops::Conv& op, const Request& request,
                              const std::optional<Weights>& weights);
-/// A float32 convolution with one filter for each channel.
+/// A float32 convolution whose groups take and give 1, 2 or 4 channels.
 KernelPointer makeDepthwiseConv(const ops::Conv& op, const Request& request,
                                 const std::optional<Weights>& weights);
 

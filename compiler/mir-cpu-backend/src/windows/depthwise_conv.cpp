@@ -1,5 +1,5 @@
-// One filter for each channel. Vectors run along the channels, and on along the width if those are
-// few. Taps that fall in the padding are left out.
+// Groups of one channel, or of very few. Vectors run along the channels, and on along the width if
+// those are few. Taps that fall in the padding are left out.
 
 #include <numeric>
 
@@ -49,8 +49,9 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
   DepthwiseConv(const ops::Conv& op, const Request& request, const std::optional<Weights>& weights)
       : machine_(request.machine),
         window_(op.window),
-        channels_(op.groups),
-        together_(pixelsTogether(machine_.isa, op)),
+        groupSize_(request.step.operands[1].type.shape[1].constant().value()),
+        channels_(op.groups * groupSize_),
+        together_(groupSize_ == 1 ? pixelsTogether(machine_.isa, op) : 1),
         epilogue_(machine_.isa, op.epilogue, ElementType::F32, 1, request.extras(kFirstExtraOfConv),
                   together_ == 1 ? std::optional(1) : std::nullopt),
         filters_(request, weights, tapsByVector(machine_.isa.lanes, together_)) {}
@@ -72,9 +73,9 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
     s.blockRows = line <= 2 * wanted ? ceilDivide(wanted, line) * line : roundUp(wanted, 8);
     s.blocks = ceilDivide(positions, s.blockRows);
     const auto sums = static_cast<double>(std::min(s.blockRows, positions) * channels_);
-    s.workPerBlock = sums * (2 * static_cast<double>(taps) + 2 * kWorkOfFunction);
+    s.workPerBlock = sums * (2 * static_cast<double>(taps * groupSize_) + 2 * kWorkOfFunction);
     const SlidingWindow::Axis& width = s.loops.window.axes().back();
-    if (together_ == 1 && (width.stride == 1 || width.dilation == 1))
+    if (groupSize_ == 1 && together_ == 1 && (width.stride == 1 || width.dilation == 1))
       s.slide = machine_.isa.windows.slideFunction(width.kernel, width.stride);
     s.filterBytes = filters_.workspaceBytes(launch.operands[1]);
     s.bytesPerWorker = Scratch::bytesFor<float>(s.blockRows * channels_) +
@@ -103,8 +104,9 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
     DepthwiseRun run = {.x = reinterpret_cast<const float*>(launch.operands[0].data),
                         .positionStride = window.positionStride(),
                         .weights = filters,
-                        .allTaps = window.taps(),
-                        .taps = taps};
+                        .depth = window.taps() * groupSize_,
+                        .taps = taps,
+                        .groupSize = groupSize_};
     LoopNest::Planes planes;
     const std::span<const Plane> extras = std::span(planes).first(count);
     for (int64_t block = firstBlock; block < lastBlock; ++block) {
@@ -140,7 +142,7 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
       const SlidingWindow::Line line = window.line(cursor, number);
       for (int64_t tap = line.first; tap < line.last; ++tap, ++count) {
         taps[count] = {.input = line.offset + (tap - line.first) * tapStride,
-                       .weights = (number * length + tap) * machine_.isa.lanes};
+                       .weights = (number * length + tap) * groupSize_ * machine_.isa.lanes};
       }
     }
     return count;
@@ -159,7 +161,7 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
     SlidingLines along = {.x = run.x,
                           .pixelStride = window.tapStride(),
                           .weights = run.weights,
-                          .allTaps = run.allTaps,
+                          .depth = run.depth,
                           .lines = lines,
                           .aheadBytes = kPixelsAhead * width.inputStride * kFloatBytes};
     for (int64_t number = 0; number * width.kernel < window.taps(); ++number) {
@@ -215,6 +217,7 @@ class DepthwiseConv : public ScheduledKernel<DepthwiseSchedule> {
 
   const Machine& machine_;
   ops::Window window_;
+  int64_t groupSize_;
   int64_t channels_;
   int64_t together_;
   Epilogue epilogue_;

@@ -1,50 +1,68 @@
 #pragma once
 
-// Register tiles for convolutions with one filter for each channel.
+// Register tiles for convolutions whose groups are one channel, or very few.
 
 #include "simd/windows/direct.h"
 
 namespace mir::cpu {
 namespace {
 
-template <int kRows, int kVectors>
+// One member of each group of channels, in all the group's lanes.
+template <int kGroup>
+MIR_INLINE Floats spreadMember(Floats x, int member) {
+  Floats spread = {};
+  MIR_UNROLL for (int lane = 0; lane < kLanes; ++lane) spread[lane] =
+      x[lane / kGroup * kGroup + member];
+  return spread;
+}
+
+template <int kGroup, int kRows, int kVectors>
 MIR_INLINE void depthwiseTile(const Block& block, const DepthwiseRun& run, int64_t row,
                               int64_t column, int64_t count) {
   const float* starts[kRows];
   MIR_UNROLL for (int i = 0; i < kRows; ++i) starts[i] =
       opaque(run.x + (row + i) * run.positionStride + column);
-  const float* weights = run.weights + column * run.allTaps;
+  const float* weights = run.weights + column * run.depth;
   Sums<kRows, kVectors> sums;
   sums.forEach([](Floats& sum, int, int) { sum = Floats{}; });
   for (const DepthwiseTap* tap = run.taps; tap != run.taps + run.tapCount; ++tap) {
     MIR_UNROLL for (int j = 0; j < kVectors; ++j) {
-      const Floats weight = load(weights + tap->weights + j * kLanes * run.allTaps);
+      const float* filter = weights + tap->weights + j * kLanes * run.depth;
+      Floats factors[kGroup];
+      MIR_UNROLL for (int member = 0; member < kGroup; ++member) factors[member] =
+          load(filter + member * kLanes);
       MIR_UNROLL for (int i = 0; i < kRows; ++i) {
         const Floats x = loadSome(starts[i] + tap->input + j * kLanes, count);
-        sums.at[i][j] = F32ByF32::multiplyAdd(sums.at[i][j], weight, x);
+        MIR_UNROLL for (int member = 0; member < kGroup; ++member) {
+          sums.at[i][j] = F32ByF32::multiplyAdd(sums.at[i][j], factors[member],
+                                                spreadMember<kGroup>(x, member));
+        }
       }
     }
   }
   storeSums<ElementType::F32>(sums, block, row, column, count);
 }
 
-template <int kRows>
+template <int kGroup, int kRows>
 __attribute__((flatten, noinline)) void depthwiseRows(const Block& __restrict block,
                                                       const DepthwiseRun& __restrict run,
                                                       int64_t row) {
   // Few positions need more channels to keep the multipliers busy.
-  constexpr int kVectors = kRows <= 2 ? 4 : 2;
+  constexpr int kVectors = kGroup > 2 ? 1 : (kRows <= 2 ? 4 : 2);
   int64_t column = 0;
   for (; column + kVectors * kLanes <= block.columns; column += kVectors * kLanes)
-    depthwiseTile<kRows, kVectors>(block, run, row, column, kLanes);
+    depthwiseTile<kGroup, kRows, kVectors>(block, run, row, column, kLanes);
   forEachVector(block.columns - column, [&](int64_t index, int64_t count) {
-    depthwiseTile<kRows, 1>(block, run, row, column + index, count);
+    depthwiseTile<kGroup, kRows, 1>(block, run, row, column + index, count);
   });
 }
 
 void convolveDepthwiseFloats(const Block& block, const DepthwiseRun& run) {
-  forEachTile(0, block.rows,
-              [&]<int kRows>(int64_t row) { depthwiseRows<kRows>(block, run, row); });
+  forEachTile(0, block.rows, [&]<int kRows>(int64_t row) {
+    if (run.groupSize == 1) return depthwiseRows<1, kRows>(block, run, row);
+    if (run.groupSize == 2) return depthwiseRows<2, kRows>(block, run, row);
+    depthwiseRows<4, kRows>(block, run, row);
+  });
 }
 
 // Each pixel is loaded once, and meets all the windows of the tile that it lies in.
@@ -66,7 +84,7 @@ __attribute__((flatten, noinline)) void slideTile(const Block& __restrict block,
     sums.forEach([](Floats& sum, int, int) { sum = Floats{}; });
     for (const DepthwiseTap* line = run.lines; line != run.lines + run.lineCount; ++line) {
       Floats weights[kTaps];
-      const float* filter = run.weights + line->weights + channel * run.allTaps;
+      const float* filter = run.weights + line->weights + channel * run.depth;
       MIR_UNROLL for (int tap = 0; tap < kTaps; ++tap) weights[tap] = load(filter + tap * kLanes);
       intptr_t pixel = start + (line->input + channel) * kWordBytes;
       const uint32_t mask = opaque(inside);
