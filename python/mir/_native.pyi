@@ -41,6 +41,9 @@ class Model:
     def of_bytes(contents: bytes, /) -> Model: ...
     def describe(self) -> tuple[list[_Row], list[_Row], _Metadata] | None: ...
 
+class Warnings:
+    def take(self) -> list[str]: ...
+
 class Session:
     def __init__(
         self,
@@ -49,6 +52,8 @@ class Session:
         optimize: bool,
         dimensions: dict[str, int],
         keep_float: list[str],
+        skip_padding: bool,
+        warnings: Warnings,
         /,
     ) -> None: ...
     @property
@@ -64,6 +69,7 @@ class Session:
         self,
         inputs: list[Any],
         fed: list[str],
+        outputs: list[str],
         run_options: Any,
         flush_denormals: bool,
         stays_on_gpu: bool,

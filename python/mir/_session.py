@@ -31,6 +31,7 @@ class _Settings:
     flush_denormals: bool = False
     stream: int = 0
     keep_float: tuple[str, ...] = ()
+    skip_padding: bool = False
 
 
 def _completed(declared: NodeArg, inferred: NodeArg) -> NodeArg:
@@ -57,7 +58,8 @@ class InferenceSession:
 
     `backend` is "cpu", "cuda" or "interpreter". `threads` defaults to every CPU that the process
     may use, and `precision` to the model's own. "int8" and "int4" quantise a float model, but for
-    the layers that `keep_float` names. onnxruntime's arguments work too, by name or in its order:
+    the layers that `keep_float` names. With `skip_padding`, padded positions are not computed, and
+    are 0 in the outputs. onnxruntime's arguments work too, by name or in its order:
     `InferenceSession(path, sess_options, providers)`.
 
     Any number of threads may call `run` at once. A pickle holds the model itself, not its path.
@@ -76,6 +78,7 @@ class InferenceSession:
         provider_options: Sequence[dict[str, Any]] | None = None,
         dimensions: Mapping[str, int] | None = None,
         keep_float: Collection[str] = (),
+        skip_padding: bool = False,
         disabled_optimizers: Collection[str] | None = None,
         enable_fallback: int = 1,
     ) -> None:
@@ -104,6 +107,7 @@ class InferenceSession:
             _options.flushes_denormals(options),
             stream,
             _options.layer_names(keep_float),
+            bool(skip_padding),
         )
         self._open(model, settings)
         self._describe()
@@ -113,12 +117,24 @@ class InferenceSession:
             settings.backend, settings.threads, settings.precision, settings.stream
         )
         source = _values.open_model(model)
+        self._warnings = _native.Warnings()
         self._session = _native.Session(
-            source, backend, settings.optimize, settings.dimensions, list(settings.keep_float)
+            source,
+            backend,
+            settings.optimize,
+            settings.dimensions,
+            list(settings.keep_float),
+            settings.skip_padding,
+            self._warnings,
         )
+        self._pass_on_warnings()
         self._settings = settings
         self._stream = settings.stream or _values.DEFAULT_STREAM
         self._overridable = self._declared_inputs(self._session.overridable_names)
+
+    def _pass_on_warnings(self) -> None:
+        for message in self._warnings.take():
+            warn(message)
 
     def _declared_inputs(self, names: Sequence[str]) -> list[NodeArg]:
         if not names or (description := self._session.describe()) is None:
@@ -153,7 +169,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: Any = None,
     ) -> list[Any]:
-        """The named outputs, or all of them, as NumPy arrays.
+        """The named outputs, or all of them, as NumPy arrays. The others are not computed.
 
         Contiguous NumPy and DLPack inputs are read where they lie, on the GPU too.
         """
@@ -181,12 +197,14 @@ class InferenceSession:
         run_options: Any,
         stays_on_gpu: bool,
     ) -> list[Any]:
-        positions = _values.output_positions(output_names, self._outputs)
+        wanted = _values.output_names(output_names, self._outputs)
         self._check_run_options(run_options)
         inputs, fed = self._ordered(input_feed)
         flushes = self._settings.flush_denormals
-        results = self._session.run(inputs, fed, run_options, flushes, stays_on_gpu)
-        return [_values.from_native(results[position]) for position in positions]
+        results = self._session.run(inputs, fed, wanted, run_options, flushes, stays_on_gpu)
+        if self._settings.skip_padding:
+            self._pass_on_warnings()
+        return [_values.from_native(result) for result in results]
 
     def run_into(
         self, outputs: Mapping[str, Any], input_feed: Mapping[str, Any], run_options: Any = None

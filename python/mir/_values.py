@@ -235,12 +235,16 @@ def ordered_inputs(
     return [to_native(feed[each.name], each, stream) for each in declared]
 
 
-def output_positions(wanted: Sequence[str] | None, declared: Sequence[NodeArg]) -> Sequence[int]:
+def output_names(wanted: Sequence[str] | None, declared: Sequence[NodeArg]) -> list[str]:
+    """An empty list stands for all."""
     if not wanted:
-        return range(len(declared))
+        return []
     if isinstance(wanted, str):
         raise TypeError(f"output_names is a list of names, such as [{wanted!r}]")
+    check_known(wanted, declared, "output")
+    return list(wanted)
+
+
+def output_positions(wanted: Sequence[str] | None, declared: Sequence[NodeArg]) -> list[int]:
     names = [each.name for each in declared]
-    if unknown := [name for name in wanted if name not in names]:
-        raise _native.Error(f"there is no output named {unknown[0]!r}; the outputs are {names}")
-    return [names.index(name) for name in wanted]
+    return [names.index(name) for name in output_names(wanted, declared) or names]

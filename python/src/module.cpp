@@ -180,9 +180,10 @@ struct Feed {
   RunOptions options;
 };
 
-nb::list run(const Session& session, const nb::list& values, const Names& fed,
+nb::list run(const Session& session, const nb::list& values, const Names& fed, Names outputs,
              nb::handle runOptions, bool flushes, bool keepsOutputsOnDevice) {
   Feed feed(session, values, fed);
+  feed.options.outputs = std::move(outputs);
   feed.options.keepsOutputsOnDevice = keepsOutputsOnDevice;
   const auto compute = [&] {
     const DenormalScope denormals(flushes || flushesDenormals());
@@ -202,12 +203,43 @@ void runInto(const Session& session, const nb::list& values, const Names& fed,
   withoutGil(compute, runOptions);
 }
 
+// They arise without the GIL, perhaps in a run that compiles, and wait here for Python.
+class Warnings {
+ public:
+  std::function<void(const std::string&)> listener() const {
+    return [state = state_](const std::string& message) {
+      const std::scoped_lock lock(state->mutex);
+      state->messages.push_back(message);
+    };
+  }
+
+  nb::list take() const {
+    std::unique_lock lock(state_->mutex);
+    const Names messages = std::exchange(state_->messages, {});
+    lock.unlock();
+    nb::list texts;
+    for (const std::string& message : messages) texts.append(text(message));
+    return texts;
+  }
+
+ private:
+  struct State {
+    ForkSafeMutex mutex;
+    Names messages;
+  };
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
 void bindSession(nb::module_& module) {
+  nb::class_<Warnings>(module, "Warnings").def(nb::init()).def("take", &Warnings::take);
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* self, const ModelSource& model, const BackendOptions& backend, bool optimize,
-              const std::map<std::string, int64_t>& dimensions, const Names& keptInFloat) {
+              const std::map<std::string, int64_t>& dimensions, const Names& keptInFloat,
+              bool skipsPadding, const Warnings& warnings) {
              LoadOptions load = loadOptions(optimize, dimensions);
+             load.skipPadding = skipsPadding;
+             load.warn = warnings.listener();
              load.keepInFloat = keptInFloat;
              withoutGil([&] { new (self) Session(model, backend, load); });
            })
@@ -218,7 +250,7 @@ void bindSession(nb::module_& module) {
       .def_prop_ro("is_onnx", [](const Session& self) { return modelOf(self).isOnnx(); })
       .def("describe", [](const Session& self) { return describe(modelOf(self)); })
       .def("to_binary", toBinary)
-      .def("run", run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("run_into", runInto, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("release_memory",
            [](const Session& self) { withoutGil([&] { self.releaseMemory(); }); });

@@ -21,6 +21,7 @@ struct mir_session {
   mir::Session value;
   std::vector<std::string> inputTypes = {};
   std::vector<std::string> outputTypes = {};
+  std::string warning = {};
 };
 
 struct mir_decoder {
@@ -31,6 +32,7 @@ struct mir_decoder {
 struct mir_run_options {
   std::atomic<bool> terminate = false;
   std::map<std::string, mir::Tensor> overrides = {};
+  std::vector<std::string> outputs = {};
 };
 
 namespace {
@@ -76,7 +78,8 @@ std::vector<mir::Tensor> valuesOf(mir_tensor* const* tensors, size_t count) {
 mir::RunOptions valueOf(const mir_run_options* options) {
   if (options == nullptr) return {};
   return {.shouldStop = [options] { return options->terminate.load(); },
-          .overrides = options->overrides};
+          .overrides = options->overrides,
+          .outputs = options->outputs};
 }
 
 mir::BackendOptions backendOptions(const char* backend, int threads, const char* precision) {
@@ -93,8 +96,16 @@ std::vector<int64_t> tokensAt(const int64_t* tokens, size_t count) {
 }
 
 mir_session* open(const mir::ModelSource& model, const char* backend, int threads,
-                  const char* precision) {
-  mir_session session = {mir::Session(model, backendOptions(backend, threads, precision))};
+                  const char* precision, unsigned flags) {
+  if ((flags & ~MIR_SKIP_PADDING) != 0) fail("the flags {:#x} are not all known", flags);
+  // The session keeps the callback, and may call it from any thread once it is open.
+  const auto warning = std::make_shared<std::string>();
+  const auto keep = [place = std::weak_ptr(warning)](const std::string& message) {
+    if (const auto text = place.lock()) *text = message;
+  };
+  const mir::LoadOptions load = {.skipPadding = (flags & MIR_SKIP_PADDING) != 0, .warn = keep};
+  mir_session session = {mir::Session(model, backendOptions(backend, threads, precision), load)};
+  session.warning = *warning;
   if (const mir::Graph* graph = session.value.graph()) {
     for (const mir::NamedValue& input : graph->inputs())
       session.inputTypes.push_back(input.value.type().toString());
@@ -145,19 +156,34 @@ void mir_tensor_free(mir_tensor* tensor) { delete tensor; }
 
 mir_error* mir_session_open(const char* path, const char* backend, int threads,
                             const char* precision, mir_session** session) {
+  return mir_session_open_with(path, backend, threads, precision, 0, session);
+}
+
+mir_error* mir_session_open_with(const char* path, const char* backend, int threads,
+                                 const char* precision, unsigned flags, mir_session** session) {
   return guarded([&] {
     *required(session, "session") = nullptr;
-    *session = open(required(path, "path"), backend, threads, precision);
+    *session = open(required(path, "path"), backend, threads, precision, flags);
   });
 }
 
 mir_error* mir_session_open_bytes(const void* bytes, size_t size, const char* backend, int threads,
                                   const char* precision, mir_session** session) {
+  return mir_session_open_bytes_with(bytes, size, backend, threads, precision, 0, session);
+}
+
+mir_error* mir_session_open_bytes_with(const void* bytes, size_t size, const char* backend,
+                                       int threads, const char* precision, unsigned flags,
+                                       mir_session** session) {
   return guarded([&] {
     *required(session, "session") = nullptr;
     const std::string_view contents(static_cast<const char*>(required(bytes, "bytes")), size);
-    *session = open(mir::ModelSource::ofBytes(contents), backend, threads, precision);
+    *session = open(mir::ModelSource::ofBytes(contents), backend, threads, precision, flags);
   });
+}
+
+const char* mir_session_warning(const mir_session* session) {
+  return session->warning.empty() ? nullptr : session->warning.c_str();
 }
 
 void mir_session_free(mir_session* session) { delete session; }
@@ -197,6 +223,16 @@ mir_error* mir_run_options_set_override(mir_run_options* options, const char* na
   });
 }
 
+mir_error* mir_run_options_set_outputs(mir_run_options* options, const char* const* names,
+                                       size_t count) {
+  return guarded([&] {
+    std::vector<std::string> outputs;
+    if (count > 0) required(names, "names");
+    for (size_t i = 0; i < count; ++i) outputs.emplace_back(required(names[i], "a name"));
+    required(options, "options")->outputs = std::move(outputs);
+  });
+}
+
 void mir_run_options_free(mir_run_options* options) { delete options; }
 
 mir_error* mir_session_run(const mir_session* session, mir_tensor* const* inputs,
@@ -209,7 +245,8 @@ mir_error* mir_session_run_with(const mir_session* session, const mir_run_option
                                 size_t output_count) {
   return guarded([&] {
     std::fill_n(required(outputs, "outputs"), output_count, nullptr);
-    const size_t count = mir_session_output_count(required(session, "session"));
+    size_t count = mir_session_output_count(required(session, "session"));
+    if (options != nullptr && !options->outputs.empty()) count = options->outputs.size();
     if (output_count != count)
       fail("the model has {} outputs, but there is room for {}", count, output_count);
     std::vector<std::unique_ptr<mir_tensor>> results;

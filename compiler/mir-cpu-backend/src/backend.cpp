@@ -48,6 +48,8 @@ class CpuBackend : public Backend {
             {.name = "choose-winograd", .apply = chooseWinograd}};
   }
 
+  bool skipsPadding() const override { return true; }
+
   bool runsQuantized(const Operation& operation) const override {
     return operation.as<ops::PackedProduct>() == nullptr || hasPackedKernel(operation);
   }

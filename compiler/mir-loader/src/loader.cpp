@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "mir/interpreter.h"
+#include "mir/ir/outputs.h"
 #include "mir/loading.h"
 #include "mir/open_model.h"
 #include "mir/passes/lowering.h"
+#include "mir/passes/padding.h"
 #include "mir/runtime/compilation.h"
 #include "mir/support/format.h"
 #include "shared_dimensions.h"
@@ -81,7 +83,14 @@ void runPasses(Graph& graph, std::vector<Rule> rules, const LoadOptions& options
   if (options.optimize) optimize(graph, std::move(rules), explanation.remarks());
   if (quantizeWeights(graph, options, explanation.remarks()) && options.optimize)
     optimize(graph, rulesFor(options), explanation.remarks());
+  hidePaddingIfAsked(graph, options);
   explanation.deliver();
+}
+
+void hidePaddingIfAsked(Graph& graph, const LoadOptions& options) {
+  if (!options.skipPadding) return;
+  const std::string obstacle = hidePadding(graph);
+  if (!obstacle.empty() && options.warn) options.warn("padding is not skipped: " + obstacle);
 }
 
 void runLowering(Graph& graph, std::vector<Rule> rules, const LoadOptions& options) {
@@ -93,6 +102,19 @@ void runLowering(Graph& graph, std::vector<Rule> rules, const LoadOptions& optio
 Program compileGraph(Graph graph, const std::shared_ptr<const Backend>& backend,
                      const LoadOptions& options) {
   return compileWith(rulesFor(options, *backend), std::move(graph), backend, options);
+}
+
+std::optional<Program> compileSubset(const Program& whole, std::span<const size_t> outputs,
+                                     const LoadOptions& options) {
+  const std::shared_ptr<const Backend>& backend = backendOf(whole);
+  if (!backend->createDevice()->sharesHostMemory()) return std::nullopt;
+  std::vector<NamedValue> kept;
+  for (const size_t i : outputs) kept.push_back(whole.graph().outputs()[i]);
+  Graph graph = withOutputs(whole.graph(), kept);
+  RuleSets rules = rulesFor(options, *backend);
+  if (options.optimize) optimize(graph, std::move(rules.passes));
+  return compileProgram(std::move(graph), backend, evaluateOp,
+                        {.lowering = std::move(rules.lowering), .sibling = &whole});
 }
 
 Program loadProgram(const ModelSource& model, const std::shared_ptr<const Backend>& backend,

@@ -17,6 +17,8 @@ class Runnable {
   explicit Runnable(Graph interpreted) : interpreted_(std::move(interpreted)) {}
 
   const Graph& graph() const { return program_ ? program_->graph() : interpreted_; }
+  /// Null on the interpreter.
+  const Program* program() const { return program_ ? &*program_ : nullptr; }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, bool keepsOutputsOnDevice);
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);

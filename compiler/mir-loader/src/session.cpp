@@ -5,6 +5,7 @@
 #include "mir/loading.h"
 #include "mir/runtime/stop_scope.h"
 #include "mir/support/format.h"
+#include "output_subsets.h"
 #include "shared_dimensions.h"
 #include "variants.h"
 
@@ -70,24 +71,52 @@ class Session::State {
   const Graph* graph() const { return usual_ ? &usual_->graph() : nullptr; }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options) {
+    const std::vector<size_t> asked = positionsOf(options.outputs);
+    std::vector<size_t> computed = asked;
+    std::sort(computed.begin(), computed.end());
+    computed.erase(std::unique(computed.begin(), computed.end()), computed.end());
+
     std::vector<Tensor> outputs;
+    std::shared_ptr<Runnable> subset;
     dispatch(inputs, options.overrides, [&](Runnable& runnable, std::span<const Tensor> all) {
-      outputs = runnable.run(all, options.keepsOutputsOnDevice);
+      const bool isPart = !asked.empty() && computed.size() < signature_.outputs.size();
+      if (isPart && &runnable == usual_.get()) subset = subsets_.find(runnable, computed, load_);
+      outputs = (subset ? *subset : runnable).run(all, options.keepsOutputsOnDevice);
     });
-    return outputs;
+    if (asked.empty()) return outputs;
+    std::vector<Tensor> chosen;
+    for (const size_t position : asked) {
+      const size_t place = std::find(computed.begin(), computed.end(), position) - computed.begin();
+      chosen.push_back(outputs[subset ? place : position]);
+    }
+    return chosen;
   }
 
-  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const Overrides& overrides) {
-    dispatch(inputs, overrides,
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
+    if (!options.outputs.empty())
+      fail("a run into the caller's tensors takes one for every output");
+    dispatch(inputs, options.overrides,
              [&](Runnable& runnable, std::span<const Tensor> all) { runnable.run(all, outputs); });
   }
 
   void releaseMemory() {
     if (usual_) usual_->releaseMemory();
+    subsets_.releaseMemory();
     variants_.releaseMemory();
   }
 
  private:
+  std::vector<size_t> positionsOf(std::span<const std::string> names) const {
+    const std::vector<std::string>& all = signature_.outputs;
+    std::vector<size_t> positions;
+    for (const std::string& name : names) {
+      positions.push_back(std::find(all.begin(), all.end(), name) - all.begin());
+      if (positions.back() == all.size())
+        fail("{}: the model has no output named {}", model_.name(), quote(name));
+    }
+    return positions;
+  }
+
   std::optional<Graph> usualGraph() const {
     try {
       return model_.graph(load_.import);
@@ -136,6 +165,7 @@ class Session::State {
   onnx::Signature signature_;
   std::shared_ptr<Runnable> usual_;  // Null if the structure depends on the inputs.
   SharedDimensions sharedDimensions_;
+  OutputSubsets subsets_;
   Variants variants_;
 };
 
@@ -156,7 +186,7 @@ std::vector<Tensor> Session::run(std::span<const Tensor> inputs) const {
   return state_->run(inputs, RunOptions());
 }
 void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
-  state_->run(inputs, outputs, Overrides());
+  state_->run(inputs, outputs, RunOptions());
 }
 std::vector<Tensor> Session::run(std::span<const Tensor> inputs, const RunOptions& options) const {
   const StopScope stoppable(options.shouldStop);
@@ -165,7 +195,7 @@ std::vector<Tensor> Session::run(std::span<const Tensor> inputs, const RunOption
 void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                   const RunOptions& options) const {
   const StopScope stoppable(options.shouldStop);
-  state_->run(inputs, outputs, options.overrides);
+  state_->run(inputs, outputs, options);
 }
 void Session::releaseMemory() const { state_->releaseMemory(); }
 

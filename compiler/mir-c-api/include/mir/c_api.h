@@ -51,6 +51,17 @@ MIR_API mir_error* mir_session_open(const char* path, const char* backend, int t
 MIR_API mir_error* mir_session_open_bytes(const void* bytes, size_t size, const char* backend,
                                           int threads, const char* precision,
                                           mir_session** session);
+/* With this flag, padded positions are not computed, and are 0 in the outputs. */
+#define MIR_SKIP_PADDING 1u
+/* The same two, with any of the flags above. */
+MIR_API mir_error* mir_session_open_with(const char* path, const char* backend, int threads,
+                                         const char* precision, unsigned flags,
+                                         mir_session** session);
+MIR_API mir_error* mir_session_open_bytes_with(const void* bytes, size_t size, const char* backend,
+                                               int threads, const char* precision, unsigned flags,
+                                               mir_session** session);
+/* Why a flag could not be heeded when the session was opened, or NULL. */
+MIR_API const char* mir_session_warning(const mir_session* session);
 MIR_API void mir_session_free(mir_session* session);
 
 /* A type reads like "f32[batch, 384]", and is empty if the model is compiled only once its inputs
@@ -79,6 +90,10 @@ MIR_API void mir_run_options_set_terminate(mir_run_options* options, int termina
  * initializer again if it is NULL. Its data is not copied. No run may be using the options. */
 MIR_API mir_error* mir_run_options_set_override(mir_run_options* options, const char* name,
                                                 const mir_tensor* value);
+/* mir_session_run_with then computes only the outputs of these names, and gives them in this order.
+ * A count of 0 means all. No run may be using the options. */
+MIR_API mir_error* mir_run_options_set_outputs(mir_run_options* options, const char* const* names,
+                                               size_t count);
 MIR_API void mir_run_options_free(mir_run_options* options);
 /* mir_session_run and mir_session_run_into, with options, which may be NULL. */
 MIR_API mir_error* mir_session_run_with(const mir_session* session, const mir_run_options* options,

@@ -201,8 +201,8 @@ class Computation {
 
   bool passesOnFloat32() const {
     const std::span<const Instruction> code = instructions();
-    const bool endsInCast =
-        !isOneOf<ops::Attention>(root_) && !code.empty() && isCastToFloat16(code.back());
+    const bool endsInCast = !isOneOf<ops::Attention, ops::RaggedAttention>(root_) &&
+                            !code.empty() && isCastToFloat16(code.back());
     return isFloat16(root_.result()) && !endsInCast && isComputedWith(root_.result());
   }
 
@@ -210,8 +210,9 @@ class Computation {
   bool hasConvertingKernel(const InstructionSet& isa) const {
     const auto hasLane = [](Value value) { return laneOf(value.element()).has_value(); };
     const Formula* formula = formulaHeldBy(op_);
-    return isOneOf<ops::FullyConnected, ops::PackedProduct, ops::Conv, ops::Attention, ops::Norm,
-                   ops::Softmax, ops::Reduce, ops::Cumulative, ops::Pool>(root_) &&
+    return isOneOf<ops::FullyConnected, ops::PackedProduct, ops::Conv, ops::Attention,
+                   ops::RaggedAttention, ops::Norm, ops::Softmax, ops::Reduce, ops::Cumulative,
+                   ops::Pool>(root_) &&
            std::all_of(root_.operands().begin(), root_.operands().end(), hasLane) &&
            (formula == nullptr || FormulaRunner::supports(isa, *formula));
   }
@@ -235,8 +236,9 @@ class Computation {
 
     if (auto* region = std::get_if<ops::Elementwise>(&op_)) {
       region->formula = widenedFormula(region->formula, types, result);
-    } else if (auto* attention = std::get_if<ops::Attention>(&op_)) {
-      Formula& scores = attention->scores;
+    } else if (epilogueOf(op_) == nullptr) {
+      auto* ragged = std::get_if<ops::RaggedAttention>(&op_);
+      Formula& scores = ragged != nullptr ? ragged->scores : std::get<ops::Attention>(op_).scores;
       if (!scores.empty()) scores = widenedFormula(scores, types, types[0]);
     } else {
       Formula& epilogue = *epilogueOf(op_);

@@ -109,6 +109,13 @@ size_t Gemm::scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isP
   return left + right + sums + epilogue_.scratchBytes();
 }
 
+// Passes are deepest where the depth is a multiple of the deepest.
+size_t Gemm::scratchBytesUpTo(int64_t rows, int64_t columns, int64_t depth) const {
+  const int64_t deepest = deepestPass_ * microkernel_.depthStep;
+  return scratchBytes(rows, columns, depth > deepest ? roundUp(depth, deepest) : depth,
+                      /*isPacked=*/false);
+}
+
 Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const {
   if (product.packed.panels != nullptr) return Access::Packed;
   if (!packer_.readsPlainRight()) return Access::Repacked;
@@ -247,7 +254,8 @@ void Gemm::readLeft(const Product& product, const Pass& pass, const Buffers& buf
 void Gemm::readPackedRight(const Product& product, const Pass& pass, int64_t done,
                            Block& block) const {
   const int64_t panelWidth = microkernel_.panelWidth;
-  const int64_t allSteps = packer_.stepsIn(product.depth);
+  const int64_t allSteps =
+      product.packed.steps > 0 ? product.packed.steps : packer_.stepsIn(product.depth);
   const auto lineAt = [&](int64_t step, int64_t column) {
     return product.packed.panels + packer_.rightBytes(allSteps, column) +
            packer_.rightBytes(step, panelWidth);

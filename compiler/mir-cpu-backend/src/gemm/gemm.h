@@ -31,6 +31,8 @@ class PatchSource {
 struct PackedRight {
   const std::byte* panels = nullptr;
   bool isCold = false;  ///< Weights, and not something that was packed a moment ago.
+  /// If the product takes only some lines of the panels: the steps that they were packed with.
+  int64_t steps = 0;
 };
 
 /// One product: result = epilogue(a @ b).
@@ -54,6 +56,8 @@ class Gemm {
        Epilogue epilogue);
 
   size_t scratchBytes(int64_t rows, int64_t columns, int64_t depth, bool isPacked) const;
+  /// Enough for any depth up to this one, packed or not.
+  size_t scratchBytesUpTo(int64_t rows, int64_t columns, int64_t depth) const;
   void run(const Product& product, const Part& part, Scratch scratch) const;
   void run(const Product& product, Scratch scratch) const {
     run(product, {.rows = product.rows, .columns = product.columns}, scratch);

@@ -9,7 +9,6 @@ namespace {
 
 using enum ElementType;
 
-constexpr size_t kFirstMask = 3;
 // While one chunk is used, the next is fetched.
 constexpr int64_t kChunkKeys = 32;
 
@@ -22,16 +21,16 @@ int64_t partsFor(int64_t heads, int64_t keys, int64_t threads) {
 
 }  // namespace
 
-FewQueryAttention::FewQueryAttention(const ops::Attention& op, const Formula& scores,
-                                     const Request& request)
+FewQueryAttention::FewQueryAttention(const Scoring& scoring, const Request& request)
     : machine_(request.machine),
-      scale_(static_cast<float>(op.scale)),
-      zeroNaN_(op.zeroNaN),
+      scale_(static_cast<float>(scoring.scale)),
+      zeroNaN_(scoring.zeroNaN),
+      firstMask_(scoring.firstMask),
       widenQueries_(machine_.isa, request.element(0), F32),
       keys_{request.element(1), {machine_.isa, request.element(1), F32}},
       values_{request.element(2), {machine_.isa, request.element(2), F32}},
-      scores_(machine_.isa, scores, request.declaredElement(), 1, request.extras(kFirstMask),
-              std::nullopt) {}
+      scores_(machine_.isa, scoring.formula, request.declaredElement(), 1,
+              request.extras(firstMask_), std::nullopt) {}
 
 std::optional<FewQueryAttention::Schedule> FewQueryAttention::schedule(
     const Launch& launch, const Matrices& heads) const {
@@ -122,7 +121,7 @@ void FewQueryAttention::attendToPart(const Schedule& s, const Launch& launch,
   for (int64_t key = first; key < end; key += kChunkKeys)
     isa.scoreKeys(scoresFrom(key), queries, rows, scale_,
                   keys_.chunkAt(planes[1], key, end, s.depth, spare));
-  const auto masks = std::span(planes).subspan(kFirstMask, launch.operands.size() - kFirstMask);
+  const auto masks = std::span(planes).subspan(firstMask_, launch.operands.size() - firstMask_);
   scores_.complete(scores, scoresFrom(first), masks,
                    {.rows = rows, .column = first, .columns = end - first}, scratch);
   partials.exponentiate(isa, part, scoresFrom(first), end - first, zeroNaN_);

@@ -2,6 +2,7 @@
 
 #include "gemm/epilogue.h"
 #include "kernels.h"
+#include "products/attention_heads.h"
 #include "products/matrices.h"
 #include "products/partial_softmaxes.h"
 
@@ -19,8 +20,7 @@ class FewQueryAttention {
     size_t workspaceBytes = 0;
   };
 
-  /// `scores` stands in for the op's own formula, and gives float32.
-  FewQueryAttention(const ops::Attention& op, const Formula& scores, const Request& request);
+  FewQueryAttention(const Scoring& scoring, const Request& request);
 
   /// Nothing unless the shapes suit it.
   std::optional<Schedule> schedule(const Launch& launch, const Matrices& heads) const;
@@ -42,6 +42,7 @@ class FewQueryAttention {
   const Machine& machine_;
   float scale_;
   bool zeroNaN_;
+  size_t firstMask_;
   Conversion widenQueries_;
   Cache keys_;
   Cache values_;

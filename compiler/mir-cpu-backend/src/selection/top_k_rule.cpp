@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "mir/builder.h"
 #include "mir/ir/axes.h"
 #include "mir/passes/expression.h"
@@ -27,6 +29,15 @@ bool isLastPosition(const Expression& number, const Dim& extent) {
   return dims != nullptr && dims->values == std::vector{extent - 1};
 }
 
+bool isNeverEmpty(Value x, int64_t axis) {
+  const std::vector<Requirement>& known = x.graph().requirements();
+  const auto saysSo = [&](const Requirement& each) {
+    return each.left == 1 && each.right == x.extent(axis) &&
+           each.relation == Requirement::Relation::AtMost;
+  };
+  return provablyAtMost(1, x.extent(axis)) || std::any_of(known.begin(), known.end(), saysSo);
+}
+
 }  // namespace
 
 // Reduce(Min, Select(x == Reduce(Max, x) or IsNaN(x), positions, last))
@@ -53,7 +64,7 @@ Rewrite chooseTopK(Operation& root) {
   if ((!isMax && extreme->kind != ops::Reduction::Min) || x.element() == ElementType::Bool ||
       x.shape() != root.operand(0).shape() || (isFloat(x.element()) && testedForNaN != x) ||
       !countsAlong(choice.argument(1).value(), x, axis) ||
-      !isLastPosition(choice.argument(2), x.extent(axis)) || x.extent(axis) == 0)
+      !isLastPosition(choice.argument(2), x.extent(axis)) || !isNeverEmpty(x, axis))
     return noMatch();
 
   // NaN counts as the smallest too, and TopK has it for the largest.

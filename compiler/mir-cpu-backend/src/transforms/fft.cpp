@@ -14,10 +14,13 @@ constexpr int64_t kLargestRadix = 61;
 // Nothing if a prime factor is too large.
 std::optional<std::vector<int64_t>> radicesOf(int64_t length) {
   std::vector<int64_t> radices;
-  for (; length % 4 == 0; length /= 4) radices.push_back(4);
-  for (int64_t prime = 2; prime <= kLargestRadix; ++prime) {
-    for (; length % prime == 0; length /= prime) radices.push_back(prime);
-  }
+  const auto takeAll = [&](int64_t radix) {
+    for (; length % radix == 0; length /= radix) radices.push_back(radix);
+  };
+  for (int64_t odd = 3; odd <= kLargestRadix; odd += 2) takeAll(odd);
+  // With an even radix last, the middle bin of a real signal comes out exactly real.
+  takeAll(4);
+  takeAll(2);
   return length == 1 ? std::optional(radices) : std::nullopt;
 }
 

@@ -101,30 +101,25 @@ inline Tensor compute(const ops::Attention& op, const Call& call) {
 inline Tensor compute(const ops::RaggedAttention& op, const Call& call) {
   const int64_t axis = std::ssize(call.shape) - 2;
   const int64_t longest = op.longest.evaluate({});
-  const std::span<const int64_t> queryStarts = call.in[3].elements<int64_t>();
-  const std::span<const int64_t> keyStarts = call.in[4].elements<int64_t>();
-  checkSequenceStarts(queryStarts, call.shape[axis], longest);
-  checkSequenceStarts(keyStarts, call.in[1].shape()[axis], longest);
-  const auto part = [](const Tensor& x, int64_t along, int64_t start, int64_t end) {
-    return compute(ops::Slice{along, start, end - start}, {{&x, 1}, {}});
-  };
-  Extents scores = call.shape;
-  scores.back() = longest;
-  std::vector<Tensor> extras;
-  for (const Tensor& extra : call.in.subspan(5)) extras.push_back(broadcast(extra, scores));
-
+  const std::span<const int64_t> starts = call.in[3].elements<int64_t>();
+  checkSequenceStarts(starts, call.shape[axis], longest);
   const ops::Attention within = {.scale = op.scale, .scores = op.scores, .zeroNaN = op.zeroNaN};
   std::vector<Tensor> results;
-  for (size_t i = 0; i + 1 < queryStarts.size(); ++i) {
-    const auto ofQueries = [&](const Tensor& x) {
-      return part(x, axis, queryStarts[i], queryStarts[i + 1]);
+  for (size_t i = 0; i + 1 < starts.size(); ++i) {
+    const int64_t length = starts[i + 1] - starts[i];
+    // An axis that broadcasts stays as it is.
+    const auto part = [&](const Tensor& x, int64_t fromEnd, int64_t start) {
+      const int64_t along = std::ssize(x.shape()) - fromEnd;
+      if (along < 0 || x.shape()[along] == 1) return x;
+      return compute(ops::Slice{along, start, length}, {{&x, 1}, {}});
     };
-    std::vector<Tensor> operands = {ofQueries(call.in[0])};
-    for (const Tensor& x : call.in.subspan(1, 2))
-      operands.push_back(part(x, axis, keyStarts[i], keyStarts[i + 1]));
-    for (const Tensor& extra : extras)
-      operands.push_back(part(ofQueries(extra), axis + 1, 0, keyStarts[i + 1] - keyStarts[i]));
-    results.push_back(compute(within, {operands, {}}));
+    std::vector<Tensor> operands;
+    for (const Tensor& x : call.in.first(3)) operands.push_back(part(x, 2, starts[i]));
+    for (const Tensor& x : call.in.subspan(4)) {
+      const bool isWhole = isPerToken(op, operands.size() - 2);
+      operands.push_back(isWhole ? part(x, 1, starts[i]) : part(part(x, 2, starts[i]), 1, 0));
+    }
+    if (length > 0) results.push_back(compute(within, {operands, {}}));
   }
   if (results.empty()) return {call.in[0].element(), call.shape};
   return compute(ops::Concat{axis}, {results, call.shape});

@@ -51,8 +51,10 @@ struct LoadOptions {
   std::string quantize = {};
   /// Names of nodes whose layers that leaves in float. Each may hold a shell's wildcards.
   std::vector<std::string> keepInFloat = {};
-  /// Lets a Session leave padded positions out even where an output holds them. They are then 0.
+  /// Leaves padded positions out even where an output holds them. They are then 0.
   bool skipPadding = false;
+  /// Is told of an option that can't be heeded, and why.
+  std::function<void(const std::string&)> warn = {};
 };
 
 /// Reads a model in any format and optimises it. Errors name the file.

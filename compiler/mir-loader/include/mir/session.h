@@ -37,7 +37,7 @@ struct RunOptions {
   /// Leaves the outputs that a run returns in the memory of the backend's device.
   bool keepsOutputsOnDevice = false;
   /// The names of the outputs to compute, in the order in which to give them. Empty gives all. Each
-  /// new set that saves much work costs a compilation.
+  /// new set costs a compilation.
   std::vector<std::string> outputs = {};
 };
 

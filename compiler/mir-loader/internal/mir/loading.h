@@ -21,7 +21,10 @@ LoadOptions withPrecision(LoadOptions options, const std::string& precision);
 bool quantizeWeights(Graph& graph, const LoadOptions& options, std::vector<Remark>* remarks,
                      const std::function<bool(const std::string&)>& isWanted = {});
 
-/// Runs `rules`, quantises and explains, each if the options ask for that.
+/// Hides padded positions from the results if the options ask for that, or warns that it can't.
+void hidePaddingIfAsked(Graph& graph, const LoadOptions& options);
+
+/// Runs `rules`, quantises, hides padding and explains, each if the options ask for that.
 void runPasses(Graph& graph, std::vector<Rule> rules, const LoadOptions& options);
 
 /// The rules of one compilation, less those that the options disable.
@@ -39,7 +42,11 @@ void runLowering(Graph& graph, std::vector<Rule> rules, const LoadOptions& optio
 Program compileGraph(Graph graph, const std::shared_ptr<const Backend>& backend,
                      const LoadOptions& options);
 
-/// The same from a model. Errors name the file.
+/// A program for some of another's outputs. Nothing if it would hold the weights a second time.
+std::optional<Program> compileSubset(const Program& whole, std::span<const size_t> outputs,
+                                     const LoadOptions& options);
+
+/// Like compileGraph, from a model. Errors name the file.
 Program loadProgram(const ModelSource& model, const std::shared_ptr<const Backend>& backend,
                     const LoadOptions& options);
 

@@ -144,6 +144,22 @@ std::string describeUncheckedOutput(const Comparison& comparison) {
                                                 : comparison.toString());
 }
 
+// Hiding the padding changes the results on purpose, so the checks are of the model that it makes.
+Verdict verifyPadded(Graph graph, std::span<const Tensor> inputs,
+                     const std::shared_ptr<const Backend>& backend, VerifyOptions options) {
+  if (!options.load.skipPadding)
+    return checking::verifyGraph(std::move(graph), inputs, backend, options);
+  Graph hidden = graph.clone();
+  runPasses(hidden, rulesFor(options.load), options.load);
+  options.load.skipPadding = false;
+  Verdict whole = checking::verifyGraph(std::move(graph), inputs, backend, options);
+  if (!whole.passes()) return whole;
+  Verdict verdict = checking::verifyGraph(std::move(hidden), inputs, backend, options);
+  verdict.rewrites += whole.rewrites;
+  verdict.steps += whole.steps;
+  return verdict;
+}
+
 // Quantising changes the results on purpose, so it is measured, and what follows it is checked.
 Verdict verifyQuantized(Graph graph, std::span<const Tensor> inputs,
                         const std::shared_ptr<const Backend>& backend, VerifyOptions options) {
@@ -151,7 +167,7 @@ Verdict verifyQuantized(Graph graph, std::span<const Tensor> inputs,
   options.load.quantize.clear();
   options.load.keepInFloat.clear();
   options.precision.clear();
-  Verdict verdict = checking::verifyGraph(std::move(graph), inputs, backend, options);
+  Verdict verdict = verifyPadded(std::move(graph), inputs, backend, options);
   verdict.loss = std::move(loss);
   return verdict;
 }
@@ -204,9 +220,8 @@ Verdict verifyModel(const ModelSource& model, std::span<const Tensor> inputs,
   const auto verify = [&] {
     VerifyOptions given = options;
     given.load = withPrecision(options.load, options.precision);
-    return given.load.quantize.empty()
-               ? checking::verifyGraph(std::move(graph), inputs, backend, options)
-               : verifyQuantized(std::move(graph), inputs, backend, given);
+    return given.load.quantize.empty() ? verifyPadded(std::move(graph), inputs, backend, options)
+                                       : verifyQuantized(std::move(graph), inputs, backend, given);
   };
   return withErrorContext([&] { return model.name(); }, verify);
 }

@@ -29,6 +29,8 @@ void LoadFlags::declare(Arguments& arguments) {
   arguments.option(
       "--keep-float", keptInFloat_,
       "With --precision int8 or int4, leave this node's layer in float; * matches any text");
+  arguments.flag("--skip-padding", skipsPadding_,
+                 "Don't compute padded positions, and give 0 for them");
   arguments.flag("--explain", explain_,
                  "Print each rule that fired, and why each near miss did not");
 }
@@ -37,6 +39,8 @@ LoadOptions LoadFlags::options(const std::string& precision) const {
   LoadOptions options = {
       .optimize = level_ > 0, .disabledPasses = disabledPasses_, .keepInFloat = keptInFloat_};
   options.import.fedInitializers = fedInitializers_;
+  options.skipPadding = skipsPadding_;
+  options.warn = [](const std::string& message) { std::cerr << "warning: " << message << '\n'; };
   if (explain_) options.explain = printRemark;
   for (const std::string& text : dimensions_) {
     const size_t equals = text.rfind('=');

@@ -24,6 +24,7 @@ class LoadFlags {
  private:
   int level_ = 1;
   bool explain_ = false;
+  bool skipsPadding_ = false;
   std::vector<std::string> dimensions_;
   std::vector<std::string> disabledPasses_;
   std::vector<std::string> fedInitializers_;

@@ -6,6 +6,7 @@
 #include "example_inputs.h"
 #include "mir/loading.h"
 #include "mir/model_files.h"
+#include "mir/passes/padding.h"
 #include "mir/support/files.h"
 #include "mir/support/read_guard.h"
 #include "profiler.h"
@@ -41,6 +42,10 @@ void printAsText(const Profile& profile, size_t top) {
   std::cout << fmt::format(".\nThe run reaches {:.0f}% of it.\n", profile.total.percentOfLimit());
   std::cout << fmt::format("It reads and writes {}, at {:.0f}% of the last bandwidth.\n",
                            humanBytes(profile.total.bytes), percentOfBandwidth(profile));
+  if (profile.secondsWithoutPadding) {
+    std::cout << fmt::format("With {}, a run on these inputs takes {:.3f} ms.\n", kSkipPaddingFlag,
+                             1e3 * *profile.secondsWithoutPadding);
+  }
   printRows(profile, "kind", profile.kinds);
 
   std::vector<Work> rows = profile.layers;
@@ -85,6 +90,8 @@ Json toJson(const Profile& profile) {
                {"kinds", Json::array()},
                {"layers", Json::array()},
                {"kernels", Json::array()}};
+  if (profile.secondsWithoutPadding)
+    json["run_ms_with_skip_padding"] = 1e3 * *profile.secondsWithoutPadding;
   for (const auto& [bytes, rate] : profile.bandwidths)
     json["bandwidths"].push_back({{"bytes", bytes}, {"gbps", rate / 1e9}});
   for (const Work& work : profile.kinds) json["kinds"].push_back(toJson(work, "kind"));
@@ -129,6 +136,11 @@ Json traceOf(const Profile& profile) {
   return {{"traceEvents", events}};
 }
 
+bool asksForSkipPadding(const Remark& remark) {
+  return remark.rule == kSkipPaddingRule &&
+         remark.reason.find(kSkipPaddingFlag) != std::string::npos;
+}
+
 class ProfileCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -164,6 +176,14 @@ class ProfileCommand : public Command {
                            return measure(compileGraph(std::move(graph), backend, options), inputs,
                                           backend, seconds_);
                          });
+    if (std::any_of(remarks.begin(), remarks.end(), asksForSkipPadding)) {
+      LoadOptions skipping = asked;
+      skipping.skipPadding = true;
+      skipping.explain = {};
+      const Program program =
+          compileGraph(importFor(model_, inputs, asked.import), backend, skipping);
+      profile.secondsWithoutPadding = timeRuns(program, inputs, seconds_ / 2);
+    }
     profile.remarks = std::move(remarks);
     profile.title = fmt::format("{} on {}", model_, backend_.name);
     if (!inputs.empty())

@@ -208,6 +208,11 @@ void writePage(const Profile& profile, std::ostream& out) {
              "runs.</p>\n",
              escapeMarkup(profile.title), 1e3 * profile.plainSeconds, profile.kernels.size(),
              1e3 * profile.total.seconds, profile.total.percentOfLimit(), profile.runs);
+  if (profile.secondsWithoutPadding) {
+    out << fmt::format(
+        "<p>With --skip-padding, a run on these inputs takes <b>{:.3f} ms</b>.</p>\n",
+        1e3 * *profile.secondsWithoutPadding);
+  }
   writeRoofline(profile, out);
   openTable("By kind", R"(<th class="text">Kind)", out);
   for (const Work& work : profile.kinds)

@@ -60,6 +60,22 @@ void addTo(std::vector<Work>& groups, const std::string& name, const Work& work)
   group->add(work);
 }
 
+std::vector<double> repeatRuns(Context& context, std::span<const Tensor> inputs, double seconds,
+                               const std::function<void()>& afterEach) {
+  constexpr size_t kFewestRuns = 3;
+  constexpr size_t kMostRuns = 1000;
+  std::vector<double> times;
+  const Clock::time_point began = Clock::now();
+  while (times.size() < kFewestRuns ||
+         (secondsSince(began) < seconds && times.size() < kMostRuns)) {
+    const Clock::time_point start = Clock::now();
+    context.run(inputs);
+    times.push_back(secondsSince(start));
+    afterEach();
+  }
+  return times;
+}
+
 class Profiler {
  public:
   Profiler(const Program& program, std::span<const Tensor> inputs)
@@ -67,17 +83,7 @@ class Profiler {
 
   Profile measure(const std::shared_ptr<const Backend>& backend, double seconds) && {
     context_.observe(inputs_, [&](const ObservedStep& observed) { count(observed); });
-    constexpr size_t kFewestRuns = 3;
-    constexpr size_t kMostRuns = 1000;
-    std::vector<double> plain;
-    for (const Clock::time_point began = Clock::now();
-         plain.size() < kFewestRuns ||
-         (secondsSince(began) < seconds && plain.size() < kMostRuns);) {
-      const Clock::time_point start = Clock::now();
-      context_.run(inputs_);
-      plain.push_back(secondsSince(start));
-      timeOneRun();
-    }
+    const std::vector<double> plain = repeatRuns(context_, inputs_, seconds, [&] { timeOneRun(); });
     profile_.runs = plain.size();
     profile_.plainSeconds = medianOf(plain);
     summarise(backend);
@@ -175,6 +181,11 @@ void Work::add(const Work& other) {
   flops += other.flops;
   bytes += other.bytes;
   leastSeconds += other.leastSeconds;
+}
+
+double timeRuns(const Program& program, std::span<const Tensor> inputs, double seconds) {
+  Context context(program);
+  return medianOf(repeatRuns(context, inputs, seconds, [] {}));
 }
 
 Profile measure(const Program& program, std::span<const Tensor> inputs,

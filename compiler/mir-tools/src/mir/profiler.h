@@ -2,6 +2,7 @@
 
 #include <iosfwd>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,8 @@ struct Profile {
   size_t runs = 0;
   /// Of a run that nothing observes.
   double plainSeconds = 0;
+  /// Of such a run with --skip-padding, if that flag would make a difference.
+  std::optional<double> secondsWithoutPadding;
   std::vector<KernelProfile> kernels;
   Work total;
   std::vector<Work> kinds;   ///< The slowest first.
@@ -63,6 +66,9 @@ struct Profile {
 /// Repeats the run for about this long, and gives each kernel its median time.
 Profile measure(const Program& program, std::span<const Tensor> inputs,
                 const std::shared_ptr<const Backend>& backend, double seconds);
+
+/// The median of the runs that fit in about this long.
+double timeRuns(const Program& program, std::span<const Tensor> inputs, double seconds);
 
 /// One HTML page that loads nothing.
 void writePage(const Profile& profile, std::ostream& out);

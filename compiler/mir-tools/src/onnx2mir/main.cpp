@@ -126,9 +126,9 @@ class ConvertCommand : public Command {
                             const onnx::InputsNeeded& needed) const {
     if (emit_ != "mir")
       fail("{}. No one graph serves every input, so it can only be written as .mir", needed.what());
-    if (!options.quantize.empty())
-      fail("{}. No one graph serves every input, so give --precision when it is run",
-           needed.what());
+    if (!options.quantize.empty() || options.skipPadding)
+      fail("{}. No one graph serves every input, so give {} when it is run", needed.what(),
+           options.skipPadding ? "--skip-padding" : "--precision");
     writeMir(model, nullptr, options);
     return fmt::format(
         "Wrote {}\n  Its structure depends on its inputs, so it is compiled when they are known:\n "

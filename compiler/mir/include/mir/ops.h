@@ -334,17 +334,20 @@ struct Attention {
 };
 
 /// Attention within each of several sequences, whose tokens lie end to end.
-/// (q: [heads..., S, D], k: [heads..., T, D], v: [heads..., T, E], query starts, key starts). The
-/// starts are i64[sequences + 1], and rise from 0 to S or T by at most `longest` a step. The
-/// operands of `scores` broadcast to [heads..., S, longest], and count keys within their sequence.
+/// (q: [heads..., T, D], k: [heads..., T, D], v: [heads..., T, E], starts: i64[sequences + 1]). The
+/// starts rise from 0 to T by at most `longest` a step. The operands of `scores` broadcast to
+/// [heads..., T, longest], and count keys within their sequence.
 struct RaggedAttention {
   static constexpr std::string_view kName = "RaggedAttention";
   Dim longest;
   double scale = 1;
   Formula scores = {};
   bool zeroNaN = false;
+  /// These operands of `scores` broadcast to [heads..., 1, T] instead.
+  Extents perToken = {};
   void fields(auto&& f) {
     f("longest", longest), f("scale", scale), f("scores", scores), f("zero_nan", zeroNaN);
+    f("per_token", perToken);
   }
 };
 

@@ -28,7 +28,7 @@ struct View {
 /// - whatever broadcasts (elementwise and epilogue operands, batch axes, Gather's indices) already
 ///   has the full shape, with zero strides.
 struct Step {
-  std::string kind;  ///< The name of the graph's op, or "Copy".
+  std::string kind;  ///< The name of the graph's op, or "Copy". Each attention is "Attention".
   Op op;
   std::vector<View> operands;
   std::vector<View> results;

@@ -6,6 +6,7 @@
 #include "mir/builder.h"
 #include "mir/passes/cast_placement.h"
 #include "mir/passes/lowering.h"
+#include "mir/passes/padding.h"
 #include "mir/support/format.h"
 #include "ops/attributes.h"
 #include "passes/near_misses.h"
@@ -32,6 +33,8 @@ void eraseUnusedSince(Graph& graph, size_t id) {
 
 // A body may never run, so what a rule finds wrong in one is left for a run to meet.
 Rewrite proposeInBody(const Rule& rule, Operation& root) try {
+  // A Scan's body can't define a symbol, and any body's must differ from those around it.
+  if (rule.name == kSkipPaddingRule) return noMatch();
   return propose(rule, root);
 } catch (const Error& error) {
   return declined(error.what());
@@ -200,7 +203,9 @@ class Driver {
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 bool mayFire(std::vector<Rule> rules, Graph& graph) {
   for (Operation* operation : graph.operations()) {
-    if (!bodiesOf(operation->op()).empty()) return true;
+    // Skipping an attention's padding defines a symbol, which a trial couldn't take back.
+    if (!bodiesOf(operation->op()).empty() || operation->as<ops::Attention>() != nullptr)
+      return true;
     for (const Rule& rule : rules) {
       const size_t firstNew = graph.nextId();
       const bool fires = !propose(rule, *operation).replacements.empty();

@@ -6,6 +6,7 @@
 #include "mir/ops/rounding.h"
 #include "mir/ops/traits.h"
 #include "mir/passes/lowering.h"
+#include "mir/passes/padding.h"
 #include "mir/support/spill.h"
 
 namespace mir {
@@ -90,6 +91,7 @@ std::vector<Rule> loweringRulesOf(const Backend& backend) {
   add("expand-packed-weights", isPackedProduct, expandPackedWeights);
   add("expand-integer-layers", isIntegerLayer, expandIntegerLayer);
   add("expand-quantization", callsQuantization, expandQuantization);
+  if (backend.skipsPadding()) rules.push_back(skipPaddingRule());
   return rules;
 }
 

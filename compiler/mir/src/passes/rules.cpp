@@ -7,7 +7,8 @@ std::vector<Rule> standardRules(Evaluator evaluator) {
   for (const std::vector<Rule>& family :
        {constantRules(evaluator), mergingRules(), simplifyRules(), indexingRules(),
         activationRules(), normRules(), productRules(), fusionRules(), attentionRules(),
-        projectionRules(), convolutionRules(), quantizationRules(), blockWeightRules(evaluator)}) {
+        attentionBatchRules(), unreadPositionRules(), projectionRules(), convolutionRules(),
+        quantizationRules(), blockWeightRules(evaluator)}) {
     rules.insert(rules.end(), family.begin(), family.end());
   }
   return rules;

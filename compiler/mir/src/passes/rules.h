@@ -16,6 +16,8 @@ std::vector<Rule> normRules();
 std::vector<Rule> productRules();
 std::vector<Rule> fusionRules();
 std::vector<Rule> attentionRules();
+std::vector<Rule> attentionBatchRules();
+std::vector<Rule> unreadPositionRules();
 std::vector<Rule> projectionRules();
 std::vector<Rule> convolutionRules();
 std::vector<Rule> quantizationRules();

@@ -94,7 +94,9 @@ bool isInnerConcat(Value value) {
 
 // Still without its views.
 Step stepFor(const Operation& operation) {
-  return {.kind = std::string(nameOf(operation.op())), .op = operation.op(), .origin = &operation};
+  const bool isAttention = operation.as<ops::RaggedAttention>() != nullptr;
+  const std::string_view kind = isAttention ? ops::Attention::kName : nameOf(operation.op());
+  return {.kind = std::string(kind), .op = operation.op(), .origin = &operation};
 }
 
 class Planner {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "mir/backend.h"
 #include "mir/dims/logic.h"
 #include "mir/ir/axes.h"
+#include "mir/ir/ragged.h"
 #include "mir/ops/traits.h"
 #include "ops/slice_step.h"
 
@@ -67,9 +69,14 @@ void normaliseAttention(std::span<View> operands, const Shape& result) {
 void normaliseRaggedAttention(const ops::RaggedAttention& op, std::span<View> operands,
                               const Shape& result) {
   broadcastBatches(operands.first(3), result);
-  Shape scores = result;
-  scores.back() = op.longest;
-  broadcastViews(operands.subspan(firstExtraOperand(op)), scores);
+  size_t number = 0;
+  for (View& extra : operands.subspan(firstExtraOperand(op))) {
+    Shape scores = result;
+    Dim& queries = scores[scores.size() - 2];
+    scores.back() = isPerToken(op, ++number) ? std::exchange(queries, 1) : op.longest;
+    extra = broadcastView(extra, scores);
+    if (isPerToken(op, number)) extra.strides[scores.size() - 2] = 0;
+  }
 }
 
 void normaliseGather(const ops::Gather& op, std::span<View> operands, const Shape& result) {

@@ -52,9 +52,10 @@ std::shared_ptr<const std::byte> packedWeights(const Plan& plan, const View& vie
   MemoryPlan::PackedWeights& store = *memoryOf(plan).packedWeights;
   const ForkDelay delay;
   const std::scoped_lock lock(store.mutex);
-  std::shared_ptr<const std::byte>& packed = store.byBufferAndLayout[{view.buffer, layout}];
-  if (!packed) packed = loadOrPack(*plan.constantBehind(view), layout, bytes, pack);
-  return packed;
+  const Tensor& source = *plan.constantBehind(view);
+  MemoryPlan::PackedWeights::Entry& entry = store.byElementsAndLayout[{source.data(), layout}];
+  if (!entry.packed) entry = {source, loadOrPack(source, layout, bytes, pack)};
+  return entry.packed;
 }
 
 }  // namespace mir

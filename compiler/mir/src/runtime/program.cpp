@@ -27,8 +27,10 @@ bool touchesNarrowType(const Step& step) {
 // Compiles a graph and its bodies.
 class Compiler {
  public:
-  Compiler(std::shared_ptr<const Backend> backend, Evaluator fallback)
-      : backend_(std::move(backend)), fallback_(fallback), device_(backend_->createDevice()) {}
+  Compiler(std::shared_ptr<const Backend> backend, Evaluator fallback, const Program* sibling)
+      : backend_(std::move(backend)), fallback_(fallback), device_(backend_->createDevice()) {
+    if (sibling != nullptr) packedWeights_ = memoryOf(sibling->plan()).packedWeights;
+  }
 
   Program compile(Body graph, Body lowered, std::span<const Tie> ties = {}) {
     auto program = std::make_shared<CompiledProgram>();
@@ -37,6 +39,7 @@ class Compiler {
     program->backend = backend_;
     program->fallback = fallback_;
     program->plan = makePlan(*program->lowered, *backend_, ties);
+    program->plan.packedWeights = packedWeights_;
     program->constants.resize(program->plan.buffers.size());
     for (const Step& step : program->plan.steps) {
       throwIfStopped();
@@ -86,6 +89,8 @@ class Compiler {
   std::shared_ptr<const Backend> backend_;
   Evaluator fallback_;
   std::unique_ptr<Device> device_;
+  std::shared_ptr<MemoryPlan::PackedWeights> packedWeights_ =
+      std::make_shared<MemoryPlan::PackedWeights>();
 };
 
 }  // namespace
@@ -112,7 +117,12 @@ Program compileProgram(Graph graph, std::shared_ptr<const Backend> backend, Eval
   std::optional<Graph> copy = loweredCopy(graph, std::move(options.lowering), options.remarks);
   const Body portable = std::make_shared<Graph>(std::move(graph));
   const Body lowered = copy ? std::make_shared<Graph>(std::move(*copy)) : portable;
-  return Compiler(std::move(backend), fallback).compile(portable, lowered, options.ties);
+  return Compiler(std::move(backend), fallback, options.sibling)
+      .compile(portable, lowered, options.ties);
+}
+
+const std::shared_ptr<const Backend>& backendOf(const Program& program) {
+  return CompiledProgram::of(program).backend;
 }
 
 Program CompiledProgram::handleTo(std::shared_ptr<const CompiledProgram> compiled) {

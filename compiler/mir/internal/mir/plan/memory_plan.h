@@ -63,10 +63,14 @@ struct MemoryPlan : Plan {
 
   /// The constants, in the forms in which kernels read them. See `packedWeights`.
   struct PackedWeights {
+    struct Entry {
+      Tensor source;  ///< Keeps its address from being used again.
+      std::shared_ptr<const std::byte> packed;
+    };
     std::mutex mutex;
-    std::map<std::pair<size_t, std::string>, std::shared_ptr<const std::byte>> byBufferAndLayout;
+    std::map<std::pair<const std::byte*, std::string>, Entry> byElementsAndLayout;
   };
-  std::unique_ptr<PackedWeights> packedWeights = std::make_unique<PackedWeights>();
+  std::shared_ptr<PackedWeights> packedWeights = std::make_shared<PackedWeights>();
 };
 
 inline const MemoryPlan& memoryOf(const Plan& plan) { return static_cast<const MemoryPlan&>(plan); }

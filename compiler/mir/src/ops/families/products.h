@@ -7,6 +7,7 @@
 #include "mir/builder.h"
 #include "mir/ir/axes.h"
 #include "mir/ir/quantization.h"
+#include "mir/ir/ragged.h"
 #include "ops/facts.h"
 #include "ops/families/reductions.h"
 
@@ -175,36 +176,53 @@ struct Facts<ops::Attention> : MultipliesMatrices {
 
 template <>
 struct Facts<ops::RaggedAttention> : MultipliesMatrices {
-  static constexpr size_t kFirstExtraOperand = 5;
+  static constexpr size_t kStarts = 3;
+  static constexpr size_t kFirstExtraOperand = 4;
   static constexpr std::nullptr_t kEpilogue = nullptr;
   static ElementType rawElement(ElementType first) { return first; }
 
   static Type type(const ops::RaggedAttention& op, TypeChecker& checker) {
-    const std::span<const Type> in = checker.takeAtLeast(kFirstExtraOperand);
+    const std::span<const Type> in = op.scores.empty() ? checker.take(kFirstExtraOperand)
+                                                       : checker.takeAtLeast(kFirstExtraOperand);
     const Type& queries = in[0];
     checkFloat(queries);
-    checkSameElement(queries, in[1]);
-    checkSameElement(queries, in[2]);
-    if (in[1].rank() != queries.rank() || in[2].rank() != queries.rank())
-      fail("the queries, keys and values must have one rank");
+    checkAxis(1, queries);
+    for (const Type& other : in.subspan(1, 2)) {
+      checkSameButForExtents("the keys and values", other, queries);
+      checker.unify(other.shape[other.rank() - 2], queries.shape[other.rank() - 2],
+                    [] { return "the queries, keys and values must be equally many"; });
+    }
+    checkSameButForExtents("the starts", in[kStarts], {ElementType::I64, {0}});
+    checker.requireNonNegative({in[kStarts].shape[0] - 1, op.longest});
+
     Shape keys = in[1].shape;
-    if (keys.size() >= 2) std::swap(keys[keys.size() - 2], keys.back());
-    Type scores = {queries.element, productShape(queries.shape, keys, checker)};
-    const Type result = {scores.element, productShape(scores.shape, in[2].shape, checker)};
-    scores.shape.back() = op.longest;
-    checker.requireNonNegative(scores.shape);
-    checkSameElement(checker.applyEpilogue(scores, op.scores, kFirstExtraOperand), scores);
-    checkSameButForExtents("the queries' starts", in[3], {ElementType::I64, {0}});
-    checkSameType("the keys' starts", in[4], in[3]);
-    checker.requireNonNegative({in[3].shape[0] - 1});
-    return result;
+    std::swap(keys[keys.size() - 2], keys.back());
+    const Shape scores = productShape(queries.shape, keys, checker);
+    std::vector<ElementType> elements = {queries.element};
+    for (const Type& extra : in.subspan(kFirstExtraOperand)) {
+      Shape shape = scores;
+      const bool isWhole = isPerToken(op, elements.size());
+      shape[shape.size() - (isWhole ? 2 : 1)] = isWhole ? 1 : op.longest;
+      checker.requireBroadcast(extra.shape, shape);
+      elements.push_back(extra.element);
+    }
+    int64_t previous = 0;
+    for (const int64_t number : op.perToken) {
+      if (number <= std::exchange(previous, number) || number >= std::ssize(elements))
+        fail("per_token {} must rise, and name operands of the scores", listOf(op.perToken));
+    }
+    if (!op.scores.empty()) {
+      checkFormulaOperands(op.scores, elements);
+      checkSameElement({op.scores.resultType(), {}}, queries);
+    }
+    return {queries.element, productShape(scores, in[2].shape, checker)};
   }
 
   // As if the sequences were equally long.
   static Cost cost(const ops::RaggedAttention& op, const OpSizes& sizes) {
     OpSizes ofOne = sizes;
     std::vector<double>& keys = ofOne.operandShapes[1];
-    keys[keys.size() - 2] /= std::max(sizes.ofOperand(3) - 1, 1.0);
+    keys[keys.size() - 2] /= std::max(sizes.ofOperand(kStarts) - 1, 1.0);
     return Facts<ops::Attention>::cost({.scores = op.scores}, ofOne);
   }
 
@@ -212,41 +230,44 @@ struct Facts<ops::RaggedAttention> : MultipliesMatrices {
     return {};
   }
 
-  // Each sequence is padded to the longest, with copies of its last token.
+  // Each sequence is padded to the longest, with tokens of zeros.
   static Value unfuse(const ops::RaggedAttention& op, Graph& graph,
                       std::span<const Value> operands) {
     const int64_t axis = operands[0].rank() - 2;
-    const Dim sequences = operands[3].extent(0) - 1;
-    const Value steps = iota(graph, op.longest);
-    const auto firsts = [&](Value starts) { return unsqueeze(slice(starts, 0, 0, sequences), 1); };
-    const auto ends = [&](Value starts) { return unsqueeze(slice(starts, 0, 1, sequences), 1); };
-    const auto padded = [&](Value x, Value starts) {
-      return gather(x, {minimum(firsts(starts) + steps, ends(starts) - 1)}, axis);
+    const Dim& count = operands[0].extent(axis);
+    const Value starts = operands[kStarts];
+    const Dim sequences = starts.extent(0) - 1;
+    const Value ends = unsqueeze(slice(starts, 0, 1, sequences), 1);
+    const Value places = unsqueeze(slice(starts, 0, 0, sequences), 1) + iota(graph, op.longest);
+    const Value isToken = less(places, ends);
+    const auto padded = [&](Value x) {
+      Shape shape = x.shape();
+      shape[axis] = count;
+      x = broadcastTo(x, shape);
+      shape[axis] = 1;
+      const Value all = concat({x, broadcastTo(scalarLike(x, 0), shape)}, axis);
+      return gather(all, {select(isToken, places, dimValue(graph, count))}, axis);
     };
-    const Value keyStarts = operands[4];
-    const Value keys = padded(operands[1], keyStarts);
-    std::vector<Value> terms = {scaled(
-        fullyConnected(padded(operands[0], operands[3]), transposeMatrices(keys)), op.scale)};
+
+    const Value keys = transposeMatrices(padded(operands[1]));
+    std::vector<Value> terms = {scaled(fullyConnected(padded(operands[0]), keys), op.scale)};
     for (const Value extra : operands.subspan(kFirstExtraOperand)) {
       const Value aligned = withRank(extra, axis + 2);
-      Shape shape = aligned.shape();
-      shape[axis] = operands[0].extent(axis);
-      terms.push_back(padded(broadcastTo(aligned, shape), operands[3]));
+      terms.push_back(isPerToken(op, terms.size())
+                          ? transposeMatrices(padded(transposeMatrices(aligned)))
+                          : padded(aligned));
     }
     const Value raw = op.scores.empty() ? terms[0] : spellOut(graph, op.scores, terms);
-    const Value isKey = unsqueeze(less(firsts(keyStarts) + steps, ends(keyStarts)), 1);
-    const Value scores = select(isKey, raw, scalarLike(raw, -HUGE_VAL));
+    const Value scores = select(unsqueeze(isToken, 1), raw, scalarLike(raw, -HUGE_VAL));
     Value weights = graph.add(ops::Softmax{.axis = scores.rank() - 1}, {scores});
     if (op.zeroNaN)
       weights = select(apply(Function::IsNaN, {weights}), scalarLike(weights, 0), weights);
-    const Value values = padded(operands[2], keyStarts);
-    const Value results = fullyConnected(cast(weights, values.element()), values);
+    const Value results = fullyConnected(weights, padded(operands[2]));
 
-    const Value tokens = iota(graph, operands[0].extent(axis));
-    const Value hasEnded = apply(Function::LessOrEqual, {ends(operands[3]), tokens});
-    const Value sequence =
-        squeeze(reduce(ops::Reduction::Sum, cast(hasEnded, ElementType::I64), {0}), 0);
-    return gather(results, {sequence, tokens - gather(operands[3], {sequence}, 0)}, axis);
+    const Value tokens = iota(graph, count);
+    const Value hasEnded = cast(apply(Function::LessOrEqual, {ends, tokens}), ElementType::I64);
+    const Value sequence = squeeze(reduce(ops::Reduction::Sum, hasEnded, {0}), 0);
+    return gather(results, {sequence, tokens - gather(starts, {sequence}, 0)}, axis);
   }
 };
 

@@ -1,0 +1,115 @@
+#include "products/key_ranges.h"
+
+#include <cmath>
+
+namespace mir::cpu {
+namespace {
+
+// Anything lower is tried as a mask.
+constexpr float kLikelyMasked = -1e3F;
+constexpr int64_t kMostKeysAtOnce = 256;
+
+// How many times as much as the score the call's result may change, given that for its arguments.
+double gainOfCall(const Instruction& call, std::span<const Instruction> code,
+                  std::span<const double> gains) {
+  using enum Function;
+  const std::span<const int> arguments = call.arguments();
+  const auto gain = [&](size_t i) { return gains[arguments[i]]; };
+  double sum = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) sum += gain(i);
+  if (sum == 0) return 0;
+  const Function function = call.function;
+  if (!isFloat(call.type)) return HUGE_VAL;
+  if (function == Add || function == Sub || function == Min || function == Max ||
+      function == Tanh || function == Cast || (function == Select && gain(0) == 0))
+    return sum;
+  for (const size_t side : {0, 1}) {
+    if (arguments.size() != 2 || code[arguments[side]].kind != Instruction::Kind::Literal) continue;
+    const double factor = std::abs(code[arguments[side]].literal.real());
+    if (function == Mul) return sum * factor;
+    if (function == Div && side == 1) return sum / factor;
+  }
+  return HUGE_VAL;
+}
+
+double gainOf(const Formula& scores) {
+  const std::span<const Instruction> code = scores.instructions();
+  std::vector<double> gains;
+  for (const Instruction& each : code) {
+    const bool isScore = each.kind == Instruction::Kind::Operand && each.operand == 0;
+    gains.push_back(isScore ? 1 : gainOfCall(each, code, gains));
+  }
+  return gains.back();
+}
+
+}  // namespace
+
+KeyRanges::KeyRanges(const InstructionSet& isa, const Formula& scores, std::span<const View> masks)
+    : isa_(isa),
+      gain_(masks.empty() ? HUGE_VAL : gainOf(scores)),
+      formula_(isa, scores, ElementType::F32, /*firstIsRaw=*/true) {
+  for (const View& mask : masks) widths_.push_back(widthOf(mask.type.element));
+}
+
+size_t KeyRanges::scratchBytes(int64_t rows) const {
+  return Scratch::bytesFor<float>(rows * kMostKeysAtOnce) + formula_.scratchBytes();
+}
+
+float KeyRanges::highestIn(std::span<const Plane> masks, int64_t rows, int64_t first, int64_t count,
+                           Scratch scratch) const {
+  float zero = 0;
+  std::array<Plane, kMaxFormulaOperands> operands = {Plane{reinterpret_cast<std::byte*>(&zero)}};
+  for (size_t i = 0; i < masks.size(); ++i)
+    operands[i + 1] = offset(masks[i], widths_[i], 0, first);
+  if (std::all_of(masks.begin(), masks.end(), [](const Plane& mask) { return mask.row == 0; }))
+    rows = 1;
+  float* levels = scratch.take<float>(rows * count);
+  formula_.run(rowMajorPlane(levels, count), std::span(operands).first(masks.size() + 1), rows,
+               count, scratch);
+  return isa_.reduce(Function::Max, levels, rows * count);
+}
+
+// From each end inwards, so the work is in proportion to what it saves.
+KeyRange KeyRanges::find(std::span<const Plane> masks, int64_t rows, int64_t keys, int64_t step,
+                         Scratch scratch) const {
+  KeyRange range = {.end = keys, .highestOutside = -HUGE_VALF};
+  const auto isHidden = [&](int64_t first, int64_t end) {
+    const float highest = highestIn(masks, rows, first, end - first, scratch);
+    if (!(highest <= kLikelyMasked)) return false;
+    range.highestOutside = std::max(range.highestOutside, highest);
+    return true;
+  };
+  // Strides grow while they succeed, and start small again where one fails.
+  const auto shrink = [&](const auto& tryToDrop) {
+    for (int64_t stride = step; range.first < range.end;) {
+      const bool dropped = tryToDrop(stride);
+      if (!dropped && stride == step) return;
+      stride = dropped ? std::min(2 * stride, kMostKeysAtOnce) : step;
+    }
+  };
+  shrink([&](int64_t stride) {
+    const int64_t end = std::max<int64_t>(roundUp(range.end, step) - stride, 0);
+    const bool drops = isHidden(end, range.end);
+    if (drops) range.end = end;
+    return drops;
+  });
+  shrink([&](int64_t stride) {
+    const int64_t first = std::min(range.first + stride, range.end);
+    const bool drops = isHidden(range.first, first);
+    if (drops) range.first = first;
+    return drops;
+  });
+  if (range.first == range.end) return {.end = keys};
+  return range;
+}
+
+bool KeyRanges::isSafeToSkip(const KeyRange& range, double bound, float lowestTop) const {
+  // Below this, an exponential is 0 in float32.
+  constexpr double kUnderflow = 110;
+  // The formula may round to 16 bits.
+  constexpr double kRounding = 0.02;
+  const double highest = range.highestOutside * (1 - kRounding) + gain_ * bound * (1 + kRounding);
+  return highest + kUnderflow < lowestTop;
+}
+
+}  // namespace mir::cpu
