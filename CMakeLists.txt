@@ -7,6 +7,8 @@ option(MIR_INSTALL "Give the libraries and commands install rules" ${PROJECT_IS_
 option(MIR_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(MIR_WITH_OPENBLAS "Multiply float64 matrices with OpenBLAS" ON)
 option(MIR_WERROR "Treat warnings as errors" OFF)
+set(MIR_ONNXRUNTIME_HEADERS "" CACHE PATH
+    "The folder of onnxruntime_c_api.h. With it, the stand-in for libonnxruntime.so is built")
 set(MIR_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python
     CACHE FILEPATH "A Python that has scripts/requirements/test*.txt")
 
@@ -38,6 +40,9 @@ add_subdirectory(compiler/mir-cuda-backend)
 add_subdirectory(compiler/mir-loader)
 add_subdirectory(compiler/mir-testing)
 add_subdirectory(compiler/mir-c-api)
+if(MIR_ONNXRUNTIME_HEADERS)
+  add_subdirectory(compiler/mir-stand-in)
+endif()
 if(MIR_BUILD_TOOLS)
   add_subdirectory(compiler/mir-tools)
 endif()

@@ -2,11 +2,11 @@
 
 import argparse
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
+
+from prose import prose
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -26,13 +26,6 @@ PARAGRAPHS = 48
 CROPS = 24
 PERPLEXITY_TOKENS = 512
 PERPLEXITY_PASSAGES = 2
-
-
-def prose() -> list[str]:
-    """The paragraphs of Python's language reference that are mostly words."""
-    blocks = (" ".join(block.split()) for text in topics.values() for block in text.split("\n\n"))
-    wordy = (b for b in blocks if len(b) > 80 and len(re.findall("[a-z ]", b)) > 0.93 * len(b))
-    return list(dict.fromkeys(wordy))
 
 
 def tokenizer_of(name: str) -> Any:

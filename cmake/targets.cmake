@@ -7,12 +7,22 @@ function(mir_configure_target target)
   # GCC 12 reports these for correct uses of std::string and std::vector (GCC bug 105329).
   target_compile_options(${target} PRIVATE
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+  # Each user of an inline function compiles its own, so no shared object needs to export one.
+  set_target_properties(${target} PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
   # Headers that the project's parts share, but that are not installed and may change.
   get_filename_component(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR} DIRECTORY)
   file(GLOB internal_headers ${root}/compiler/*/internal)
   target_include_directories(${target} PRIVATE ${internal_headers})
   # An installation has its own copy of fmt, in mir::mir.
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt>)
+endfunction()
+
+# For these folders of src/, whose code runs once for a node, and never in a model's run.
+function(mir_optimise_for_size)
+  foreach(folder ${ARGN})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  endforeach()
 endfunction()
 
 # Keeps a shared object from exporting what it links in, which could clash with other copies.

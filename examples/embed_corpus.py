@@ -5,7 +5,8 @@
     python examples/embed_corpus.py minilm.onnx tokenizer.json corpus.txt embeddings/
 
 The session is compiled once here and pickled, model and all, so the workers need no copy of the
-file. It joins the cluster at RAY_ADDRESS, or else the one that runs on this machine.
+file. No padding is computed, so batches need no sorting by length. It joins
+the cluster at RAY_ADDRESS, or else the one that runs on this machine.
 """
 
 import argparse
@@ -50,7 +51,7 @@ def main() -> None:
     tokenizer.enable_padding()
     ray.init(address="auto")
     workers = args.workers or int(ray.cluster_resources()["CPU"])
-    session = ray.put(mir.InferenceSession(args.model, threads=1))
+    session = ray.put(mir.InferenceSession(args.model, threads=1, skip_padding=True))
     embedded = (
         ray.data.read_text(str(args.corpus.resolve()))
         .repartition(4 * workers)

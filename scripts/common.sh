@@ -24,16 +24,21 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# Installs scripts/requirements/NAME.txt into build/venv, for each NAME.
-install_python() {
+# Installs scripts/requirements/NAME.txt into the environment $1, for each NAME that follows.
+install_python_in() {
   install_packages python
-  [[ -x $VENV/bin/pip ]] || python3 -m venv "$VENV"
-  local name
-  for name in "$@"; do
-    cmp -s "scripts/requirements/$name.txt" "$VENV/$name.installed" && continue
-    "$VENV/bin/pip" install -q -r "scripts/requirements/$name.txt" >&2
-    cp "scripts/requirements/$name.txt" "$VENV/$name.installed"
+  local venv=$1 name
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  for name in "${@:2}"; do
+    cmp -s "scripts/requirements/$name.txt" "$venv/$name.installed" && continue
+    echo "Installing the Python packages of scripts/requirements/$name.txt" >&2
+    "$venv/bin/pip" install -q -r "scripts/requirements/$name.txt" >&2
+    cp "scripts/requirements/$name.txt" "$venv/$name.installed"
   done
+}
+
+install_python() {
+  install_python_in "$VENV" "$@"
 }
 
 # The names of the lists that the tests need: test.txt and each test-*.txt in a folder.
@@ -50,4 +55,21 @@ configure() {
 build() {
   configure
   cmake --build --preset release --parallel "${MIR_JOBS:-$(nproc)}" --target "${@:-all}" >&2
+}
+
+# Installs the conda-forge packages that follow into the folder $1, unless it has them.
+install_conda() {
+  local prefix=$1 wanted=${*:2}
+  [[ -f $prefix/installed && $(<"$prefix/installed") == "$wanted" ]] && return 0
+  echo "Installing $wanted" >&2
+  install_python conda
+  "$VENV/bin/python" scripts/conda_prefix.py "$prefix" "${@:2}"
+  echo "$wanted" >"$prefix/installed"
+}
+
+# Fetches onnxruntime's own library and headers, which only the stand-in and its tests need.
+install_onnxruntime() {
+  ONNXRUNTIME=$PWD/build/onnxruntime
+  ONNXRUNTIME_HEADERS=$ONNXRUNTIME/include/onnxruntime/core/session
+  install_conda "$ONNXRUNTIME" 'onnxruntime-cpp ==1.24.2 *cpu*'
 }

@@ -1,43 +1,68 @@
-"""Draw the float32 race, from the reports that race.py wrote."""
+"""Draw every race against onnxruntime, from the reports that race.py and padding.py wrote."""
 
 import argparse
 import json
 import statistics
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-COLOURS = {"onnxruntime": "#1f6fb5", "OpenVINO": "#e69f00"}
-BAR_HEIGHT = 0.38
+RACES = {
+    "padding": "Padded text, with --skip-padding",
+    "published": "OCR, speech and detection",
+    "f32": "Transformers and ResNet-50",
+    "sizes": "Transformers at other sizes",
+    "products": "Lone matrix products",
+    "bf16": "--precision bf16, against float32",
+    "precision-int8": "--precision int8, against float32",
+    "int8": "Dynamically quantised files",
+    "static-int8": "Statically quantised files",
+}
+WIN, LOSS = "#1f6fb5", "#d55e00"
+TICKS = [0.5, 1, 2, 4, 8, 16, 32]
+
+
+def draw_row(axes: Any, row: int, report: Path) -> str:
+    results = json.loads(report.read_text())["results"]
+    ratios = [result["ratios"]["onnxruntime"] for result in results]
+    colours = [WIN if ratio >= 1 else LOSS for ratio in ratios]
+    axes.scatter(ratios, [row] * len(ratios), s=22, c=colours, alpha=0.6, linewidths=0)
+    mean = statistics.geometric_mean(ratios)
+    axes.plot([mean, mean], [row - 0.2, row + 0.2], color="black", linewidth=1.2)
+    axes.text(mean, row - 0.26, f"{mean:.2f}", ha="center", fontsize=8)
+    losses = sum(ratio < 1 for ratio in ratios)
+    return (
+        f"{mean:.2f}, from {min(ratios):.2f} to {max(ratios):.2f}; {losses} of {len(ratios)} lose"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="the folder that race.py was given")
+    parser.add_argument("folder", type=Path, help="the folder that the races were given")
     parser.add_argument("chart", type=Path)
     arguments = parser.parse_args()
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "mir", "font.size": 9})
-    figure = Figure(figsize=(8.5, 4.8), layout="constrained")
+    figure = Figure(figsize=(8.5, 4.4), layout="constrained")
     for axes, threads in zip(figure.subplots(1, 2, sharex=True, sharey=True), (1, 2), strict=True):
-        report = json.loads((arguments.folder / f"race-f32-{threads}.json").read_text())
-        names = [result["workload"] for result in report["results"]] + ["Geometric mean"]
-        for number, (peer, colour) in enumerate(COLOURS.items()):
-            ratios = [result["ratios"][peer] for result in report["results"]]
-            ratios.append(statistics.geometric_mean(ratios))
-            places = [row + (number - 0.5) * BAR_HEIGHT for row in range(len(names))]
-            label = f"{peer} {report['versions'][peer]}"
-            bars = axes.barh(places, ratios, BAR_HEIGHT, color=colour, label=label)
-            axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(names)), names)
-        axes.set_ylim(len(names) - 0.5, -0.6)
-        axes.margins(x=0.12)
+        for row, race in enumerate(RACES):
+            summary = draw_row(axes, row, arguments.folder / f"race-{race}-{threads}.json")
+            print(f"{race} on {threads}: {summary}")
+        axes.axvline(1, color="grey", linewidth=0.8)
+        axes.set_xscale("log")
+        axes.set_xticks(TICKS, [f"{tick:g}" for tick in TICKS])
+        axes.minorticks_off()
+        axes.set_yticks(range(len(RACES)), RACES.values())
+        axes.set_ylim(len(RACES) - 0.5, -0.7)
         axes.set_title("One thread" if threads == 1 else "Two threads")
-        axes.set_xlabel("MIR's speed over the peer's, in float32")
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    figure.supxlabel(
+        "MIR's speed over onnxruntime's. A dot is a workload, orange if MIR loses; "
+        "a bar is the geometric mean.",
+        fontsize=9,
+    )
     figure.savefig(arguments.chart, metadata={"Date": None, "Creator": None})
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,9 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import mir
 import onnxruntime
 import openvino
-from numpy.typing import NDArray
 from onnxruntime.transformers.optimizer import optimize_model
+from turns import Forms, Run
 from workloads import Workload
-
-# Runs the workload, and returns its first output.
-Run = Callable[[], NDArray[Any]]
-Forms = dict[str, Run]
 
 VERSIONS = {"onnxruntime": onnxruntime.__version__, "OpenVINO": openvino.__version__.split("-")[0]}
 

@@ -4,16 +4,16 @@ import argparse
 import json
 import statistics
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import engines
 import numpy as np
+import published
 import workloads
-from engines import Forms, Run
 from numpy.typing import NDArray
+from turns import Forms, Run, fastest, ratios_to, take_turns, wait_until_idle
 from workloads import Cost, Workload
 
 RACES: dict[str, Callable[[Path], Iterator[Workload]]] = {
@@ -24,48 +24,13 @@ RACES: dict[str, Callable[[Path], Iterator[Workload]]] = {
     "static-int8": workloads.calibrated,
     "precision-int8": workloads.long_texts,
     "products": workloads.lone_products,
+    "published": published.workloads,
 }
 REDUCED = ("bf16", "int8", "static-int8", "precision-int8")
 # Where MIR alone rounds: its precision, and the least cosine with float32.
 PRECISIONS = {"bf16": ("bf16", 0.999), "precision-int8": ("int8", 0.995)}
 # Relative to the largest output.
 FLOAT32_TOLERANCE = 1e-4
-SECONDS_PER_TURN = 0.1
-
-
-def wait_until_idle() -> None:
-    """The last engine's threads may still be spinning."""
-    while True:
-        before = time.process_time()
-        time.sleep(0.012)
-        if time.process_time() - before < 0.001:
-            return
-
-
-def take_turn(run: Run) -> float:
-    wait_until_idle()
-    times: list[float] = []
-    while sum(times) < SECONDS_PER_TURN:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    # The first run wakes the threads and fills the caches, which only a long run can ignore.
-    return 1000 * statistics.median(times[1:] or times)
-
-
-def take_turns(runs: dict[str, Run], rounds: int) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {name: [] for name in runs}
-    for number in range(rounds):
-        for name in list(runs)[:: -1 if number % 2 else 1]:
-            times[name].append(take_turn(runs[name]))
-    return times
-
-
-def fastest(forms: Forms) -> str:
-    if len(forms) == 1:
-        return next(iter(forms))
-    times = take_turns(forms, 3)
-    return min(forms, key=lambda name: min(times[name]))
 
 
 def contenders(race: str, workload: Workload, threads: int, folder: Path) -> dict[str, Forms]:
@@ -121,12 +86,7 @@ def measure(race: str, workload: Workload, threads: int, arguments: Any) -> dict
         "forms": chosen,
         "cosines": cosines,
         "ms": {name: statistics.median(turns) for name, turns in times.items()},
-        # Turns of one round see the same neighbours on a shared machine, so they are paired.
-        "ratios": {
-            name: statistics.median(a / b for a, b in zip(turns, times["MIR"], strict=True))
-            for name, turns in times.items()
-            if name != "MIR"
-        },
+        "ratios": ratios_to("MIR", times),
     }
 
 
@@ -155,13 +115,14 @@ def run_race(race: str, entries: list[Workload], threads: int, arguments: Any) -
     results = []
     limits: dict[str, float] = {}
     for workload in entries:
-        if race not in REDUCED:
+        if race not in REDUCED and workload.cost:
             measure_limits(arguments.limits, threads, limits)
         results.append(measure(race, workload, threads, arguments))
         print(describe(results[-1]), flush=True)
     if limits:
         print(f"Shares of the limit, which is {limits['gflops']} GFLOP/s or {limits['gbps']} GB/s")
         for workload, result in zip(entries, results, strict=True):
+            assert workload.cost
             least = least_milliseconds(workload.cost, limits)
             shares = (f"{name} {least / ms:.0%}" for name, ms in result["ms"].items())
             print(f"{workload.name:<31}", *shares, sep="  ")

@@ -55,7 +55,7 @@ class Workload:
     name: str
     model: Path
     feeds: Feeds
-    cost: Cost
+    cost: Cost | None = None
     # The arguments of onnxruntime's transformer optimiser, if it knows the architecture.
     architecture: tuple[str, int, int] | None = None
     # The float32 model that a quantised one was made from.

@@ -19,6 +19,7 @@ add_custom_command(
 add_custom_target(mir-onnx-schema DEPENDS ${generated}/mir_onnx.pb.h)
 
 mir_add_library(onnx-importer)
+mir_optimise_for_size(converters export shape_inference translation)
 add_dependencies(mir-onnx-importer mir-onnx-schema)
 target_sources(mir-onnx-importer PRIVATE ${generated}/mir_onnx.pb.cc)
 target_include_directories(mir-onnx-importer SYSTEM PRIVATE ${generated})

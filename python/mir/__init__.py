@@ -9,6 +9,7 @@ import importlib as _importlib
 
 from . import testing
 from ._binding import IOBinding
+from ._converters import Converter, Node, Value
 from ._decoder import Decoder
 from ._native import Error
 from ._native import version as __version__
@@ -26,6 +27,7 @@ from ._session import InferenceSession, ModelMetadata
 from ._values import NodeArg
 
 __all__ = [
+    "Converter",
     "Decoder",
     "Error",
     "ExecutionMode",
@@ -33,10 +35,12 @@ __all__ = [
     "IOBinding",
     "InferenceSession",
     "ModelMetadata",
+    "Node",
     "NodeArg",
     "OrtValue",
     "RunOptions",
     "SessionOptions",
+    "Value",
     "__version__",
     "get_available_providers",
     "get_device",
@@ -48,7 +52,7 @@ Error.__module__ = __name__
 
 
 def __getattr__(name: str) -> object:
-    # mir.backend needs the onnx package, which the rest doesn't.
-    if name == "backend":
-        return _importlib.import_module(".backend", __name__)
+    # Few programs need these, and mir.backend needs the onnx package.
+    if name in ("backend", "onnxruntime"):
+        return _importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

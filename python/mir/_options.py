@@ -13,6 +13,7 @@ from ._warnings import warn
 CPU_PROVIDER = "CPUExecutionProvider"
 CUDA_PROVIDER = "CUDAExecutionProvider"
 DENORMALS_ENTRY = "session.set_denormal_as_zero"
+DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -75,12 +76,16 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def flushes_denormals(options: Any) -> bool:
-    """The options may be onnxruntime's own."""
+def config_entry(options: Any, key: str) -> str:
+    """Empty if there is none. The options may be onnxruntime's own."""
     try:
-        is_asked = str(options.get_session_config_entry(DENORMALS_ENTRY)) == "1"
+        return str(options.get_session_config_entry(key))
     except (AttributeError, RuntimeError):
-        return False
+        return ""
+
+
+def flushes_denormals(options: Any) -> bool:
+    is_asked = config_entry(options, DENORMALS_ENTRY) == "1"
     if is_asked and not _native.can_flush_denormals:
         warn(f"MIR ignores {DENORMALS_ENTRY} on this kind of processor")
     return is_asked

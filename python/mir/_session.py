@@ -1,3 +1,4 @@
+import os
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -5,6 +6,7 @@ from typing import Any
 
 from . import _native, _options, _providers, _unheeded, _values
 from ._binding import IOBinding
+from ._converters import Converter
 from ._ort_value import OrtValue
 from ._providers import Providers
 from ._values import ModelLike, NodeArg
@@ -19,6 +21,7 @@ class ModelMetadata:
     description: str = ""
     version: int = 0
     custom_metadata_map: dict[str, str] = field(default_factory=dict)
+    graph_description: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class _Settings:
     stream: int = 0
     keep_float: tuple[str, ...] = ()
     skip_padding: bool = False
+    converters: tuple[Converter, ...] = ()
 
 
 def _completed(declared: NodeArg, inferred: NodeArg) -> NodeArg:
@@ -59,8 +63,8 @@ class InferenceSession:
     `backend` is "cpu", "cuda" or "interpreter". `threads` defaults to every CPU that the process
     may use, and `precision` to the model's own. "int8" and "int4" quantise a float model, but for
     the layers that `keep_float` names. With `skip_padding`, padded positions are not computed, and
-    are 0 in the outputs. onnxruntime's arguments work too, by name or in its order:
-    `InferenceSession(path, sess_options, providers)`.
+    are 0 in the outputs. `converters` add operators. onnxruntime's arguments work too, by name or
+    in its order: `InferenceSession(path, sess_options, providers)`.
 
     Any number of threads may call `run` at once. A pickle holds the model itself, not its path.
     """
@@ -79,6 +83,7 @@ class InferenceSession:
         dimensions: Mapping[str, int] | None = None,
         keep_float: Collection[str] = (),
         skip_padding: bool = False,
+        converters: Collection[Converter] = (),
         disabled_optimizers: Collection[str] | None = None,
         enable_fallback: int = 1,
     ) -> None:
@@ -108,15 +113,18 @@ class InferenceSession:
             stream,
             _options.layer_names(keep_float),
             bool(skip_padding),
+            tuple(converters),
         )
-        self._open(model, settings)
+        self._open(model, settings, _options.config_entry(options, _options.DATA_FOLDER_ENTRY))
         self._describe()
 
-    def _open(self, model: ModelLike, settings: _Settings) -> None:
+    def _open(self, model: ModelLike, settings: _Settings, data_folder: str = "") -> None:
         backend = _options.native_backend(
             settings.backend, settings.threads, settings.precision, settings.stream
         )
         source = _values.open_model(model)
+        if data_folder:
+            source = source.with_data_folder(os.path.abspath(data_folder))
         self._warnings = _native.Warnings()
         self._session = _native.Session(
             source,
@@ -125,6 +133,7 @@ class InferenceSession:
             settings.dimensions,
             list(settings.keep_float),
             settings.skip_padding,
+            [each._row() for each in settings.converters],
             self._warnings,
         )
         self._pass_on_warnings()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._options import DENORMALS_ENTRY, RunOptions, SessionOptions
+from ._options import DATA_FOLDER_ENTRY, DENORMALS_ENTRY, RunOptions, SessionOptions
 from ._warnings import warn
 
 _LOG_FIELDS = {"log_severity_level", "log_verbosity_level", "logid"}
@@ -24,6 +24,7 @@ _SESSION_FIELDS = _LOG_FIELDS | {
 }
 _RUN_FIELDS = _LOG_FIELDS | {"only_execute_path_to_fetches", "terminate"}
 
+_HEEDED_ENTRIES = (DENORMALS_ENTRY, DATA_FOLDER_ENTRY)
 # How the keys begin that tune only threads, memory or logs.
 _TUNING_ENTRIES = (
     "disable_synchronize_execution_providers",
@@ -61,7 +62,7 @@ def _check_own(options: SessionOptions | RunOptions, known_fields: set[str]) -> 
         if name not in known_fields and not name.startswith("_"):
             warn(f"MIR ignores {kind}.{name}")
     for key in options._entries:
-        is_heeded = key == DENORMALS_ENTRY and isinstance(options, SessionOptions)
+        is_heeded = key in _HEEDED_ENTRIES and isinstance(options, SessionOptions)
         if not is_heeded and not key.startswith(_TUNING_ENTRIES):
             warn(f"MIR ignores the config entry {key!r}")
 
@@ -76,7 +77,7 @@ def check_session_options(options: Any) -> None:
         warn(
             "onnxruntime's SessionOptions don't tell what was added to them, so MIR ignores any "
             "initializers, dimension overrides, custom operators, providers and config entries "
-            f"there, except {DENORMALS_ENTRY}; use mir.SessionOptions"
+            f"there, except {' and '.join(_HEEDED_ENTRIES)}; use mir.SessionOptions"
         )
 
 

@@ -14,6 +14,7 @@
 #include <sstream>
 
 #include "arrays.h"
+#include "converters.h"
 #include "gil.h"
 #include "gpu_tensors.h"
 #include "mir/cuda_packages.h"
@@ -84,7 +85,8 @@ nb::object describe(const OpenModel& model) {
   return nb::make_tuple(
       rowsOf(inputs), rowsOf(outputs),
       nb::make_tuple(text(metadata.producer), text(metadata.graphName), text(metadata.domain),
-                     text(metadata.description), metadata.version, properties));
+                     text(metadata.description), metadata.version, properties,
+                     text(metadata.graphDescription)));
 }
 
 nb::bytes toBinary(const Session& session) {
@@ -158,6 +160,7 @@ void bindModel(nb::module_& module) {
                     const std::string_view view(bytes.c_str(), bytes.size());
                     return withoutGil([&] { return ModelSource::ofBytes(view); });
                   })
+      .def("with_data_folder", &ModelSource::withDataFolder)
       .def("describe", [](const ModelSource& self) { return describe(OpenModel(self)); });
 }
 
@@ -236,9 +239,10 @@ void bindSession(nb::module_& module) {
       .def("__init__",
            [](Session* self, const ModelSource& model, const BackendOptions& backend, bool optimize,
               const std::map<std::string, int64_t>& dimensions, const Names& keptInFloat,
-              bool skipsPadding, const Warnings& warnings) {
+              bool skipsPadding, const nb::list& converters, const Warnings& warnings) {
              LoadOptions load = loadOptions(optimize, dimensions);
              load.skipPadding = skipsPadding;
+             load.import.converters = readConverters(converters);
              load.warn = warnings.listener();
              load.keepInFloat = keptInFloat;
              withoutGil([&] { new (self) Session(model, backend, load); });
@@ -396,6 +400,7 @@ void bindAll(nb::module_& module) {
       .def("check", [](const BackendOptions& self) { withoutGil([&] { createBackend(self); }); });
   module.def("add_cuda_packages", cuda::addPackageFolder);
   bindGpuTensor(module);
+  bindConverters(module);
   bindModel(module);
   bindSession(module);
   bindDecoder(module);

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Races onnxruntime and OpenVINO on published models (--help lists the choices); `gemm` races OpenBLAS, `decoders` llama.cpp, and `accuracy` measures int8 and int4
+# Races onnxruntime and OpenVINO on published models (--help lists the choices); `gemm` races OpenBLAS, `decoders` llama.cpp, `padding` CTranslate2, and `accuracy` measures int8 and int4
 if [[ ${1:-} == gemm ]]; then
   build bench-gemm
   # A preset kernel would hold OpenBLAS back.
@@ -13,10 +13,18 @@ cmake --preset release >&2
 build mir-python bench-limits
 if [[ ${1:-} == decoders ]]; then
   # The builder of the ONNX files needs a newer onnx-ir than PyTorch's exporter takes.
-  VENV=$PWD/build/venv-decoders
-  install_python decoders
-  "$VENV/bin/python" bench/decoders/prepare.py "$folder/decoders"
-  PYTHONPATH="$BUILD/python" exec "$VENV/bin/python" bench/decoders/race_decoders.py "$folder/decoders" "${@:2}"
+  venv=$PWD/build/venv-decoders
+  install_python_in "$venv" decoders
+  "$venv/bin/python" bench/decoders/prepare.py "$folder/decoders"
+  PYTHONPATH="$BUILD/python" exec "$venv/bin/python" bench/decoders/race_decoders.py "$folder/decoders" "${@:2}"
+fi
+race_padding() {
+  "$VENV/bin/python" bench/export_models.py "$folder" --model minilm
+  PYTHONPATH="$BUILD/python:bench" "$VENV/bin/python" bench/race/padding.py "$folder" "$@"
+}
+if [[ ${1:-} == padding ]]; then
+  race_padding "${@:2}"
+  exit
 fi
 if [[ ${1:-} == accuracy ]]; then
   "$VENV/bin/python" bench/export_models.py "$folder" --exporter torchscript \
@@ -27,6 +35,7 @@ fi
   --model bert-base --model distilgpt2 --model vit-base --model resnet-50
 PYTHONPATH="$BUILD/python" "$VENV/bin/python" bench/race/race.py "$folder" "$BUILD/bin/bench-limits" "$@"
 if (($# == 0)); then
+  race_padding
   "$VENV/bin/python" bench/race/chart.py "$folder" "$folder/race.svg"
   echo "The chart is $folder/race.svg"
 fi

@@ -27,6 +27,10 @@ elif ! grep -q /src/cudnn/ "$BUILD/compile_commands.json"; then
   echo "There are no headers of cuDNN, so clang-tidy leaves out the sources that need them." >&2
   sources="$(grep -vE '/src/cudnn[/.]' <<<"$sources" || true)"
 fi
+if ! grep -q /mir-stand-in/ "$BUILD/compile_commands.json"; then
+  echo "Until ./dev stand-in has fetched onnxruntime's headers, clang-tidy leaves out the sources that need them." >&2
+  sources="$(grep -v /mir-stand-in/ <<<"$sources" || true)"
+fi
 echo "$sources" | xargs -r -n 1 -P "${MIR_JOBS:-$(nproc)}" \
   clang-tidy -p "$BUILD" --quiet --extra-arg=-Wno-unknown-warning-option \
   2> >(grep -v 'warnings\? generated' >&2)

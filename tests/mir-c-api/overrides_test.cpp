@@ -72,6 +72,27 @@ TEST_F(Overrides, ReplaceAnInitializerUntilTheyAreCleared) {
   EXPECT_EQ(run(), "20");
 }
 
+TEST_F(Overrides, GoWithAChoiceOfOutputs) {
+  const char* name = "y";
+  ASSERT_EQ(mir_run_options_set_outputs(options_, &name, 1), nullptr);
+  ASSERT_EQ(mir_run_options_set_override(options_, "gain", tensor_), nullptr);
+  EXPECT_EQ(run(), "100");
+  name = "z";
+  ASSERT_EQ(mir_run_options_set_outputs(options_, &name, 1), nullptr);
+  EXPECT_NE(run().find("no output named 'z'"), std::string::npos);
+}
+
+TEST(Flags, OneThatCannotBeHeededLeavesAWarning) {
+  const std::string model = scaler();
+  mir_session* session = nullptr;
+  ASSERT_EQ(mir_session_open_bytes_with(model.data(), model.size(), "cpu", 1, nullptr,
+                                        MIR_SKIP_PADDING, &session),
+            nullptr);
+  EXPECT_STREQ(mir_session_warning(session),
+               "padding is not skipped: the model has no fused self-attention");
+  mir_session_free(session);
+}
+
 TEST_F(Overrides, MustNameAnInputThatHasAnInitializer) {
   ASSERT_EQ(mir_run_options_set_override(options_, "x", tensor_), nullptr);
   EXPECT_EQ(run(), "<bytes>: 'x' is not an input that has an initializer");

@@ -28,6 +28,12 @@ ModelSource ModelSource::ofBytes(std::string_view bytes, std::string name) {
   return source;
 }
 
+ModelSource ModelSource::withDataFolder(std::filesystem::path folder) const {
+  ModelSource source = *this;
+  source.dataFolder_ = std::move(folder);
+  return source;
+}
+
 ModelSource::Format ModelSource::format() const {
   const MappedFile file = withErrorContext([&] { return name_; }, [&] { return mapFile(path_); });
   std::string_view bytes = file.bytes;

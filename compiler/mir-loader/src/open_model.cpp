@@ -67,12 +67,13 @@ auto naming(const std::string& name, const auto& work) {
 
 OpenModel::OpenModel(const ModelSource& model) : name_(model.name()) {
   const ModelSource::Format format = model.format();
-  naming(name_, [&] { open(model.path(), format); });
+  naming(name_, [&] { open(model, format); });
 }
 
-void OpenModel::open(const std::filesystem::path& path, ModelSource::Format format) {
+void OpenModel::open(const ModelSource& model, ModelSource::Format format) {
+  const std::filesystem::path& path = model.path();
   if (format == ModelSource::Format::Onnx) {
-    source_.emplace(path);
+    source_.emplace(path, model.dataFolder());
   } else if (format == ModelSource::Format::Binary) {
     parts_ = readParts(mapFile(path));
     source_ = sourceIn(parts_, PartKind::Source);

@@ -125,7 +125,26 @@ class Session::State {
     }
   }
 
+  // As onnxruntime does, it takes a vector of one element where a scalar is declared.
+  bool standsForScalar(const Tensor& input, size_t position) const {
+    if (input.shape().size() != 1 || input.size() != 1 || input.container() != Container::None ||
+        model_.declarations() == nullptr || position >= signature_.inputs.size())
+      return false;
+    const auto& declared = model_.declarations()->description().inputs;
+    return std::any_of(declared.begin(), declared.end(), [&](const onnx::Declaration& each) {
+      return each.name == signature_.inputs[position] && each.shape && each.shape->empty();
+    });
+  }
+
   void dispatch(std::span<const Tensor> inputs, const Overrides& overrides, const auto& runOn) {
+    std::vector<Tensor> adapted;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!standsForScalar(inputs[i], i)) continue;
+      if (adapted.empty()) adapted.assign(inputs.begin(), inputs.end());
+      adapted[i] = inputs[i].reshaped({});
+    }
+    if (!adapted.empty()) inputs = adapted;
+
     const auto runNamed = [&](Runnable& runnable, std::span<const Tensor> all) {
       withErrorContext([&] { return model_.name(); }, [&] { runOn(runnable, all); });
     };

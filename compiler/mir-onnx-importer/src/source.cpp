@@ -52,7 +52,7 @@ class Source::State {
         irVersion_(parsed_->model.ir_version()) {}
 
   // A file that can't be mapped is reported by the import that needs it, with the tensor's name.
-  void holdFilesOf(const fs::path& model) {
+  void holdFilesOf(const fs::path& model, const fs::path& dataFolder) {
     forEachTensor(parsed_->model, [&](const proto::TensorProto& tensor) {
       if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
       try {
@@ -63,7 +63,7 @@ class Source::State {
     });
     checks_.emplace_back(model);
     for (const std::string& location : decoder_.mappedLocations())
-      checks_.emplace_back(model.parent_path() / location);
+      checks_.emplace_back(dataFolder / location);
   }
 
   std::shared_ptr<const ModelFile> parsed() const {
@@ -92,9 +92,10 @@ class Source::State {
   std::vector<OverwriteCheck> checks_;
 };
 
-Source::Source(const fs::path& path)
-    : state_(std::make_unique<State>(mapFile(path), TensorDecoder(path))) {
-  state_->holdFilesOf(path);
+Source::Source(const fs::path& path, const fs::path& dataFolder) {
+  const fs::path place = dataFolder.empty() ? path : dataFolder / path.filename();
+  state_ = std::make_unique<State>(mapFile(path), TensorDecoder(place));
+  state_->holdFilesOf(path, place.parent_path());
 }
 
 Source::Source(const PackedModel& packed)

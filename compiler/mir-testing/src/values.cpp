@@ -34,6 +34,20 @@ bool Values::knows(Value value) const { return known_.contains(keyOf(value)); }
 void Values::set(Value value, Tensor tensor) { known_[keyOf(value)] = std::move(tensor); }
 
 Tensor Values::of(Value value) {
+  if (!knows(value)) bindNewSymbols(value.graph());
+  return compute(value);
+}
+
+// A rule may have added a NonZero, whose count even an operation that doesn't read it may need.
+void Values::bindNewSymbols(const Graph& graph) {
+  for (const Value defining : graph.definers()) {
+    if (defining.definedBy<ops::NonZero>() == nullptr) continue;
+    const std::optional<std::string_view> symbol = defining.extent(0).symbolName();
+    if (symbol && !bindings.find(*symbol)) bindings.set(*symbol, compute(defining).size());
+  }
+}
+
+Tensor Values::compute(Value value) {
   for (const Operation* operation : coneOf({&value, 1}, [&](Value each) { return knows(each); })) {
     const Tensors results = withErrorContext(
         [&] { return operation->describe(); },

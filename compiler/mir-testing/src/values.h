@@ -29,6 +29,9 @@ class Values {
   void prune(const Graph& graph);
 
  private:
+  void bindNewSymbols(const Graph& graph);
+  Tensor compute(Value value);
+
   std::map<std::pair<size_t, size_t>, Tensor> known_;  // By operation id and result.
 };
 

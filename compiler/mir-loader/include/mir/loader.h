@@ -18,8 +18,13 @@ class ModelSource {
   template <std::convertible_to<std::filesystem::path> Path>
   ModelSource(const Path& path)  // NOLINT(google-explicit-constructor)
       : path_(path), name_(path_.string()) {}
-  /// Keeps a copy. An ONNX model given this way can't have external data.
+  /// Keeps a copy. Any external data of an ONNX model needs withDataFolder.
   static ModelSource ofBytes(std::string_view bytes, std::string name = "<bytes>");
+
+  /// The same model, whose external data lies in this folder and not beside it.
+  ModelSource withDataFolder(std::filesystem::path folder) const;
+  /// Empty unless one was given.
+  const std::filesystem::path& dataFolder() const { return dataFolder_; }
 
   /// Valid for as long as this source, or a copy of it, lives.
   const std::filesystem::path& path() const { return path_; }
@@ -33,6 +38,7 @@ class ModelSource {
  private:
   std::filesystem::path path_;
   std::string name_;
+  std::filesystem::path dataFolder_;
   std::shared_ptr<const void> memory_;
 };
 

@@ -42,7 +42,7 @@ class OpenModel {
   void releaseParse();
 
  private:
-  void open(const std::filesystem::path& path, ModelSource::Format format);
+  void open(const ModelSource& model, ModelSource::Format format);
 
   std::string name_;
   std::vector<Part> parts_;  // Of a .mir file.

@@ -109,6 +109,8 @@ class ExportedModel {
     model_.set_ir_version(kIrVersion);
     model_.set_producer_name(kProducer);
     model_.mutable_graph()->set_name(metadata.graphName.empty() ? "main" : metadata.graphName);
+    if (!metadata.graphDescription.empty())
+      model_.mutable_graph()->set_doc_string(metadata.graphDescription);
     model_.set_domain(metadata.domain);
     model_.set_doc_string(metadata.description);
     model_.set_model_version(metadata.version);

@@ -49,7 +49,8 @@ Description descriptionOf(const proto::ModelProto& model) {
                           .graphName = model.graph().name(),
                           .domain = model.domain(),
                           .description = model.doc_string(),
-                          .version = model.model_version()};
+                          .version = model.model_version(),
+                          .graphDescription = model.graph().doc_string()};
   for (const auto& entry : model.metadata_props())
     description.metadata.properties[entry.key()] = entry.value();
   for (const auto& input : model.graph().input())

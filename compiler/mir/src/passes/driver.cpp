@@ -146,7 +146,9 @@ class Driver {
 
     const std::vector<Operation*> created = graph_.operationsSince(firstNew);
     for (Operation* operation : created) {
-      if (operation->as<ops::Constant>() == nullptr) operation->addSources(sources);
+      // A rule that rebuilds many operations says itself where each comes from.
+      if (operation->as<ops::Constant>() == nullptr && operation->sources().empty())
+        operation->addSources(sources);
       enqueue(*operation);
     }
     for (const size_t id : replacementIds) {

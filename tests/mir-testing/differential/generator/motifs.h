@@ -61,6 +61,10 @@ Value norm(Generator& g, Value x);
 Value rotary(Generator& g, Value x);
 Value attention(Generator& g, Value x);
 
+// encoders.cpp
+/// Its padding can be skipped, or very nearly.
+Value maskedEncoder(Generator& g, Value x);
+
 // windows.cpp
 /// An image for a window to slide over.
 Value image(Generator& g, Value x);

@@ -18,6 +18,7 @@ struct Metadata {
   std::string description;
   int64_t version = 0;
   std::map<std::string, std::string> properties;
+  std::string graphDescription = {};
 };
 
 /// An input or output as the file declares it.

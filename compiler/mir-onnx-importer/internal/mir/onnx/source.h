@@ -52,7 +52,8 @@ struct PackedModel {
 /// or renamed over. Any number of threads may import it at once.
 class Source {
  public:
-  explicit Source(const std::filesystem::path& path);
+  /// External data lies in `dataFolder`, or by default beside the model.
+  explicit Source(const std::filesystem::path& path, const std::filesystem::path& dataFolder = {});
   explicit Source(const PackedModel& packed);
   Source(Source&&) noexcept;
   Source& operator=(Source&&) noexcept;

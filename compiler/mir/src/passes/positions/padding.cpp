@@ -151,6 +151,7 @@ Rewrite packTokens(PaddingProof& proof) {
 
 Rewrite skipPadding(Operation& root) {
   if (!PaddingProof::startsAt(root)) return noMatch();
+  const size_t firstNew = root.graph().nextId();
   PaddingProof proof(root);
   if (!proof.obstacle().empty()) return declined(proof.obstacle());
   if (!proof.wholeOutputs().empty()) {
@@ -164,7 +165,11 @@ Rewrite skipPadding(Operation& root) {
         "for them",
         proof.dynamicRanges()[0]->describe(), kSkipPaddingFlag));
   }
-  return packTokens(proof);
+  Rewrite rewrite = packTokens(proof);
+  for (Operation* added : root.graph().operationsSince(firstNew)) {
+    if (added->sources().empty()) added->addSources(root.sources());
+  }
+  return rewrite;
 }
 
 // `x` where the token is real, and otherwise `fill`.
