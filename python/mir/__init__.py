@@ -53,6 +53,6 @@ Error.__module__ = __name__
 
 def __getattr__(name: str) -> object:
     # Few programs need these, and mir.backend needs the onnx package.
-    if name in ("backend", "onnxruntime"):
-        return _importlib.import_module(f".{name}", __name__)
+    if (relative := f".{name}") in (".backend", ".onnxruntime"):
+        return _importlib.import_module(relative, __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

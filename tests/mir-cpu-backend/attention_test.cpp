@@ -25,7 +25,7 @@ TEST(CpuAttention, CausalAndWindowedMasksOfAnySize) {
        {kCausal, std::string_view("Less(i64(20), Abs(Sub($0, $1)))")}) {
     for (const char* never : {"-inf", "-3e38", "-1e4", "-30", "-2"}) {
       check(maskedAttention(hidden, never),
-            {sizes({{"s", 290}, {"t", 290}}), sizes({{"s", 70}, {"t", 333}})});
+            {sizes({{"s", 330}, {"t", 330}}), sizes({{"s", 70}, {"t", 333}})});
     }
   }
 }

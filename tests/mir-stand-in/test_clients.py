@@ -28,6 +28,7 @@ def test_a_client_of_the_real_library_sees_no_difference(tmp_path, folder):
     inputs = {"x": random(1, 2), "gain": np.float32(1)}
     model = make_model(nodes, inputs, ["y", "z"], shapes={"x": ["batch", 2]})
     helper.set_model_props(model, {"labels": "cat,dog"})
+    model.model_version = 3
     command = [BIN / "mir-stand-in-client", save(model, tmp_path)]
     expected, real = run(command, ASAN_OPTIONS="detect_leaks=0")
     got, ours = run(command, LD_LIBRARY_PATH=str(folder))

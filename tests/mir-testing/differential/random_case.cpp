@@ -33,6 +33,7 @@ RandomCase randomCase(uint64_t seed) {
   while (g.scope().pool.empty())
     g.attempt([&] { return g.input(g.randomShape(1 + g.below(4)), g.recipe().element); });
   grow(g, 1 + g.below(g.recipe().largest > 40 ? 3 : 6));
+  if (seed % 10 == 1) g.attempt([&] { return maskedEncoder(g, g.scope().pool.back()); });
 
   RandomCase result = {.graph = g.scope().finish(chooseOutputs(g))};
   for (size_t run = 0; run < Symbols::kRuns; ++run)

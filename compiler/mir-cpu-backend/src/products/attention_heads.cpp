@@ -34,6 +34,13 @@ Gemm productForScores(const Scoring& scoring, const Request& request) {
           std::move(epilogue)};
 }
 
+Gemm productForPlainScores(const Scoring& scoring, const Request& request) {
+  const Machine& machine = request.machine;
+  Epilogue epilogue(machine.isa, Formula(), F32, scoring.scale, {}, std::nullopt);
+  return {machine, plainMicrokernel(machine), request.element(0), request.element(1),
+          std::move(epilogue)};
+}
+
 // The weights are left unnormalised, and the narrower output is multiplied by 1 / sum instead.
 Gemm productForValues(const Request& request) {
   const Machine& machine = request.machine;
@@ -138,7 +145,13 @@ class AttentionHeads::Visit {
                              .result = scores_,
                              .extras = masks};
     const int64_t count = range.end - range.first;
-    owner_.scores_.run(product, {.rows = rows, .column = range.first, .columns = count}, scratch_);
+    const auto score = [&](const Gemm& gemm, int64_t first, int64_t end) {
+      if (first < end)
+        gemm.run(product, {.rows = rows, .column = first, .columns = end - first}, scratch_);
+    };
+    // A large mask takes longer to read than its scores do to add it.
+    score(owner_.plainScores_, range.first, range.endOfPlain);
+    score(owner_.scores_, range.endOfPlain, range.end);
     float* first = floatsOf(scores_) + range.first;
     owner_.machine_.isa.exponentiate(first, first, rows, scores_.row, count, factors_, tops_);
   }
@@ -218,6 +231,7 @@ AttentionHeads::AttentionHeads(const Scoring& scoring, const Request& request)
       elements_{request.element(0), request.element(1), request.element(2)},
       resultWidth_(widthOf(request.resultElement())),
       scores_(productForScores(scoring, request)),
+      plainScores_(productForPlainScores(scoring, request)),
       values_(productForValues(request)),
       ranges_(machine_.isa, scoring.formula, request.extras(scoring.firstMask)) {
   for (size_t i = 0; i < elements_.size(); ++i)

@@ -63,6 +63,7 @@ class AttentionHeads {
   std::vector<int64_t> maskWidths_;
   int64_t resultWidth_;
   Gemm scores_;
+  Gemm plainScores_;
   Gemm values_;
   KeyRanges ranges_;
 };

@@ -8,6 +8,8 @@ namespace {
 // Anything lower is tried as a mask.
 constexpr float kLikelyMasked = -1e3F;
 constexpr int64_t kMostKeysAtOnce = 256;
+// Adding any number that matters to this score changes it.
+constexpr float kMarker = 0x1.234568p-100F;
 
 // How many times as much as the score the call's result may change, given that for its arguments.
 double gainOfCall(const Instruction& call, std::span<const Instruction> code,
@@ -42,11 +44,34 @@ double gainOf(const Formula& scores) {
   return gains.back();
 }
 
+// Whether a score only has terms added to it, or is replaced by a literal. Then a formula that
+// leaves the marker as it is does so for every score.
+bool onlyShifts(const Formula& scores) {
+  const std::span<const Instruction> code = scores.instructions();
+  std::vector<bool> isScore;
+  for (const Instruction& each : code) {
+    const std::span<const int> arguments = each.arguments();
+    const auto carriers =
+        std::count_if(arguments.begin(), arguments.end(), [&](int i) { return isScore[i]; });
+    isScore.push_back(carriers > 0 ||
+                      (each.kind == Instruction::Kind::Operand && each.operand == 0));
+    if (carriers == 0) continue;
+    if (carriers > 1 || each.type != ElementType::F32) return false;
+    if (each.function == Function::Add) continue;
+    if (each.function != Function::Select) return false;
+    const Instruction& other = code[arguments[isScore[arguments[1]] ? 2 : 1]];
+    if (other.kind != Instruction::Kind::Literal || std::abs(other.literal.real()) < 1)
+      return false;
+  }
+  return !isScore.empty() && isScore.back();
+}
+
 }  // namespace
 
 KeyRanges::KeyRanges(const InstructionSet& isa, const Formula& scores, std::span<const View> masks)
     : isa_(isa),
       gain_(masks.empty() ? HUGE_VAL : gainOf(scores)),
+      onlyShifts_(onlyShifts(scores)),
       formula_(isa, scores, ElementType::F32, /*firstIsRaw=*/true) {
   for (const View& mask : masks) widths_.push_back(widthOf(mask.type.element));
 }
@@ -55,10 +80,9 @@ size_t KeyRanges::scratchBytes(int64_t rows) const {
   return Scratch::bytesFor<float>(rows * kMostKeysAtOnce) + formula_.scratchBytes();
 }
 
-float KeyRanges::highestIn(std::span<const Plane> masks, int64_t rows, int64_t first, int64_t count,
-                           Scratch scratch) const {
-  float zero = 0;
-  std::array<Plane, kMaxFormulaOperands> operands = {Plane{reinterpret_cast<std::byte*>(&zero)}};
+std::span<const float> KeyRanges::probe(float score, std::span<const Plane> masks, int64_t rows,
+                                        int64_t first, int64_t count, Scratch scratch) const {
+  std::array<Plane, kMaxFormulaOperands> operands = {Plane{reinterpret_cast<std::byte*>(&score)}};
   for (size_t i = 0; i < masks.size(); ++i)
     operands[i + 1] = offset(masks[i], widths_[i], 0, first);
   if (std::all_of(masks.begin(), masks.end(), [](const Plane& mask) { return mask.row == 0; }))
@@ -66,7 +90,11 @@ float KeyRanges::highestIn(std::span<const Plane> masks, int64_t rows, int64_t f
   float* levels = scratch.take<float>(rows * count);
   formula_.run(rowMajorPlane(levels, count), std::span(operands).first(masks.size() + 1), rows,
                count, scratch);
-  return isa_.reduce(Function::Max, levels, rows * count);
+  return {levels, static_cast<size_t>(rows * count)};
+}
+
+float KeyRanges::extremeOf(Function which, std::span<const float> values) const {
+  return isa_.reduce(which, values.data(), std::ssize(values));
 }
 
 // From each end inwards, so the work is in proportion to what it saves.
@@ -74,7 +102,8 @@ KeyRange KeyRanges::find(std::span<const Plane> masks, int64_t rows, int64_t key
                          Scratch scratch) const {
   KeyRange range = {.end = keys, .highestOutside = -HUGE_VALF};
   const auto isHidden = [&](int64_t first, int64_t end) {
-    const float highest = highestIn(masks, rows, first, end - first, scratch);
+    const float highest =
+        extremeOf(Function::Max, probe(0, masks, rows, first, end - first, scratch));
     if (!(highest <= kLikelyMasked)) return false;
     range.highestOutside = std::max(range.highestOutside, highest);
     return true;
@@ -100,6 +129,17 @@ KeyRange KeyRanges::find(std::span<const Plane> masks, int64_t rows, int64_t key
     return drops;
   });
   if (range.first == range.end) return {.end = keys};
+
+  range.endOfPlain = range.first;
+  while (onlyShifts_ && range.endOfPlain < range.end) {
+    const int64_t count = std::min(kMostKeysAtOnce, range.end - range.endOfPlain);
+    const std::span<const float> results =
+        probe(kMarker, masks, rows, range.endOfPlain, count, scratch);
+    if (extremeOf(Function::Min, results) != kMarker ||
+        extremeOf(Function::Max, results) != kMarker)
+      break;
+    range.endOfPlain += count;
+  }
   return range;
 }
 

@@ -12,6 +12,8 @@ struct KeyRange {
   int64_t end = 0;
   /// The most that the formula makes of a score of 0, at any other key.
   float highestOutside = 0;
+  /// From the first key up to this one, the formula leaves every score as it is.
+  int64_t endOfPlain = 0;
 };
 
 /// Finds the keys that an attention's mask hides from a whole block of queries, whatever the mask's
@@ -34,11 +36,13 @@ class KeyRanges {
   bool isSafeToSkip(const KeyRange& range, double bound, float lowestTop) const;
 
  private:
-  float highestIn(std::span<const Plane> masks, int64_t rows, int64_t first, int64_t count,
-                  Scratch scratch) const;
+  std::span<const float> probe(float score, std::span<const Plane> masks, int64_t rows,
+                               int64_t first, int64_t count, Scratch scratch) const;
+  float extremeOf(Function which, std::span<const float> values) const;
 
   const InstructionSet& isa_;
   double gain_;
+  bool onlyShifts_;
   std::vector<int64_t> widths_;
   FormulaRunner formula_;
 };

@@ -146,7 +146,7 @@ class Driver {
 
     const std::vector<Operation*> created = graph_.operationsSince(firstNew);
     for (Operation* operation : created) {
-      // A rule that rebuilds many operations says itself where each comes from.
+      // A rule may say itself where an operation comes from, as one that rebuilds many does.
       if (operation->as<ops::Constant>() == nullptr && operation->sources().empty())
         operation->addSources(sources);
       enqueue(*operation);

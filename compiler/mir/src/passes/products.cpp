@@ -82,6 +82,7 @@ Rewrite foldTransposeBeforeProduct(Operation& root) {
     if (operands[i] != root.operand(i))
       folded.producer().addSources(root.operand(i).producer().sources());
   }
+  folded.producer().addSources(root.sources());
   return replaced(root, folded);
 }
 
@@ -115,6 +116,7 @@ Rewrite foldScaleBeforeProduct(Operation& root) {
     op.scale *= scaling->factor;
     const Value folded = root.graph().add(op, operands);
     folded.producer().addSources(value.producer().sources());
+    folded.producer().addSources(root.sources());
     return replaced(root, folded);
   }
   return declined(reason);

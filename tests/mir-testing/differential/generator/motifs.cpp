@@ -7,14 +7,13 @@ constexpr int kDeepestBody = 3;
 constexpr int kMostTries = 40;
 
 Motif pickOrdinary(Generator& g) {
-  return g.pick<Motif>({unary,       unary,        binary,      binary,          scale,
-                        scale,       permute,      permute,     regroup,         regroup,
-                        repeat,      cut,          join,        lookUp,          fold,
-                        selectWhere, convert,      multiply,    multiply,        multiply,
-                        linear,      linear,       projections, multiplyBytes,   softmax,
-                        norm,        activation,   rotary,      attention,       attention,
-                        convolve,    convolve,     pool,        quantisedLinear, quantisedConv,
-                        requantise,  maskedEncoder});
+  return g.pick<Motif>(
+      {unary,    unary,    binary,     binary,          scale,         scale,
+       permute,  permute,  regroup,    regroup,         repeat,        cut,
+       join,     lookUp,   fold,       selectWhere,     convert,       multiply,
+       multiply, multiply, linear,     linear,          projections,   multiplyBytes,
+       softmax,  norm,     activation, rotary,          attention,     attention,
+       convolve, convolve, pool,       quantisedLinear, quantisedConv, requantise});
 }
 
 // A layer would turn the integers into floats that are all overflow and cancellation.

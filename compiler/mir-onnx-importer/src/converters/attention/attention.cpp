@@ -58,7 +58,14 @@ Mask readMask(const Node& node, Value q, Value k) {
   const int64_t left = node.integer("left_window_size", -1);
   const int64_t right = node.flag("is_causal") ? 0 : node.integer("right_window_size", -1);
   if (left >= 0) mask.allowOnly(lessOrEqual(dimValue(graph, -left), offsets));
-  if (right >= 0) mask.allowOnly(lessOrEqual(offsets, dimValue(graph, right)));
+  if (right > 0) mask.allowOnly(lessOrEqual(offsets, dimValue(graph, right)));
+  if (right == 0) {
+    // The comparison is made for each pair, and is much quicker in 32 bits.
+    const Value queries = start + unsqueeze(iota(graph, q.extent(2)), 1);
+    const Value last = minimum(queries, dimValue(graph, k.extent(2)));
+    const Value limits = cast(maximum(last, dimValue(graph, -1)), ElementType::I32);
+    mask.allowOnly(lessOrEqual(cast(iota(graph, k.extent(2)), ElementType::I32), limits));
+  }
   return mask;
 }
 

@@ -13,6 +13,12 @@ using ops::Reduction;
 
 constexpr int64_t kHeads = 2;
 
+// NaN at a padded position would reach the real ones, and a huge score would undo the mask.
+Value tameInput(Generator& g, const Shape& shape) {
+  const Value x = g.input(shape, F32);
+  return apply(Tanh, {select(apply(IsNaN, {x}), scalarLike(x, 0), x)});
+}
+
 // [batch, length, width] with bool[batch, length] -> the same
 Value selfAttend(Generator& g, Value x, Value isReal) {
   const Dim length = x.extent(1);
@@ -24,7 +30,7 @@ Value selfAttend(Generator& g, Value x, Value isReal) {
   };
   const Value queries = heads();
   Value scores = fullyConnected(queries, transposeMatrices(heads()));
-  if (g.oneIn(3)) scores = scores + apply(Tanh, {g.input({kHeads, length, length}, F32)});
+  if (g.oneIn(3)) scores = scores + tameInput(g, {kHeads, length, length});
 
   // One mask in eight hides the queries instead, and one in five is too weak to hide anything.
   Value isSeen = unsqueeze(unsqueeze(isReal, 1), g.oneIn(8) ? 3 : 1);
@@ -36,7 +42,6 @@ Value selfAttend(Generator& g, Value x, Value isReal) {
   scores =
       g.oneIn(2) ? select(isSeen, scores, never) : scores + select(isSeen, scalarLike(x, 0), never);
   Value weights = g.graph().add(ops::Softmax{3}, {scores});
-  // NaN at a padded position would reach the real ones, which skipping it would prevent.
   weights = select(apply(IsNaN, {weights}), scalarLike(x, 0), weights);
   return x + reshape(transpose(fullyConnected(weights, heads()), {0, 2, 1, 3}), x.shape());
 }
@@ -63,6 +68,7 @@ Value readTokens(Generator& g, Value x, Value isReal) {
     case 2:
       return fullyConnected(transposeMatrices(cast(flags, F32)), x);
     case 3:
+      need(provablyAtMost(1, x.extent(1)));
       return gather(x, {scalar(g.graph(), I64, g.oneIn(2) ? 0 : -1)}, 1);
     case 4:
       return reduce(Reduction::Sum, x, {1});
@@ -73,12 +79,11 @@ Value readTokens(Generator& g, Value x, Value isReal) {
 
 }  // namespace
 
-// Its tokens are its own, because a score beyond a mask's size would undo the mask.
 Value maskedEncoder(Generator& g, Value x) {
   const Dim batch = g.extent();
   const Dim length = g.extent();
   const Value isReal = g.input({batch, length}, Bool);
-  Value tokens = apply(Tanh, {g.input({batch, length, kHeads * g.pick({1, 2, 5})}, F32)});
+  Value tokens = tameInput(g, {batch, length, kHeads * g.pick({1, 2, 5})});
   for (int64_t layers = 1 + g.below(2); layers > 0; --layers) {
     tokens = feedForward(g, selfAttend(g, tokens, isReal));
     if (g.oneIn(6)) tokens = mixPositions(g, tokens);
