@@ -22,7 +22,7 @@ bool isProduct(const Operation* operation) {
 // `source` for the chosen positions, if that spares a product. Otherwise null.
 Value computedOnlyAt(Value source, const Tokens& tokens, TokenAxes axes, const Dim& count,
                      const Region::Choice& choose) {
-  if (!source.hasOneUse() || source.producer().resultCount() != 1 ||
+  if (count == 0 || !source.hasOneUse() || source.producer().resultCount() != 1 ||
       2 * count.estimate() > (tokens.batch * tokens.length).estimate())
     return {};
   std::optional<std::vector<TokenAxes>> operands = tokens.inOperands(source.producer(), axes);
