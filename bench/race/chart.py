@@ -1,4 +1,4 @@
-"""Draw every race against onnxruntime, from the reports that race.py and padding.py wrote."""
+"""Draw each race against onnxruntime for which race.py or padding.py has written reports."""
 
 import argparse
 import json
@@ -44,18 +44,21 @@ def main() -> None:
     parser.add_argument("chart", type=Path)
     arguments = parser.parse_args()
 
+    def report(race: str, threads: int) -> Path:
+        return Path(arguments.folder, f"race-{race}-{threads}.json")
+
+    races = {k: v for k, v in RACES.items() if report(k, 1).exists() and report(k, 2).exists()}
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "mir", "font.size": 9})
     figure = Figure(figsize=(8.5, 4.4), layout="constrained")
     for axes, threads in zip(figure.subplots(1, 2, sharex=True, sharey=True), (1, 2), strict=True):
-        for row, race in enumerate(RACES):
-            summary = draw_row(axes, row, arguments.folder / f"race-{race}-{threads}.json")
-            print(f"{race} on {threads}: {summary}")
+        for row, race in enumerate(races):
+            print(f"{race} on {threads}:", draw_row(axes, row, report(race, threads)))
         axes.axvline(1, color="grey", linewidth=0.8)
         axes.set_xscale("log")
         axes.set_xticks(TICKS, [f"{tick:g}" for tick in TICKS])
         axes.minorticks_off()
-        axes.set_yticks(range(len(RACES)), RACES.values())
-        axes.set_ylim(len(RACES) - 0.5, -0.7)
+        axes.set_yticks(range(len(races)), races.values())
+        axes.set_ylim(len(races) - 0.5, -0.7)
         axes.set_title("One thread" if threads == 1 else "Two threads")
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(

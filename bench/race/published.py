@@ -91,6 +91,6 @@ def workloads(folder: Path) -> Iterator[Workload]:
     yield from speech(folder)
     model = shipped(folder, "nudenet==3.4.2", "/320n.onnx")
     yield Workload("YOLOv8n", model, {"images": planes(photograph(320))})
-    contents = np.frombuffer(" ".join(SENTENCES * 4).encode()[:2048], np.uint8)
+    contents = np.frombuffer(" ".join(SENTENCES * 5).encode()[:2048], np.uint8)
     model = shipped(folder, "magika==1.0.3", "v3_3/model.onnx")
     yield Workload("Magika", model, {"bytes": contents.astype(np.int32)[None]})

@@ -31,6 +31,8 @@ REDUCED = ("bf16", "int8", "static-int8", "precision-int8")
 PRECISIONS = {"bf16": ("bf16", 0.999), "precision-int8": ("int8", 0.995)}
 # Relative to the largest output.
 FLOAT32_TOLERANCE = 1e-4
+# These end in a sharp softmax or a waveform, where either engine strays further from exact sums.
+PUBLISHED_TOLERANCE = 1e-3
 
 
 def contenders(race: str, workload: Workload, threads: int, folder: Path) -> dict[str, Forms]:
@@ -66,7 +68,7 @@ def check(race: str, workload: Workload, runs: dict[str, Run]) -> dict[str, floa
         return cosines
     for name, output in outputs.items():
         error = np.abs(output - expected).max() / np.abs(expected).max()
-        if not error <= FLOAT32_TOLERANCE:
+        if not error <= (PUBLISHED_TOLERANCE if race == "published" else FLOAT32_TOLERANCE):
             raise SystemExit(f"{workload.name}: {name} is {error:.1e} from onnxruntime")
     return {}
 
