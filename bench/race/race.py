@@ -31,7 +31,7 @@ REDUCED = ("bf16", "int8", "static-int8", "precision-int8")
 PRECISIONS = {"bf16": ("bf16", 0.999), "precision-int8": ("int8", 0.995)}
 # Relative to the largest output.
 FLOAT32_TOLERANCE = 1e-4
-# These end in a sharp softmax or a waveform, where either engine strays further from exact sums.
+# These end in a sharp softmax or a waveform, which magnifies a difference in rounding.
 PUBLISHED_TOLERANCE = 1e-3
 
 
