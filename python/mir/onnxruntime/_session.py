@@ -1,6 +1,7 @@
 """onnxruntime's InferenceSession: on MIR, on the real engine, or on both."""
 
 import copy
+import functools
 import os
 import time
 import zlib
@@ -61,6 +62,7 @@ class InferenceSession:
         if self._ours and self._settings.compare:
             self._open_theirs()
 
+    @functools.cached_property
     def _name(self) -> str:
         return (
             str(self._model_path or "")
@@ -137,7 +139,7 @@ class InferenceSession:
         theirs = self._run_theirs(*call)
         times = seconds, time.perf_counter() - start
         on_host = [OrtValue(each).numpy() for each in ours]
-        _comparison.record(self._name(), on_host, theirs, times, self._settings.skip_padding)
+        _comparison.record(self._name, on_host, theirs, times, self._settings.skip_padding)
 
     def run(self, output_names: Names, input_feed: Feed, run_options: Any = None) -> list[Any]:
         return self._run(output_names, input_feed, run_options, stays_on_gpu=False)
