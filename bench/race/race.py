@@ -31,8 +31,8 @@ REDUCED = ("bf16", "int8", "static-int8", "precision-int8")
 PRECISIONS = {"bf16": ("bf16", 0.999), "precision-int8": ("int8", 0.995)}
 # Relative to the largest output.
 FLOAT32_TOLERANCE = 1e-4
-# These end in a sharp softmax or a waveform, which magnifies a difference in rounding.
-PUBLISHED_TOLERANCE = 1e-3
+# The race goes on after one of these, so that every figure is seen, and then fails.
+misses: list[str] = []
 
 
 def contenders(race: str, workload: Workload, threads: int, folder: Path) -> dict[str, Forms]:
@@ -68,8 +68,8 @@ def check(race: str, workload: Workload, runs: dict[str, Run]) -> dict[str, floa
         return cosines
     for name, output in outputs.items():
         error = np.abs(output - expected).max() / np.abs(expected).max()
-        if not error <= (PUBLISHED_TOLERANCE if race == "published" else FLOAT32_TOLERANCE):
-            raise SystemExit(f"{workload.name}: {name} is {error:.1e} from onnxruntime")
+        if not error <= FLOAT32_TOLERANCE:
+            misses.append(f"{workload.name}: {name} is {error:.2e} from onnxruntime")
     return {}
 
 
@@ -155,6 +155,8 @@ def main() -> None:
             has_raced = True
     if not has_raced:
         raise SystemExit(f"no workload has {arguments.only!r} in its name")
+    if misses:
+        raise SystemExit("\n".join(misses))
 
 
 if __name__ == "__main__":

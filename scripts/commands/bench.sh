@@ -33,9 +33,12 @@ if [[ ${1:-} == accuracy ]]; then
 fi
 "$VENV/bin/python" bench/export_models.py "$folder" --exporter torchscript \
   --model bert-base --model distilgpt2 --model vit-base --model resnet-50
-PYTHONPATH="$BUILD/python" "$VENV/bin/python" bench/race/race.py "$folder" "$BUILD/bin/bench-limits" "$@"
+status=0
+PYTHONPATH="$BUILD/python" "$VENV/bin/python" bench/race/race.py "$folder" "$BUILD/bin/bench-limits" "$@" ||
+  status=$?
 if (($# == 0)); then
   race_padding
   "$VENV/bin/python" bench/race/chart.py "$folder" "$folder/race.svg"
   echo "The chart is $folder/race.svg"
 fi
+exit "$status"
