@@ -15,8 +15,8 @@ template <int kRows = kWindowRows>
 MIR_INLINE void forEachTile(int64_t row, int64_t end, const auto& tile) {
   while (row < end) {
     const int64_t rows = end - row;
-    const bool isTooTall = rows < kRows || (rows > kRows && rows < 2 * kRows - 1);
     if constexpr (kRows > 1) {
+      const bool isTooTall = rows != kRows && rows < 2 * kRows - 1;
       if (isTooTall) return forEachTile<kRows - 1>(row, end, tile);
     }
     tile.template operator()<kRows>(row);
@@ -65,10 +65,10 @@ __attribute__((flatten, noinline)) void multiplyWindowTile(const Block& __restri
         }
       }
       b = opaque(b + steps * kWidth);
-      k = opaque(k + steps);
     };
-    while (k + F32ByF32::kUnroll <= end) multiply(F32ByF32::kUnroll);
-    while (k < end) multiply(1);
+    constexpr int kUnroll = F32ByF32::kUnroll;
+    for (; k + kUnroll <= end; k = opaque(k + kUnroll)) multiply(kUnroll);
+    for (; k < end; k = opaque(k + 1)) multiply(1);
   }
   storeTile(sums, block, row, column,
             lesser(kLanes, block.columns - column - (kVectors - 1) * kLanes));
