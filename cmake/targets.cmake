@@ -17,17 +17,29 @@ function(mir_configure_target target)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt>)
 endfunction()
 
-# For these folders of src/, whose code runs once for a node, and never in a model's run.
-function(mir_optimise_for_size)
-  foreach(folder ${ARGN})
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
-    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-  endforeach()
+# Parses once what nearly every file of the target includes, and any further headers.
+function(mir_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <filesystem> <functional> <map>
+    <numeric> <set> <unordered_map> <fmt/format.h> <mir/graph.h> ${ARGN})
+endfunction()
+
+# Gives the files that match the patterns options of their own. A precompiled header that was made
+# with other options would not suit them.
+function(mir_set_source_options options)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  set_source_files_properties(${sources} PROPERTIES
+    COMPILE_OPTIONS "${options}" SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 # Keeps a shared object from exporting what it links in, which could clash with other copies.
 function(mir_hide_static_libraries target)
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+endfunction()
+
+# Has a shared object export just what a version script in the current folder lists.
+function(mir_export_only target script)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_property(TARGET ${target} PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endfunction()
 
 # Each library is exported apart, so that a user needs only the dependencies of those it links.

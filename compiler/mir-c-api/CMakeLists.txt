@@ -1,7 +1,5 @@
 mir_add_library(c-api SHARED)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(mir-c-api PRIVATE LINKER:--version-script=${exports})
-set_property(TARGET mir-c-api PROPERTY LINK_DEPENDS ${exports})
+mir_export_only(mir-c-api exports.map)
 target_link_libraries(mir-c-api PRIVATE mir::loader)
 target_compile_definitions(mir-c-api PRIVATE MIR_VERSION="${PROJECT_VERSION}")
 set_target_properties(mir-c-api PROPERTIES

@@ -1,4 +1,5 @@
 mir_add_library(cpu-backend)
+mir_precompile(mir-cpu-backend)
 target_link_libraries(mir-cpu-backend PUBLIC mir::mir PRIVATE Threads::Threads)
 mir_add_dependency_flags(-pthread)
 
@@ -9,7 +10,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()
 foreach(set portable avx2 avx512)
-  set_source_files_properties(src/instruction_sets/${set}.cpp PROPERTIES COMPILE_OPTIONS "${${set}_flags}")
+  mir_set_source_options("${${set}_flags}" src/instruction_sets/${set}.cpp)
 endforeach()
 
 if(MIR_WITH_OPENBLAS)

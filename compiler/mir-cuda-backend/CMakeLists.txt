@@ -4,6 +4,7 @@ if(MIR_WITH_CUDA)
 endif()
 
 mir_add_library(cuda-backend)
+mir_precompile(mir-cuda-backend)
 target_link_libraries(mir-cuda-backend PUBLIC mir::mir PRIVATE ${CMAKE_DL_LIBS})
 mir_add_dependency_flags(-l${CMAKE_DL_LIBS})
 

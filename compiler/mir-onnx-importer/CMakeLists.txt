@@ -19,7 +19,10 @@ add_custom_command(
 add_custom_target(mir-onnx-schema DEPENDS ${generated}/mir_onnx.pb.h)
 
 mir_add_library(onnx-importer)
-mir_optimise_for_size(converters export shape_inference translation)
+mir_precompile(mir-onnx-importer)
+# Only the reading of a file walks over its weights. The rest runs once for a node.
+target_compile_options(mir-onnx-importer PRIVATE $<$<CONFIG:Release>:-Os>)
+mir_set_source_options($<$<CONFIG:Release>:-O2> src/reading/*.cpp)
 add_dependencies(mir-onnx-importer mir-onnx-schema)
 target_sources(mir-onnx-importer PRIVATE ${generated}/mir_onnx.pb.cc)
 target_include_directories(mir-onnx-importer SYSTEM PRIVATE ${generated})

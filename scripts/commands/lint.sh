@@ -31,6 +31,10 @@ if ! grep -q /mir-stand-in/ "$BUILD/compile_commands.json"; then
   echo "Until ./dev stand-in has fetched onnxruntime's headers, clang-tidy leaves out the sources that need them." >&2
   sources="$(grep -v /mir-stand-in/ <<<"$sources" || true)"
 fi
+# Clang can't read GCC's precompiled headers, and they would hide a missing #include.
+mkdir -p "$BUILD/lint"
+sed -E 's/ -Winvalid-pch -include [^ ]*cmake_pch\.hxx//' "$BUILD/compile_commands.json" \
+  >"$BUILD/lint/compile_commands.json"
 echo "$sources" | xargs -r -n 1 -P "${MIR_JOBS:-$(nproc)}" \
-  clang-tidy -p "$BUILD" --quiet --extra-arg=-Wno-unknown-warning-option \
+  clang-tidy -p "$BUILD/lint" --quiet --extra-arg=-Wno-unknown-warning-option \
   2> >(grep -v 'warnings\? generated' >&2)

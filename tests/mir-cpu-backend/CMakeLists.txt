@@ -1,6 +1,6 @@
 mir_add_gtest(cpu LIBRARIES mir::cpu-backend)
 target_include_directories(test-cpu PRIVATE ${PROJECT_SOURCE_DIR}/compiler/mir-cpu-backend/src)
-set_source_files_properties(wide_vectors.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+mir_set_source_options("-O1;-Wno-psabi" wide_vectors.cpp)
 
 # The linker keeps one copy of a shared inline function. If that came from the AVX-512 file, the
 # program would crash on any other CPU.

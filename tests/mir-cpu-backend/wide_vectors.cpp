@@ -2,6 +2,8 @@
 
 #define MIR_SIMD_LANES 16
 #define MIR_SIMD_REGISTERS 32
+// These vectors live in memory, so unrolling would only make this file slow to compile.
+#define MIR_UNROLL
 #include "simd/table.h"
 
 namespace mir::cpu {

@@ -1,6 +1,7 @@
 file(GLOB_RECURSE generator CONFIGURE_DEPENDS generator/*.cpp)
 add_library(mir-random-graphs STATIC ${generator} random_case.cpp differential.cpp)
 mir_configure_target(mir-random-graphs)
+mir_precompile(mir-random-graphs)
 target_include_directories(mir-random-graphs PUBLIC . ${PROJECT_SOURCE_DIR}/compiler/mir-testing/src)
 target_link_libraries(mir-random-graphs PUBLIC mir::testing mir::interpreter)
 target_compile_options(mir-random-graphs PRIVATE -O1)

@@ -10,7 +10,9 @@
 #include "instruction_sets/instruction_set.h"
 
 #define MIR_INLINE inline __attribute__((always_inline))
+#ifndef MIR_UNROLL
 #define MIR_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 namespace mir::cpu {
 namespace {
