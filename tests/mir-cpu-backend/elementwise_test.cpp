@@ -90,6 +90,21 @@ TEST(CpuElementwise, BroadcastsAndStridedViews) {
          sizes({{"p", 1}, {"q", 0}, {"n", 2}})});
 }
 
+TEST(CpuElementwise, FewChannelsAreInterleavedAndParted) {
+  for (const char* type : {"u8", "f32"}) {
+    for (const int channels : {2, 3, 4, 5}) {
+      check(fmt::format(R"(input %planes: {0}[{1}, n]
+                           input %pixels: {0}[n, {1}]
+                           %interleaved = Transpose %planes {{perm = [1, 0]}}
+                           %parted = Transpose %pixels {{perm = [1, 0]}}
+                           output "interleaved" = %interleaved
+                           output "parted" = %parted)",
+                        type, channels),
+            {sizes({{"n", 2}}), sizes({{"n", 67}}), sizes({{"n", 5003}})}, {0, 0});
+    }
+  }
+}
+
 TEST(CpuElementwise, CopiesOfEveryWidth) {
   for (const char* type : {"bool", "f16", "f32", "i64"}) {
     check(fmt::format(R"(input %x: {}[a, 3, b]

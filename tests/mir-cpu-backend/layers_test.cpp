@@ -27,6 +27,22 @@ TEST(CpuReduce, EveryKindOverEveryChoiceOfAxes) {
   }
 }
 
+TEST(CpuReduce, AnExtremeKeepsNaNButMakesNoneOfInfinities) {
+  constexpr int64_t kLength = 83;
+  // A NaN in each place of a row, and then a row without one.
+  std::vector<double> values;
+  for (int64_t row = 0; row <= kLength; ++row) {
+    for (int64_t i = 0; i < kLength; ++i)
+      values.push_back(i == row ? NAN : (i < 64 ? HUGE_VAL : -HUGE_VAL));
+  }
+  const Tensor x = Tensor::ofReals(ElementType::F32, {kLength + 1, kLength}, values);
+  for (const char* kind : {"min", "max"}) {
+    checkOn(
+        graphOf(fmt::format("input %x: f32[a, b]\n%y = Reduce %x {{kind = {}, axes = [1]}}", kind)),
+        {{x}});
+  }
+}
+
 TEST(CpuCumulative, EveryKindAlongEachAxis) {
   for (const char* type : {"f32", "f16", "i8", "i64"}) {
     for (const char* kind : {"sum", "product", "max"}) {
@@ -119,6 +135,21 @@ TEST(CpuGather, RowsElementsAndSeveralIndices) {
            output "both" = %both
            output "last" = %last)",
         pairs({{1, 1}, {0, 3}, {7, 9}, {200, 300}}));
+}
+
+TEST(CpuGather, LongLinesOfMostlyNeighbours) {
+  const Graph graph = graphOf(
+      "input %data: f32[3, 7, 2500]\ninput %i: i64[2600]\n%y = Gather %data, %i {axis = 2}");
+  const Tensor data = randomTensor(ElementType::F32, {3, 7, 2500}, 1);
+  std::vector<std::vector<Tensor>> inputSets;
+  // From one place on, the last is repeated: so often, in the end, that too few are neighbours.
+  for (const int64_t last : {2499, 1500}) {
+    Tensor indices(ElementType::I64, {2600});
+    for (int64_t i = 0; i < indices.size(); ++i)
+      indices.elements<int64_t>()[i] = std::min(std::abs(i - 30), last);
+    inputSets.push_back({data, indices});
+  }
+  checkOn(graph, inputSets, {0, 0});
 }
 
 TEST(CpuGather, AnIndexOutOfRangeIsAnError) {

@@ -1,5 +1,7 @@
 #include "mir-cpu-backend/cpu_test.h"
 #include "mir/builder.h"
+#include "mir/interpreter.h"
+#include "mir/program.h"
 
 namespace mir::test {
 namespace {
@@ -91,6 +93,25 @@ TEST(CpuProduct, PackedWeightsServeAnyNumberOfRows) {
         inputSets.push_back(randomInputs(graph, sizes({{"batch", batch}, {"m", m}})));
     }
     checkOn(graph, inputSets, kLongSums);
+  }
+}
+
+// These are around the size of a second-level cache, and so are read backward on every other run.
+TEST(CpuProduct, WeightsThatAreReadAgainGiveTheSameBits) {
+  for (const int64_t columns : {1100, 4500}) {
+    Graph graph;
+    const Value x = graph.addInput("x", {ElementType::F32, {1, 128}});
+    const Tensor weights = randomTensor(ElementType::F32, {128, columns}, 7);
+    graph.addOutput("y", fullyConnected(x, constant(graph, weights)));
+    const std::vector<Tensor> inputs = randomInputs(graph);
+    for (const auto& [name, backend] : cpuBackends()) {
+      SCOPED_TRACE(name);
+      const Program program(graph.clone(), backend, evaluateOp);
+      Context context(program);
+      const std::vector<Tensor> first = context.run(inputs);
+      expectAgreement(first, interpretEach(graph, {inputs})[0], kLongSums);
+      expectAgreement(context.run(inputs), first, {0, 0});
+    }
   }
 }
 

@@ -34,6 +34,20 @@ TEST(CpuQuantised, QuantisingRoundsTiesToEvenAndSaturates) {
   }
 }
 
+TEST(CpuQuantised, EachRowHasItsOwnScaleAndZeroPoint) {
+  std::vector<double> values = {NAN, HUGE_VAL, -HUGE_VAL, 1e30, -1e30, -0.0, 0};
+  for (int i = -700; i < 700; ++i) values.push_back(i * 0.125);
+  const Tensor x = Tensor::ofReals(F32, {std::ssize(values)}, values);
+  const Tensor scales = reals({5, 1}, {0.25, 0.3, -0.25, 0, 1e-40});
+  for (const ElementType type : {U8, I8}) {
+    const Graph graph =
+        graphOf(fmt::format("input %x: f32[n]\ninput %s: f32[5, 1]\ninput %z: {}[5, 1]\n"
+                            "%y = Quantize %x, %s, %z",
+                            nameOf(type)));
+    checkOn(graph, {{x, scales, everyByte(type, 5, 61).reshaped({5, 1})}}, {0, 0});
+  }
+}
+
 TEST(CpuQuantised, AFunctionOfOneByteIsExactForEveryByte) {
   for (const ElementType type : {U8, I8}) {
     const std::string text = fmt::format(

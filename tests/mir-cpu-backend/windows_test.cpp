@@ -51,6 +51,20 @@ TEST(CpuConv, TheActivationsThatAreDoneInRegisters) {
   }
 }
 
+TEST(CpuPool, BandsOfLinesAndWindowsThatLieInThePadding) {
+  for (const char* kind : {"max", "sum", "mean", "padded_mean"}) {
+    for (const int stride : {1, 3, 5}) {
+      check(
+          fmt::format("input %x: f32[2, 3, h, w]\n%y = Pool %x {{kind = {0}, kernel = [3, 2], "
+                      "strides = [{1}, {1}], dilations = [2, 1], pads_before = [6, 3], "
+                      "pads_after = [5, 2], extents = [div(h + 6, {1}) + 1, div(w + 3, {1}) + 1]}}",
+                      kind, stride),
+          {sizes({{"h", 1}, {"w", 1}}), sizes({{"h", 70}, {"w", 130}}),
+           sizes({{"h", 9}, {"w", 600}})});
+    }
+  }
+}
+
 TEST(CpuPool, WideWindowsOverFewChannelsAndMany) {
   for (const char* kind : {"max", "mean", "padded_mean"}) {
     for (const int channels : {1, 2, 21}) {

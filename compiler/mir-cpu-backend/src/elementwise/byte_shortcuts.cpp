@@ -83,6 +83,52 @@ class QuantizedAdd final : public ByteShortcut {
   ByteSum sum_;
 };
 
+// Quantize of three operands, where each row has one scale and one zero point.
+class PlainQuantize final : public ByteShortcut {
+ public:
+  PlainQuantize(const InstructionSet& isa, std::array<int, 3> operands, ElementType type)
+      : isa_(isa), operands_(operands), flip_(isSigned(type) ? kSignBit : 0) {}
+
+  bool tryRun(const Plane& out, std::span<const Plane> operands, int64_t rows,
+              int64_t columns) const override {
+    const Plane& x = operands[operands_[0]];
+    const Plane& scales = operands[operands_[1]];
+    const Plane& zeroPoints = operands[operands_[2]];
+    if (out.column != 1 || x.column != 1 || scales.column != 0 || zeroPoints.column != 0)
+      return false;
+    for (int64_t row = 0; row < rows; ++row) {
+      const int32_t zero = *rowOf(zeroPoints, row) ^ flip_;
+      const Requantization requantization = {.low = static_cast<float>(-zero),
+                                             .high = static_cast<float>(UINT8_MAX - zero),
+                                             .zeroPoint = zero,
+                                             .flip = flip_};
+      isa_.integers.quantize(rowOf(out, row), floatsOf(x) + row * x.row, columns,
+                             floatsOf(scales)[row * scales.row], requantization);
+    }
+    return true;
+  }
+
+ private:
+  const InstructionSet& isa_;
+  std::array<int, 3> operands_;
+  uint8_t flip_;
+};
+
+std::shared_ptr<const ByteShortcut> matchPlainQuantize(const InstructionSet& isa,
+                                                       const Formula& formula) {
+  const std::span<const Instruction> code = formula.instructions();
+  const Instruction& call = code.back();
+  if (call.function != Function::Quantize) return nullptr;
+  const std::array types = {ElementType::F32, ElementType::F32, call.type};
+  std::array<int, 3> operands = {};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Instruction& argument = code[call.argumentSlots[i]];
+    if (argument.kind != Instruction::Kind::Operand || argument.type != types[i]) return nullptr;
+    operands[i] = argument.operand;
+  }
+  return std::make_shared<PlainQuantize>(isa, operands, call.type);
+}
+
 // Quantize(clamp(Dequantize(a) + Dequantize(b))), with literal scales and zero points.
 std::shared_ptr<const ByteShortcut> matchQuantizedAdd(const InstructionSet& isa,
                                                       const Formula& formula) {
@@ -136,6 +182,7 @@ std::shared_ptr<const ByteShortcut> findByteShortcut(const InstructionSet& isa,
     if (const MapFunction function = isa.byteFunction(last.function, isSigned(last.type)))
       return std::make_shared<PlainCall>(function, arguments);
   }
+  if (auto quantize = matchPlainQuantize(isa, formula)) return quantize;
   return matchQuantizedAdd(isa, formula);
 }
 

@@ -141,6 +141,8 @@ MapFunction stridedConversion(ElementType from, ElementType to) {
   });
 }
 
+bool isSmallStride(int64_t stride) { return stride >= 2 && stride <= Interleaving::kMostStride; }
+
 }  // namespace
 
 std::optional<ElementType> laneOf(ElementType type) {
@@ -156,7 +158,8 @@ Conversion::Conversion(const InstructionSet& isa, ElementType from, ElementType 
       contiguous_(isa.conversion(from, to)),
       fromWidth_(widthOf(from)),
       toWidth_(widthOf(to)),
-      transpose_(from == to && bytesOf(to) == 4 ? isa.transpose : nullptr) {
+      transpose_(from == to && bytesOf(to) == 4 ? isa.transpose : nullptr),
+      interleaving_(from == to ? isa.interleaving(toWidth_) : nullptr) {
   if (strided_ == nullptr) fail("the CPU backend can't convert {} to {}", nameOf(from), nameOf(to));
 }
 
@@ -165,14 +168,14 @@ void Conversion::operator()(const Plane& out, const Plane& in, int64_t rows,
   const auto isOneRow = [&](const Plane& plane) { return plane.row == plane.column * columns; };
   if (rows > 1 && isOneRow(out) && isOneRow(in)) return (*this)(out, in, 1, rows * columns);
   if (columns == 1 && rows > 1) return (*this)(transposed(out), transposed(in), 1, rows);
-  if (columns <= kNarrowPlane && rows > 2 * kNarrowPlane) {
-    // Down each column, a stretch at a time so that the next column finds it in cache.
-    constexpr int64_t kStretch = 256;
-    for (int64_t row = 0; row < rows; row += kStretch) {
-      const Plane from = transposed(offset(in, fromWidth_, row, 0));
-      strided_(transposed(offset(out, toWidth_, row, 0)), &from, columns,
-               std::min(kStretch, rows - row));
-    }
+  const bool isNarrow = columns <= kNarrowPlane && rows > 2 * kNarrowPlane;
+  const bool interleaves = out.column == 1 && out.row == columns && in.row == 1;
+  if (interleaving_ != nullptr && interleaves && isSmallStride(columns) && rows > columns) {
+    interleaving_->interleave[columns - 2](out, &in, rows, columns);
+  } else if (isNarrow) {
+    copyColumns(out, in, rows, columns);
+  } else if (rows <= kNarrowPlane && rows > 1 && in.row == 1 && in.column > 1) {
+    copyColumns(transposed(out), transposed(in), columns, rows);
   } else if (contiguous_ != nullptr && out.column == 1 &&
              (in.column == 1 || (in.column == 0 && transpose_ != nullptr))) {
     contiguous_(out, &in, rows, columns);
@@ -181,8 +184,25 @@ void Conversion::operator()(const Plane& out, const Plane& in, int64_t rows,
   } else if (transpose_ != nullptr && in.column == 1 && out.row == 1 && out.column != 1) {
     transpose_(out.data, out.column, in.data, in.row, columns, rows);
   } else {
-    strided_(out, &in, rows, columns);
+    stridedLoop(out, in)(out, &in, rows, columns);
   }
+}
+
+// Down each column, a stretch at a time so that the next column finds it in cache.
+void Conversion::copyColumns(const Plane& out, const Plane& in, int64_t rows,
+                             int64_t columns) const {
+  constexpr int64_t kStretchBytes = 2048;
+  const int64_t stretch = kStretchBytes / fromWidth_;
+  const MapFunction loop = stridedLoop(transposed(out), transposed(in));
+  for (int64_t row = 0; row < rows; row += stretch) {
+    const Plane from = transposed(offset(in, fromWidth_, row, 0));
+    loop(transposed(offset(out, toWidth_, row, 0)), &from, columns, std::min(stretch, rows - row));
+  }
+}
+
+MapFunction Conversion::stridedLoop(const Plane& out, const Plane& in) const {
+  const bool picks = interleaving_ != nullptr && out.column == 1 && isSmallStride(in.column);
+  return picks ? interleaving_->pick[in.column - 2] : strided_;
 }
 
 }  // namespace mir::cpu

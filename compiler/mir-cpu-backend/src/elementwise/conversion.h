@@ -20,11 +20,15 @@ class Conversion {
   void operator()(const Plane& out, const Plane& in, int64_t rows, int64_t columns) const;
 
  private:
+  void copyColumns(const Plane& out, const Plane& in, int64_t rows, int64_t columns) const;
+  MapFunction stridedLoop(const Plane& out, const Plane& in) const;
+
   MapFunction strided_ = nullptr;
   MapFunction contiguous_ = nullptr;
   int64_t fromWidth_ = 0;
   int64_t toWidth_ = 0;
   decltype(InstructionSet::transpose) transpose_ = nullptr;
+  const Interleaving* interleaving_ = nullptr;
 };
 
 }  // namespace mir::cpu

@@ -10,6 +10,10 @@ namespace {
 // The most steps of depth in one pass. Deeper passes save loads and stores of the sums, but leave
 // room for fewer rows, and longer sums round more.
 constexpr int64_t kDeepestPass = 512;
+// Few rows read b in one pass, unless it is too small for that to matter. Short passes then round
+// less, which counts where one row scales a whole picture, as in squeeze-and-excite.
+constexpr int64_t kSmallRightBytes = 256 << 10;
+constexpr int64_t kShortPass = 128;
 // The most columns of b that are held packed for later rows to reuse.
 constexpr int64_t kRepackedColumns = 2048;
 // Up to this many rows, a product mostly waits for b, and so is blocked for reading b once.
@@ -66,8 +70,12 @@ int64_t Gemm::stepsPerPass(int64_t depth) const {
 
 int64_t Gemm::stepsPerPass(const Product& product, const Part& part, Access access) const {
   const bool hasFewRows = part.rows <= kFewRows;
-  if (access == Access::Dots || (access == Access::Packed && hasFewRows))
-    return std::max<int64_t>(packer_.stepsIn(product.depth), 1);
+  const int64_t allSteps = std::max<int64_t>(packer_.stepsIn(product.depth), 1);
+  if (access == Access::Dots) return allSteps;
+  if (access == Access::Packed && hasFewRows) {
+    const bool isSmall = packer_.rightBytes(allSteps, product.columns) <= kSmallRightBytes;
+    return isSmall ? evenPart(allSteps, kShortPass) : allSteps;
+  }
   if (access == Access::InPlace && hasFewRows && part.columns > 2 * kChunkColumns)
     return kStreamedDepth;
   return stepsPerPass(product.depth);
@@ -128,6 +136,21 @@ Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const 
   return Access::Repacked;
 }
 
+// A recurrent layer reads one b on every step. If that doesn't quite fit in the cache, the columns
+// that were read last are those still there, so every other step starts with them.
+bool Gemm::readsBackward(const Product& product, const Part& part) const {
+  const int64_t bytes = packer_.rightBytes(packer_.stepsIn(product.depth), part.columns);
+  const bool nearlyFits = bytes > machine_.level2Bytes / 2 && bytes <= 4 * machine_.level2Bytes;
+
+  if (part.rows > kFewRows || !nearlyFits) return false;
+  thread_local const std::byte* lastReadForward = nullptr;
+  const std::byte* panels =
+      product.packed.panels + packer_.rightBytes(packer_.stepsIn(product.depth), part.column);
+  const bool isBackward = panels == lastReadForward;
+  lastReadForward = isBackward ? nullptr : panels;
+  return isBackward;
+}
+
 void Gemm::run(const Product& product, const Part& part, Scratch scratch) const {
   const Access access = chooseAccess(product, part);
   const bool sumsInResult = epilogue_.sumsFitIn(product.result);
@@ -141,8 +164,13 @@ void Gemm::run(const Product& product, const Part& part, Scratch scratch) const 
   if (!sharesPacking)
     height = evenPart(part.rows, blockRows(stepsPerPass(product.depth)), microkernel_.tileRows);
 
+  const bool isBackward = access == Access::Packed && readsBackward(product, part);
+  if (isBackward) width = kChunkColumns;
+  const int64_t lastColumn = (part.columns - 1) / width * width;
+
   for (int64_t row = 0; row < part.rows; row += height) {
-    for (int64_t column = 0; column < part.columns; column += width) {
+    for (int64_t done = 0; done < part.columns; done += width) {
+      const int64_t column = isBackward ? lastColumn - done : done;
       const Part piece = {.row = part.row + row,
                           .rows = std::min(height, part.rows - row),
                           .column = part.column + column,

@@ -86,6 +86,7 @@ class Gemm {
   int64_t leftPitch(int64_t steps) const;
   int64_t depthOf(const Product& product, const Pass& pass) const;
   Access chooseAccess(const Product& product, const Part& part) const;
+  bool readsBackward(const Product& product, const Part& part) const;
   void runPasses(const Product& product, const Part& part, Access access, Scratch scratch) const;
   void runPass(const Product& product, const Pass& pass, const Buffers& buffers) const;
   void readLeft(const Product& product, const Pass& pass, const Buffers& buffers,

@@ -4,6 +4,7 @@
 
 #include "elementwise/formula_runner.h"
 #include "indexing/picks.h"
+#include "indexing/stretches.h"
 #include "kernels.h"
 #include "mir/ir/functions.h"
 #include "mir/ops/traits.h"
@@ -79,37 +80,6 @@ void forEachPair(const Side& to, const Side& from, int64_t positions, int64_t le
   }
 }
 
-// Positions that are neighbours at both ends, as most are in a padding, go as one. Does nothing,
-// and returns false, if too few are.
-template <class T>
-bool copyStretches(const Side& to, const Side& from, int64_t positions, int64_t length) {
-  constexpr int64_t kShortestStretch = 8;
-  std::array<int64_t, Picks::kMostInBlock / kShortestStretch + 1> starts;
-  int64_t count = 0;
-  for (int64_t i = 0; i < positions; ++i) {
-    if (i > 0 && to.offsets[i] == to.offsets[i - 1] + 1 &&
-        from.offsets[i] == from.offsets[i - 1] + 1)
-      continue;
-    if (count == positions / kShortestStretch) return false;
-    starts[count++] = i;
-  }
-  starts[count] = positions;
-  for (int64_t k = 0; k < length; ++k) {
-    T* toRow = reinterpret_cast<T*>(to.start) + k * to.stride;
-    const T* fromRow = reinterpret_cast<const T*>(from.start) + k * from.stride;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t first = starts[i];
-      if (starts[i + 1] == first + 1) {
-        toRow[to.offsets[first]] = fromRow[from.offsets[first]];
-      } else {
-        std::copy_n(fromRow + from.offsets[first], starts[i + 1] - first,
-                    toRow + to.offsets[first]);
-      }
-    }
-  }
-  return true;
-}
-
 // Calls `visit` with an unsigned integer of this many bytes.
 void withWord(int64_t width, const auto& visit) {
   if (width == 1) return visit(uint8_t{});
@@ -126,8 +96,13 @@ void copy(const Side& to, const Side& from, int64_t positions, int64_t length, i
     return;
   }
   withWord(width, [&]<class T>(T) {
-    if (copyStretches<T>(to, from, positions, length)) return;
-    forEachPair<T>(to, from, positions, length, [](T& a, T b) { a = b; });
+    Stretches stretches;
+    if (!stretches.append(to.offsets, from.offsets, positions))
+      return forEachPair<T>(to, from, positions, length, [](T& a, T b) { a = b; });
+    for (int64_t k = 0; k < length; ++k) {
+      stretches.copy(reinterpret_cast<T*>(to.start) + k * to.stride,
+                     reinterpret_cast<const T*>(from.start) + k * from.stride);
+    }
   });
 }
 
@@ -141,6 +116,7 @@ class GatherKernel : public Kernel {
     const Picks picks(data, launch.operands.subspan(1), result, axis_);
     if (picks.arePlainElements()) return copyElements(picks, data, result);
     const bool isContiguous = picks.run().strides[Picks::kData] == 1;
+    if (!isContiguous && tryCopyingLines(picks, data, result)) return;
     const double workEach = (isContiguous ? 1 : 4) * kWorkOfFunction;
     const PickTasks tasks(picks, machine_.tasksFor(workEach * static_cast<double>(result.size())));
     const auto copyTasks = [&](int64_t first, int64_t last, int /*worker*/) {
@@ -155,6 +131,37 @@ class GatherKernel : public Kernel {
   }
 
  private:
+  // If all the positions make few stretches, each line is copied from end to end, and not a block
+  // of positions at a time.
+  bool tryCopyingLines(const Picks& picks, const BoundView& data, const BoundView& result) const {
+    constexpr int64_t kFewestLines = 16;
+    const Loop& run = picks.run();
+    const int64_t lines = picks.runs() * run.extent;
+    if (picks.positions() <= Picks::kMostInBlock || lines < kFewestLines) return false;
+    Stretches stretches;
+    std::array<int64_t, Picks::kMostInBlock> inResult;
+    std::array<int64_t, Picks::kMostInBlock> inData;
+    for (int64_t first = 0; first < picks.positions(); first += Picks::kMostInBlock) {
+      const int64_t count = std::min(Picks::kMostInBlock, picks.positions() - first);
+      picks.lookUp(first, count, std::array{inResult.data(), inData.data()});
+      if (!stretches.append(inResult.data(), inData.data(), count)) return false;
+    }
+    const auto copyLines = [&](int64_t first, int64_t last, int /*worker*/) {
+      withWord(widthOf(data.element), [&]<class T>(T) {
+        for (int64_t line = first; line < last; ++line) {
+          const Picks::RunStart start = picks.startOf(line / run.extent);
+          const int64_t k = line % run.extent;
+          T* to = reinterpret_cast<T*>(result.data) + start.picked;
+          const T* from = reinterpret_cast<const T*>(data.data) + start.data;
+          stretches.copy(to + k * run.strides[Picks::kPicked],
+                         from + k * run.strides[Picks::kData]);
+        }
+      });
+    };
+    machine_.forRanges(lines, kWorkOfFunction * static_cast<double>(picks.positions()), copyLines);
+    return true;
+  }
+
   // No other element would share a lookup, so each is used at once.
   void copyElements(const Picks& picks, const BoundView& data, const BoundView& result) const {
     const auto copyRange = [&](int64_t first, int64_t last, int /*worker*/) {

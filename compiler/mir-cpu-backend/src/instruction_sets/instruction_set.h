@@ -25,6 +25,16 @@ struct Plane {
 /// those of the arguments 1 or 0. out may be one of the arguments.
 using MapFunction = void (*)(const Plane& out, const Plane* in, int64_t rows, int64_t columns);
 
+/// Copies of elements of one width, for each stride from 2 up. The two sides must not overlap.
+struct Interleaving {
+  static constexpr int64_t kMostStride = 4;
+
+  /// The input's columns have that stride, and the output's are contiguous.
+  MapFunction pick[kMostStride - 1];
+  /// There are that many columns. Each is contiguous in the input, and the output is dense.
+  MapFunction interleave[kMostStride - 1];
+};
+
 struct RowNorm {
   float epsilon;
   bool centered;
@@ -88,6 +98,8 @@ struct InstructionSet {
   /// to[i * toRow + j] = from[j * fromRow + i], for any elements of 32 bits.
   void (*transpose)(void* to, int64_t toRow, const void* from, int64_t fromRow, int64_t rows,
                     int64_t columns);
+  /// For elements of so many bytes. Null if there is no vector form.
+  const Interleaving* (*interleaving)(int64_t width);
 
   /// On floats and on int32, where a bool is 0 or 1. Null if there is no vector form.
   MapFunction (*floatFunction)(Function function);
@@ -108,6 +120,8 @@ struct InstructionSet {
   void (*normalise)(float* out, const float* x, int64_t count, const RowNorm& norm);
   /// The Add, Min or Max of at least one element.
   float (*reduce)(Function function, const float* x, int64_t count);
+  /// The same for each row of a plane, whose column stride is 1.
+  void (*reduceRows)(Function function, float* out, const Plane& x, int64_t rows, int64_t count);
   /// The Add, Min or Max of the terms, element by element. All column strides are 1.
   void (*combine)(Function function, const Plane& out, const Terms& terms, int64_t rows,
                   int64_t columns);

@@ -115,6 +115,9 @@ struct IntegerLoops {
 
   void (*convolveDepthwise)(const DepthwiseBlock& block);
   void (*finish)(const IntegerFinish& finish);
+  /// Divides by the scale, as Quantize does to the bit, and so has no use for the factor.
+  void (*quantize)(uint8_t* to, const float* from, int64_t count, float scale,
+                   const Requantization& requantization);
   void (*addBytes)(uint8_t* to, const uint8_t* a, const uint8_t* b, int64_t count,
                    const ByteSum& sum);
 };

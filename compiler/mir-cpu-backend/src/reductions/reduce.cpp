@@ -16,6 +16,7 @@ constexpr int64_t kBlock = 1024;
 // The totals of one task, when vectors run along them, and when each has runs of terms of its own.
 constexpr int64_t kMostTotals = 1024;
 constexpr int64_t kTotalsOfRuns = 16;
+constexpr int64_t kTotalsOfShortRuns = 128;
 // The terms that are summed in float32 before they join a total.
 constexpr int64_t kMostFloatTerms = 64;
 
@@ -53,8 +54,9 @@ class ReduceKernel : public Kernel {
     const bool alongResult =
         columns.strides[0] == 1 || (terms.extent <= kFewTerms && columns.extent > terms.extent);
     const int64_t runsOfTerms = count > 0 ? reduced.size() : 0;
+    const int64_t runsAtOnce = count <= kBlock ? kTotalsOfShortRuns : kTotalsOfRuns;
     const int64_t step =
-        alongResult ? totalsAtOnce(kept.size(), columns.extent, count) : kTotalsOfRuns;
+        alongResult ? totalsAtOnce(kept.size(), columns.extent, count) : runsAtOnce;
     const int64_t blocks = ceilDivide(columns.extent, step);
     const int64_t width = widthOf(type_);
 
@@ -140,6 +142,14 @@ class ReduceKernel : public Kernel {
     const int64_t width = widthOf(type_);
     std::array<Lane, kBlock> buffer;
     withCombiner<Total>(op_.kind, [&](auto combine) {
+      if (type_ == ElementType::F32 && block.row == 1 && terms > 0 && terms <= kBlock &&
+          op_.kind != Reduction::Product) {
+        std::array<float, kTotalsOfShortRuns> ofRuns;
+        machine_.isa.reduceRows(combinerOf(op_.kind), ofRuns.data(), transposed(block),
+                                std::ssize(totals), terms);
+        for (size_t i = 0; i < totals.size(); ++i) totals[i] = combine(totals[i], ofRuns[i]);
+        return;
+      }
       for (int64_t i = 0; i < std::ssize(totals); ++i) {
         for (int64_t term = 0; term < terms; term += kBlock) {
           const int64_t count = std::min(kBlock, terms - term);

@@ -29,11 +29,40 @@ MIR_INLINE float foldRow(const float* x, int64_t length, float neutral, auto ter
 constexpr auto kItself = [](Floats x) { return x; };
 constexpr auto kAdd = [](Floats a, Floats b) { return a + b; };
 
-__attribute__((flatten)) float reduceRow(Function function, const float* x, int64_t count) {
-  if (function == Function::Add) return foldRow(x, count, 0, kItself, kAdd);
-  if (function == Function::Min)
-    return foldRow(x, count, x[0], kItself, [](Floats a, Floats b) { return minimumOrNaN(a, b); });
-  return foldRow(x, count, x[0], kItself, [](Floats a, Floats b) { return maximumOrNaN(a, b); });
+// `pick` may drop a NaN, which is therefore looked for on the side, where nothing waits for it.
+MIR_INLINE float extremeOfRow(const float* x, int64_t count, auto pick) {
+  Floats sum = {};
+  const auto summed = [&](Floats v) {
+    sum += v;
+    return v;
+  };
+  const float extreme = foldRow(x, count, x[0], summed, pick);
+  if (allLanes(~isNaN(sum))) return extreme;
+  // Infinities of both signs come here too.
+  for (int64_t i = 0; i < count; ++i) {
+    if (__builtin_isnan(x[i]) != 0) return x[i];
+  }
+  return extreme;
+}
+
+__attribute__((flatten)) void reduceRows(Function function, float* out, const Plane& x,
+                                         int64_t rows, int64_t count) {
+  for (int64_t i = 0; i < rows; ++i) {
+    const float* row = reinterpret_cast<const float*>(x.data) + i * x.row;
+    if (function == Function::Add) {
+      out[i] = foldRow(row, count, 0, kItself, kAdd);
+    } else if (function == Function::Min) {
+      out[i] = extremeOfRow(row, count, [](Floats a, Floats b) { return smaller(a, b); });
+    } else {
+      out[i] = extremeOfRow(row, count, [](Floats a, Floats b) { return larger(a, b); });
+    }
+  }
+}
+
+float reduceRow(Function function, const float* x, int64_t count) {
+  float total = 0;
+  reduceRows(function, &total, {reinterpret_cast<std::byte*>(const_cast<float*>(x))}, 1, count);
+  return total;
 }
 
 MIR_INLINE float exponentiateRow(float* out, const float* x, int64_t length, float top) {

@@ -8,6 +8,7 @@
 #include "simd/integers/depthwise.h"
 #include "simd/integers/finish.h"
 #include "simd/integers/runs.h"
+#include "simd/interleaving.h"
 #include "simd/maps.h"
 #include "simd/microkernels/blocks.h"
 #include "simd/microkernels/dots.h"
@@ -58,6 +59,7 @@ constexpr InstructionSet makeInstructionSet(const char* name,
       .lanes = kLanes,
       .microkernels = microkernels,
       .transpose = transposeWords,
+      .interleaving = interleavingOf,
       .floatFunction = floatFunction,
       .integerFunction = integerFunction,
       .quantize = quantizeFunction,
@@ -67,6 +69,7 @@ constexpr InstructionSet makeInstructionSet(const char* name,
       .exponentiate = exponentiateRows,
       .normalise = normaliseRow,
       .reduce = reduceRow,
+      .reduceRows = reduceRows,
       .combine = combineTerms,
       .weightedSum = weightedSum,
       .findLarger = findLarger,
@@ -90,6 +93,7 @@ constexpr InstructionSet makeInstructionSet(const char* name,
                    .addExcesses = addExcesses,
                    .convolveDepthwise = convolveDepthwise,
                    .finish = finishIntegers,
+                   .quantize = quantizeToBytes,
                    .addBytes = addBytes},
       .packed = {.roundRow = roundRow, .multiplyRow = multiplyFloatRow, .unpack = unpackFloats},
   };

@@ -7,7 +7,7 @@
 #include "loops/plane.h"
 #include "mir/ir/functions.h"
 #include "mir/ir/quantization.h"
-#include "windows/sliding_window.h"
+#include "windows/band_pool.h"
 
 namespace mir::cpu {
 namespace {
@@ -21,6 +21,8 @@ constexpr int64_t kMostPixels = 1024;
 
 struct PoolSchedule {
   SlidingWindow window;
+  /// If this is set, it does the work, and the rest is unused.
+  std::optional<BandPool> bands;
   /// Whether vectors run along the width.
   bool isPlanar = false;
   int64_t positionsPerTile = 0;
@@ -64,6 +66,11 @@ class PoolKernel : public ScheduledKernel<PoolSchedule> {
   PoolSchedule schedule(const Launch& launch) const override {
     const BoundView& x = launch.operands[0];
     PoolSchedule s = {.window = SlidingWindow(op_.window, op_.kernel, launch)};
+    s.bands = BandPool::tryFor(machine_, op_.kind, s.window, launch);
+    if (s.bands) {
+      s.workspaceBytes = s.bands->workspaceBytes();
+      return s;
+    }
     const Axis& width = s.window.axes().back();
     const int64_t channels = x.shape[1];
     s.isPlanar = channels == 1 || x.strides[1] != 1;
@@ -85,6 +92,7 @@ class PoolKernel : public ScheduledKernel<PoolSchedule> {
   }
 
   void follow(const PoolSchedule& s, const Launch& launch) const override {
+    if (s.bands) return s.bands->run(launch);
     const Axis& width = s.window.axes().back();
     const int64_t lines = s.window.positions() / width.output;
     const int64_t channels = launch.results[0].shape[1];
@@ -135,7 +143,7 @@ class PoolKernel : public ScheduledKernel<PoolSchedule> {
     combine(s, totals, terms, count, tile.channels);
     totals.row *= step;
 
-    if (op_.kind == Pooling::Mean || op_.kind == Pooling::PaddedMean) {
+    if (isMean(op_.kind)) {
       if (step > 1) {
         const Plane dense = planeIn(line.data, s, tile.positions, tile.channels);
         move(s, copy_, dense, totals, tile.positions, tile.channels);
@@ -220,16 +228,13 @@ class PoolKernel : public ScheduledKernel<PoolSchedule> {
 
   void divide(const PoolSchedule& s, const Tile& tile, const Plane& totals,
               std::byte* divisors) const {
-    const auto tapsOf = [&](const Axis& axis, int64_t index) {
-      if (op_.kind == Pooling::PaddedMean) return axis.tapsBelow(axis.input + axis.padAfter, index);
-      return std::max<int64_t>(axis.tapsBelow(axis.input, index) - axis.tapsBelow(0, index), 0);
-    };
     const std::span<const Axis> axes = s.window.axes();
     double lines = 1;
     for (size_t i = 0; i + 1 < axes.size(); ++i)
-      lines *= static_cast<double>(tapsOf(axes[i], tile.cursor.index[i]));
+      lines *= static_cast<double>(tapsOfMean(op_.kind, axes[i], tile.cursor.index[i]));
     for (int64_t i = 0; i < tile.positions; ++i) {
-      const int64_t across = tapsOf(axes.back(), tile.cursor.index[axes.size() - 1] + i);
+      const int64_t across =
+          tapsOfMean(op_.kind, axes.back(), tile.cursor.index[axes.size() - 1] + i);
       const double count = lines * static_cast<double>(across);
       if (lane_ == ElementType::F32) {
         reinterpret_cast<float*>(divisors)[i] = static_cast<float>(count);

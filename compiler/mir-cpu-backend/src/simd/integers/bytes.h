@@ -129,6 +129,21 @@ MIR_INLINE void forEachBundle(int64_t length, auto visit) {
   });
 }
 
+__attribute__((flatten)) void quantizeToBytes(uint8_t* to, const float* from, int64_t length,
+                                              float scale, const Requantization& given) {
+  const Requantizer requantizer(given);
+  // NaN becomes 0.
+  const Floats stepsOfNaN = splat(static_cast<float>(given.flip - given.zeroPoint));
+  forEachBundle(length, [&]<int kVectors>(int64_t index, int64_t count) {
+    Floats steps[kVectors];
+    MIR_UNROLL for (int i = 0; i < kVectors; ++i) {
+      const Floats x = loadSome(from + index + i * kLanes, lesser(count, kLanes)) / scale;
+      steps[i] = isNaN(x) ? stepsOfNaN : x;
+    }
+    requantizer.store(to + index, steps, count);
+  });
+}
+
 void flipSigns(uint8_t* to, const uint8_t* from, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = from[i] ^ kSignBit;
 }

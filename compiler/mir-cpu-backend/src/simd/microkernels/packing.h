@@ -80,13 +80,25 @@ void transposeWords(void* result, int64_t toRow, const void* words, int64_t from
   };
   const int64_t wholeRows = rows / 4 * 4;
   const int64_t wholeColumns = columns / kTransposeWidth * kTransposeWidth;
-  for (int64_t j = 0; j < wholeColumns; j += kTransposeWidth) {
-    float* target = to + j;
-    const float* source = from + j * fromRow;
-    for (const float* end = source + wholeRows; source != end; source = opaque(source + 4)) {
-      transposeTile(target, toRow, source, fromRow);
+  // Each cache line is used up while it is held, whatever the pitches: a band reads whole lines,
+  // and its tiles write whole lines. A narrow result stays in cache for a taller band.
+  constexpr int64_t kLineWords = 16;
+  const int64_t bandRows = toRow <= 4 * kLineWords ? 8 * kLineWords : kLineWords;
+  const auto transposeBand = [&]<int kTiles>(int64_t first, int64_t j) {
+    float* target = to + first * toRow + j;
+    const float* source = from + j * fromRow + first;
+    const float* end = source + lesser(bandRows, wholeRows - first);
+    for (; source != end; source = opaque(source + 4)) {
+      MIR_UNROLL for (int k = 0; k < kTiles * kTransposeWidth; k += kTransposeWidth)
+          transposeTile(target + k, toRow, source + k * fromRow, fromRow);
       target = opaque(target + 4 * toRow);
     }
+  };
+  for (int64_t first = 0; first < wholeRows; first += bandRows) {
+    int64_t j = 0;
+    for (; j + kLineWords <= wholeColumns; j += kLineWords)
+      transposeBand.template operator()<kLineWords / kTransposeWidth>(first, j);
+    for (; j < wholeColumns; j += kTransposeWidth) transposeBand.template operator()<1>(first, j);
   }
   if (wholeRows < rows) copyWords(wholeRows, rows, 0, wholeColumns);
   if (wholeColumns < columns) copyWords(0, rows, wholeColumns, columns);

@@ -122,7 +122,12 @@ void slideLines(const Block& block, const SlidingLines& run) {
   };
   // Tiles of 8 and of 7 cover most widths exactly.
   const int64_t sevens = (8 - block.rows % 8) % 8;
-  takeTiles.template operator()<8>(7 * sevens <= block.rows ? 7 * sevens : 0);
+  const int64_t leftForSevens = 7 * sevens <= block.rows ? 7 * sevens : 0;
+  // Twice the sums hide the latency of each one's chain of taps.
+  constexpr bool kDoubles = MIR_SIMD_REGISTERS >= 32 && kStride == 1;
+  if constexpr (kDoubles) takeTiles.template operator()<16>(leftForSevens);
+  takeTiles.template operator()<8>(leftForSevens);
+  if constexpr (kDoubles) takeTiles.template operator()<14>(0);
   takeTiles.template operator()<7>(0);
   takeTiles.template operator()<4>(0);
   takeTiles.template operator()<2>(0);
