@@ -197,15 +197,19 @@ class AttentionHeads::Visit {
     const InstructionSet& isa = owner_.machine_.isa;
     Scratch scratch = scratch_;
     float* buffer = scratch.take<float>(kMeasuredRows * columns);
+    const bool isDense =
+        owner_.elements_[operand] == F32 && plane.column == 1 && plane.row == columns;
     double largest = 0;
     for (int64_t row = 0; row < rows && columns > 0; row += kMeasuredRows) {
       const int64_t count = std::min(kMeasuredRows, rows - row);
       const Plane some = offset(plane, widthOf(owner_.elements_[operand]), row, 0);
-      owner_.widenings_[operand](rowMajorPlane(buffer, columns), some, count, columns);
-      const float high = isa.reduce(Function::Max, buffer, count * columns);
+      if (!isDense)
+        owner_.widenings_[operand](rowMajorPlane(buffer, columns), some, count, columns);
+      const float* values = isDense ? floatsOf(some) : buffer;
+      const float high = isa.reduce(Function::Max, values, count * columns);
       if (std::isnan(high)) return high;
       largest = std::max(
-          {largest, double{high}, double{-isa.reduce(Function::Min, buffer, count * columns)}});
+          {largest, double{high}, double{-isa.reduce(Function::Min, values, count * columns)}});
     }
     return largest;
   }

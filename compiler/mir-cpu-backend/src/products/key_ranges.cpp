@@ -66,12 +66,30 @@ bool onlyShifts(const Formula& scores) {
   return !isScore.empty() && isScore.back();
 }
 
+// Calls `tryToPass(stride)` until it fails on a stride of `step`. Strides grow while they succeed,
+// and start small again where one fails.
+void advance(int64_t step, const auto& tryToPass) {
+  for (int64_t stride = step;;) {
+    const bool passed = tryToPass(stride);
+    if (!passed && stride == step) return;
+    stride = passed ? std::min(2 * stride, kMostKeysAtOnce) : step;
+  }
+}
+
+bool isScorePlusMask(const Formula& scores, std::span<const View> masks) {
+  const std::span<const Instruction> code = scores.instructions();
+  return masks.size() == 1 && masks[0].type.element == ElementType::F32 && code.size() == 3 &&
+         code[0].kind == Instruction::Kind::Operand && code[1].kind == Instruction::Kind::Operand &&
+         code[2].function == Function::Add && code[2].arguments()[0] != code[2].arguments()[1];
+}
+
 }  // namespace
 
 KeyRanges::KeyRanges(const InstructionSet& isa, const Formula& scores, std::span<const View> masks)
     : isa_(isa),
       gain_(masks.empty() ? HUGE_VAL : gainOf(scores)),
       onlyShifts_(onlyShifts(scores)),
+      isScorePlusMask_(isScorePlusMask(scores, masks)),
       formula_(isa, scores, ElementType::F32, /*firstIsRaw=*/true) {
   for (const View& mask : masks) widths_.push_back(widthOf(mask.type.element));
 }
@@ -87,6 +105,13 @@ std::span<const float> KeyRanges::probe(float score, std::span<const Plane> mask
     operands[i + 1] = offset(masks[i], widths_[i], 0, first);
   if (std::all_of(masks.begin(), masks.end(), [](const Plane& mask) { return mask.row == 0; }))
     rows = 1;
+  if (isScorePlusMask_ && masks[0].column == 1) {
+    float* extremes = scratch.take<float>(2 * rows);
+    isa_.reduceRows(Function::Max, extremes, operands[1], rows, count);
+    isa_.reduceRows(Function::Min, extremes + rows, operands[1], rows, count);
+    for (int64_t i = 0; i < 2 * rows; ++i) extremes[i] += score;
+    return {extremes, static_cast<size_t>(2 * rows)};
+  }
   float* levels = scratch.take<float>(rows * count);
   formula_.run(rowMajorPlane(levels, count), std::span(operands).first(masks.size() + 1), rows,
                count, scratch);
@@ -108,38 +133,32 @@ KeyRange KeyRanges::find(std::span<const Plane> masks, int64_t rows, int64_t key
     range.highestOutside = std::max(range.highestOutside, highest);
     return true;
   };
-  // Strides grow while they succeed, and start small again where one fails.
-  const auto shrink = [&](const auto& tryToDrop) {
-    for (int64_t stride = step; range.first < range.end;) {
-      const bool dropped = tryToDrop(stride);
-      if (!dropped && stride == step) return;
-      stride = dropped ? std::min(2 * stride, kMostKeysAtOnce) : step;
-    }
-  };
-  shrink([&](int64_t stride) {
-    const int64_t end = std::max<int64_t>(roundUp(range.end, step) - stride, 0);
-    const bool drops = isHidden(end, range.end);
+  // The end needn't be that of a panel.
+  advance(isa_.lanes, [&](int64_t stride) {
+    const int64_t end = std::max<int64_t>(roundUp(range.end, isa_.lanes) - stride, 0);
+    const bool drops = end < range.end && isHidden(end, range.end);
     if (drops) range.end = end;
     return drops;
   });
-  shrink([&](int64_t stride) {
+  advance(step, [&](int64_t stride) {
     const int64_t first = std::min(range.first + stride, range.end);
-    const bool drops = isHidden(range.first, first);
+    const bool drops = range.first < first && isHidden(range.first, first);
     if (drops) range.first = first;
     return drops;
   });
   if (range.first == range.end) return {.end = keys};
 
   range.endOfPlain = range.first;
-  while (onlyShifts_ && range.endOfPlain < range.end) {
-    const int64_t count = std::min(kMostKeysAtOnce, range.end - range.endOfPlain);
+  advance(step, [&](int64_t stride) {
+    const int64_t count = std::min(stride, range.end - range.endOfPlain);
+    if (!onlyShifts_ || count == 0) return false;
     const std::span<const float> results =
         probe(kMarker, masks, rows, range.endOfPlain, count, scratch);
-    if (extremeOf(Function::Min, results) != kMarker ||
-        extremeOf(Function::Max, results) != kMarker)
-      break;
-    range.endOfPlain += count;
-  }
+    const bool isPlain = extremeOf(Function::Min, results) == kMarker &&
+                         extremeOf(Function::Max, results) == kMarker;
+    if (isPlain) range.endOfPlain += count;
+    return isPlain;
+  });
   return range;
 }
 

@@ -36,6 +36,7 @@ class KeyRanges {
   bool isSafeToSkip(const KeyRange& range, double bound, float lowestTop) const;
 
  private:
+  /// What the formula makes of this score at those keys, or some that include the extremes.
   std::span<const float> probe(float score, std::span<const Plane> masks, int64_t rows,
                                int64_t first, int64_t count, Scratch scratch) const;
   float extremeOf(Function which, std::span<const float> values) const;
@@ -43,6 +44,7 @@ class KeyRanges {
   const InstructionSet& isa_;
   double gain_;
   bool onlyShifts_;
+  bool isScorePlusMask_;
   std::vector<int64_t> widths_;
   FormulaRunner formula_;
 };
