@@ -73,6 +73,18 @@ bool Picks::arePlainElements() const {
   return run_.extent == 1 && !loop.movesAny(next, viewCount_ - next);
 }
 
+// The hardware finds no stream in lines whose elements are read in any order.
+void Picks::prefetchNextLine(size_t view, int64_t origin, int64_t picks) const {
+  constexpr int64_t kCacheLine = 64;
+  constexpr int64_t kMostBytes = 8192;
+  const size_t axis = axis_ + view - firstIndex_;
+  const int64_t width = widthOf(data_.element);
+  const int64_t bytes = data_.shape[axis] * width;
+  if (data_.strides[axis] != 1 || bytes > std::min(kMostBytes, picks * kCacheLine)) return;
+  const std::byte* next = data_.data + origin * width + bytes;
+  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(next + i);
+}
+
 void Picks::addIndices(size_t view, const Offsets& start, const Loop& loop, int64_t count,
                        int64_t* offsets) const {
   withIndices(view, start, loop, [&](auto offsetAt) {

@@ -44,11 +44,16 @@ class Picks {
       for (size_t view = firstIndex_; view < viewCount_; ++view) {
         if (view != moving) addIndices(view, start, loop, 1, &origin);
       }
+      prefetchNextLine(moving, origin, length);
       withIndices(moving, start, loop, [&](auto offsetAt) {
         const int64_t picked = start[kPicked];
         const int64_t step = loop.strides[kPicked];
+        // Copies, which the stores can't be thought to change.
+        const auto visitOne = visit;
+        const int64_t base = origin;
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < length; ++i) visit(picked + i * step, origin + offsetAt(i));
+        for (int64_t i = 0, end = length; i < end; ++i)
+          visitOne(picked + i * step, base + offsetAt(i));
       });
     };
     positions_.forEachStretch(first, count, visitStretch);
@@ -70,6 +75,7 @@ class Picks {
   size_t movingIndex(const Loop& loop) const;
   void addIndices(size_t view, const Offsets& start, const Loop& loop, int64_t count,
                   int64_t* offsets) const;
+  void prefetchNextLine(size_t view, int64_t origin, int64_t picks) const;
   [[gnu::cold]] static int64_t fromTheEnd(int64_t index, int64_t extent);
 
   /// Calls `use` with a function from a step of the loop to what this index adds to an offset.

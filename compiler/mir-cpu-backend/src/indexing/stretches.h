@@ -40,7 +40,7 @@ class Stretches {
   }
 
  private:
-  static constexpr int64_t kMost = 128;
+  static constexpr int64_t kMost = 2048;
 
   struct Stretch {
     int64_t to;
