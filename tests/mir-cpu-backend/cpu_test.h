@@ -13,7 +13,7 @@ const cpu::InstructionSet& wideVectors();
 inline std::vector<cpu::Target> cpuTargets() {
   std::vector<cpu::Target> targets = {cpu::targetFor(wideVectors(), /*usesExtensions=*/true)};
   for (const char* cap : {"portable", "avx2", ""}) {
-    const cpu::Target target = cpu::chooseTarget(cap);
+    const cpu::Target target = cpu::targetFor(*cpu::chooseTarget(cap).isa, /*usesExtensions=*/true);
     if (target.microkernels != targets.back().microkernels) targets.push_back(target);
   }
   return targets;
