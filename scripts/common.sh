@@ -3,6 +3,8 @@
 
 readonly BUILD="$PWD/build/release"
 readonly VENV="$PWD/build/venv"
+readonly ONNXRUNTIME="$PWD/build/onnxruntime"
+readonly ONNXRUNTIME_HEADERS="$ONNXRUNTIME/include/onnxruntime/core/session"
 
 # onnxruntime and OpenVINO report usage unless told not to.
 export ORT_DISABLE_TELEMETRY=1 OPENVINO_TELEMETRY_OPTOUT=1
@@ -69,7 +71,5 @@ install_conda() {
 
 # Fetches onnxruntime's own library and headers, which only the stand-in and its tests need.
 install_onnxruntime() {
-  ONNXRUNTIME=$PWD/build/onnxruntime
-  ONNXRUNTIME_HEADERS=$ONNXRUNTIME/include/onnxruntime/core/session
   install_conda "$ONNXRUNTIME" 'onnxruntime-cpp ==1.24.2 *cpu*'
 }

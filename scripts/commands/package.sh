@@ -1,43 +1,63 @@
 # shellcheck shell=bash
-# Builds a wheel into build/dist, and tries it, pip's git install and FetchContent on HEAD (slow)
-install_packages build python test-embed
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-export MIR_CACHE_DIR="$scratch/cache" CMAKE_BUILD_PARALLEL_LEVEL="${MIR_JOBS:-$(nproc)}"
-repository="file://$PWD"
-commit=$(git rev-parse HEAD)
-model=$(cd "$MIR_CALLER_DIR" && realpath "${1:-$OLDPWD/tests/released/0.1.0/files/version-1.mir}")
+# Builds manylinux wheels and a tarball of the commands and the C library into build/dist, and runs MODEL on each
+install_packages build package
+install_python package
+export MIR_PORTABLE=$PWD/build/portable CMAKE_BUILD_PARALLEL_LEVEL="${MIR_JOBS:-$(nproc)}"
+source scripts/portable/prepare.sh
+source scripts/portable/trials.sh "$@"
+# All share one build folder, so that only the module is compiled again for each Python.
+readonly objects=$MIR_PORTABLE/objects
 
-# Installs $2 into the new environment $1, and runs the model with its module and its commands.
-try_install() {
-  python3 -m venv "$scratch/$1"
-  "$scratch/$1/bin/pip" install -q "$2"
-  "$scratch/$1/bin/onnx2mir" "$model" -o "$scratch/model.mir"
-  "$scratch/$1/bin/mir" bench "$scratch/model.mir" --seconds 0
-  "$scratch/$1/bin/python" -I - "$model" <<'PYTHON'
-import sys
-
-import mir
-import numpy as np
-
-cpu, reference = (mir.InferenceSession(sys.argv[1], name) for name in ("cpu", "interpreter"))
-feed = {
-    x.name: np.ones([n if isinstance(n, int) else 3 for n in x.shape], int).tolist()
-    for x in cpu.get_inputs()
-}
-for got, want in zip(cpu.run(None, feed), reference.run(None, feed), strict=True):
-    np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
-    print(mir.__file__, "gives", got.dtype, got.shape)
-PYTHON
+build_wheel() {
+  local python=$MIR_PORTABLE/python-$1
+  install_conda "$python" "python $1.* *_cpython" pip
+  echo "Building the wheel for Python $1" >&2
+  "$python/bin/python" -m pip install -q --root-user-action ignore scikit-build-core nanobind
+  cp "$python/lib/python$1"/site-packages/nanobind-*/licenses/LICENSE "$LIBRARIES/licenses/nanobind.txt"
+  rm -rf "$scratch/wheel"
+  PKG_CONFIG_LIBDIR=$LIBRARIES/lib/pkgconfig "$python/bin/python" -m pip wheel --verbose --no-deps \
+    --no-build-isolation --wheel-dir "$scratch/wheel" -C build-dir="$objects" \
+    -C cmake.define.CMAKE_TOOLCHAIN_FILE="$TOOLCHAIN" -C cmake.define.MIR_ONNXRUNTIME_HEADERS="$headers" \
+    -C cmake.define.MIR_BUNDLED_LICENSES="$LIBRARIES/licenses" . >&2
+  # It refuses a wheel that needs more than that tag promises.
+  PATH=$VENV/bin:$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
+    --wheel-dir "$dist" "$scratch"/wheel/*.whl
 }
 
-try_install from-git "git+$repository@$commit"
-rm -rf build/dist
-"$scratch/from-git/bin/pip" wheel -q --no-deps --wheel-dir build/dist .
-try_install from-wheel build/dist/*.whl
+build_tarball() {
+  cmake --build "$objects" --target mir-c-api ${headers:+mir-stand-in} >&2
+  local version name
+  version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$objects/CMakeCache.txt")
+  name=mir-$version-linux-x86_64
+  local root=$scratch/$name
+  mkdir -p "$root"/{bin,lib}
+  cp "$objects"/bin/{mir,onnx2mir} "$root/bin"
+  cp -P "$objects"/compiler/mir-c-api/libmir.so* "$root/lib"
+  [[ -z $headers ]] || cp -rP "$objects/lib/mir" "$root/lib"
+  find "$root" -type f -exec strip --strip-unneeded {} +
+  if find "$root" -type f -exec readelf -d {} + | grep -E 'R(UN)?PATH'; then
+    echo "A binary names a folder of this machine" >&2
+    exit 1
+  fi
+  cp -r compiler/mir-c-api/include LICENSE "$LIBRARIES/licenses" "$root"
+  tar -C "$scratch" --owner=0 --group=0 -czf "$dist/$name.tar.gz" "$name"
+}
 
-cmake -G Ninja -S examples/extend -B "$scratch/fetched" -DMIR_GIT_URL="$repository" \
-  -DMIR_GIT_TAG="$commit" >&2
-cmake --build "$scratch/fetched" --target add_backend >&2
-"$scratch/fetched/add_backend"
-ls build/dist/*.whl
+# The stand-in comes along once ./dev stand-in has fetched its header.
+headers=
+[[ ! -d $ONNXRUNTIME_HEADERS ]] || headers=$ONNXRUNTIME_HEADERS
+rm -rf "$dist"
+for version in 3.10 3.11 3.12; do build_wheel "$version"; done
+build_tarball
+
+if oversized=$(find "$dist" -name '*.whl' -size +10000000c | grep .); then
+  echo "Over 10 MB: $oversized" >&2
+  exit 1
+fi
+install_conda "$MIR_PORTABLE/python-3.14" "python 3.14.* *_cp314" pip
+for version in 3.10 3.11 3.12 3.14; do
+  try_install "$MIR_PORTABLE/python-$version/bin/python" "$(wheel_for "$version")"
+done
+try_tarball "$dist"/*.tar.gz
+try_c_library
+ls -l "$dist"
