@@ -1,6 +1,7 @@
 """Embeds each line of some text files with a sentence encoder, on Ray Data.
 
     pip install 'ray[data]' 'tokenizers<1'
+    ray get-auth-token --generate  # Once, if your Ray asks for a token.
     ray start --head
     python examples/embed_corpus.py minilm.onnx tokenizer.json corpus.txt embeddings/
 

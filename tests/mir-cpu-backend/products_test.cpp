@@ -96,6 +96,20 @@ TEST(CpuProduct, PackedWeightsServeAnyNumberOfRows) {
   }
 }
 
+TEST(CpuProduct, ALargeTermOfASmallProductSwallowsOnlyItsNeighbours) {
+  constexpr int64_t kDepth = 512;
+  std::vector<double> terms(kDepth, 1);
+  terms[0] = 0x1p24;
+  Graph graph;
+  const Value x = graph.addInput("x", {ElementType::F32, {1, kDepth}});
+  const std::vector<double> weights(kDepth * 16, 1);
+  graph.addOutput(
+      "y",
+      fullyConnected(x, constant(graph, Tensor::ofReals(ElementType::F32, {kDepth, 16}, weights))));
+  // One long sum would lose every 1, and be 3e-5 short.
+  checkOn(graph, {{Tensor::ofReals(ElementType::F32, {1, kDepth}, terms)}});
+}
+
 // These are around the size of a second-level cache, and so are read backward on every other run.
 TEST(CpuProduct, WeightsThatAreReadAgainGiveTheSameBits) {
   for (const int64_t columns : {1100, 4500}) {

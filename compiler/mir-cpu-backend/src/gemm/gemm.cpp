@@ -141,7 +141,6 @@ Gemm::Access Gemm::chooseAccess(const Product& product, const Part& part) const 
 bool Gemm::readsBackward(const Product& product, const Part& part) const {
   const int64_t bytes = packer_.rightBytes(packer_.stepsIn(product.depth), part.columns);
   const bool nearlyFits = bytes > machine_.level2Bytes / 2 && bytes <= 4 * machine_.level2Bytes;
-
   if (part.rows > kFewRows || !nearlyFits) return false;
   thread_local const std::byte* lastReadForward = nullptr;
   const std::byte* panels =
@@ -166,7 +165,7 @@ void Gemm::run(const Product& product, const Part& part, Scratch scratch) const 
 
   const bool isBackward = access == Access::Packed && readsBackward(product, part);
   if (isBackward) width = kChunkColumns;
-  const int64_t lastColumn = (part.columns - 1) / width * width;
+  const int64_t lastColumn = roundUp(part.columns, kChunkColumns) - kChunkColumns;
 
   for (int64_t row = 0; row < part.rows; row += height) {
     for (int64_t done = 0; done < part.columns; done += width) {
